@@ -1,0 +1,19 @@
+"""Scoring images with a calibrated bundle, without PyTorch."""
+
+from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.errors import BackendError, OodEdgeError
+from ood_edge.runtime.results import Detection, Guess, Result
+from ood_edge.runtime.results_file import ResultsFile, read_results
+from ood_edge.runtime.scorer import Scorer
+
+__all__ = [
+    "BackendError",
+    "Bundle",
+    "Detection",
+    "Guess",
+    "OodEdgeError",
+    "Result",
+    "ResultsFile",
+    "Scorer",
+    "read_results",
+]

@@ -1,0 +1,89 @@
+"""Stored calibration scores, and the p-values that they give."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """What the user asked for."""
+
+    score: str
+    review_rate: float
+    confidence: float | None
+    review_below: float
+    min_confidence: float | None = None
+    """Detectors only."""
+
+
+class CalibrationImages(msgspec.Struct, frozen=True):
+    """One entry an image, in the order of every record's lists."""
+
+    fingerprint: str
+    names: list[str]
+    labels: list[str]
+    groups: list[int]
+    classes: list[str]
+    """Those that the images show."""
+
+
+class BoxRecord(msgspec.Struct, frozen=True):
+    """Every box that a detector would emit for the calibration images."""
+
+    images: list[int]
+    scores: dict[str, list[float]]
+    precision: float
+    recall: float
+
+
+class Record(msgspec.Struct, frozen=True):
+    """What one graph gave for the calibration images, on one backend."""
+
+    graph: str
+    backend: str
+    backend_details: str
+    fingerprint: str
+    scores: dict[str, list[float]]
+    probes: dict[str, list[list[float]]]
+    predicted: list[int] = []
+    confidences: list[float] = []
+    """A classifier's labels, and how sure it was of them."""
+    boxes: BoxRecord | None = None
+    threshold: float = 0.0
+    """A deciding score strictly above this is `unfamiliar`."""
+
+
+class Calibration(msgspec.Struct, frozen=True):
+    bundle_id: str
+    created_at: str
+    policy: Policy
+    images: CalibrationImages
+    records: list[Record]
+    format_version: int = 1
+    id: str = ""
+
+
+def group_weights(groups: Any) -> NDArray[np.float64]:
+    """Each image's share of its group, so that every group counts once."""
+    _, index, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    return 1.0 / sizes[index]
+
+
+class PValues:
+    """The hierarchical conformal p-value, p(s) = (1 + sum_g #{s_gi >= s} / n_g) / (G + 1).
+
+    See Lee, Barber and Willett, "Distribution-free inference with hierarchical data",
+    arXiv:2306.06342.
+    """
+
+    def __init__(self, scores: Any, groups: Any) -> None:
+        order = np.argsort(scores)
+        self.sorted_scores = np.asarray(scores, dtype=np.float64)[order]
+        at_or_above = np.append(np.cumsum(group_weights(groups)[order][::-1])[::-1], 0.0)
+        # Rounded, so that a sum of thirds cannot land a hair above the review rate.
+        self._values = np.round((1 + at_or_above) / (len(np.unique(groups)) + 1), 10)
+
+    def __call__(self, scores: Any) -> Any:
+        return self._values[np.searchsorted(self.sorted_scores, scores, side="left")]

@@ -1,0 +1,84 @@
+"""From a model's raw outputs to labels, and the reasons to doubt them."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from ood_edge.runtime.calibration import Calibration, PValues, Record
+from ood_edge.runtime.images import Frame
+from ood_edge.runtime.outputs import Classified, Detected
+from ood_edge.runtime.results import Detection, Guess, Reason, Result
+
+TOP_LABELS = 3
+
+
+class DecisionRule:
+    """Each method returns `result` with its status and the evidence for it filled in."""
+
+    def __init__(self, classes: list[str], calibration: Calibration, record: Record) -> None:
+        self._classes = classes
+        self._policy = policy = calibration.policy
+        groups = np.array(calibration.images.groups)
+        self._p_values = PValues(record.scores[policy.score], groups)
+        if boxes := record.boxes:
+            self._box_p_values = PValues(boxes.scores[policy.score], groups[boxes.images])
+        self.threshold = record.threshold
+
+    def on_label(self, result: Result, frame: Frame, outputs: Classified) -> Result:
+        if not outputs.is_finite:
+            return msgspec.structs.replace(result, status="review", reasons=("non_finite",))
+        probabilities = outputs.probabilities
+        guesses = tuple(
+            Guess(self._classes[index], round(float(probabilities[index]), 6))
+            for index in np.argsort(-probabilities, kind="stable")[:TOP_LABELS]
+        )
+        unsure = guesses[0].confidence < self._policy.review_below
+        return self._conclude(
+            result,
+            outputs.scores[self._policy.score],
+            {"low_confidence": unsure, "damaged": frame.damaged},
+            label=guesses[0].label,
+            confidence=guesses[0].confidence,
+            top_labels=guesses,
+        )
+
+    def on_boxes(self, result: Result, frame: Frame, found: Detected) -> Result:
+        if not found.is_finite:
+            return msgspec.structs.replace(result, status="review", reasons=("non_finite",))
+        scores = found.box_scores[self._policy.score].tolist()
+        corners = (found.xyxy.astype(np.float64) * np.tile(frame.size_wh, 2)).round(2).tolist()
+        detections = tuple(
+            Detection(
+                xyxy_px=tuple(xyxy),
+                label=self._classes[label],
+                confidence=round(confidence, 6),
+                ood_score=score,
+                p_value=float(self._box_p_values(score)),
+                status="review" if score > self.threshold else "accept",
+            )
+            for xyxy, label, confidence, score in zip(
+                corners, found.labels, found.confidences.tolist(), scores, strict=True
+            )
+        )
+        return self._conclude(
+            result,
+            found.scores[self._policy.score],
+            {"crowded": found.crowded, "damaged": frame.damaged},
+            detections=detections,
+            frame_score=found.frame_score,
+        )
+
+    def _conclude(
+        self, result: Result, score: float, doubts: dict[Reason, bool], **fields: Any
+    ) -> Result:
+        doubts = {"unfamiliar": score > self.threshold, **doubts}
+        reasons = tuple(reason for reason, holds in doubts.items() if holds)
+        return msgspec.structs.replace(
+            result,
+            status="review" if reasons else "accept",
+            reasons=reasons,
+            ood_score=score,
+            p_value=float(self._p_values(score)),
+            **fields,
+        )

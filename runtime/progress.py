@@ -1,0 +1,39 @@
+"""Progress and messages, on stderr. Silent unless the `ood_edge` logger shows INFO."""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+T = TypeVar("T")
+
+LINE_EVERY_S = 30
+
+log = logging.getLogger("ood_edge")
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
+    """Yield `items` under a progress bar or, when stderr is a log file, a line now and then."""
+    if console.is_terminal and log.isEnabledFor(logging.INFO):
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+            refresh_per_second=4,
+        ) as bar:
+            yield from bar.track(items, total=total, description=description)
+        return
+    reported = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - reported >= LINE_EVERY_S:
+            log.info("%s: %d/%s", description, done, total or "?")
+            reported = time.monotonic()

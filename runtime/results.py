@@ -1,0 +1,73 @@
+"""The result of scoring one image, and its JSON form."""
+
+import json
+from typing import Literal
+
+import msgspec
+
+SCHEMA = 1
+
+Status = Literal["accept", "review", "error"]
+Verdict = Literal["pass", "reject", "review", "error"]
+Reason = Literal["unfamiliar", "low_confidence", "non_finite", "damaged", "crowded"]
+
+
+class Guess(msgspec.Struct, frozen=True):
+    label: str
+    confidence: float
+
+
+class Detection(msgspec.Struct, frozen=True):
+    xyxy_px: tuple[float, float, float, float]
+    """Left, top, right and bottom, in the original's pixels after EXIF rotation."""
+    label: str
+    confidence: float
+    ood_score: float
+    p_value: float
+    status: Literal["accept", "review"]
+
+
+class PassRule(msgspec.Struct, frozen=True):
+    classes: tuple[str, ...]
+    empty: bool
+    """Whether a detector's accepted frame with no box passes."""
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """One row of results. `docs/running.md` describes each field."""
+
+    schema: int = SCHEMA
+    id: str
+    source: str | None
+    root: str | None
+    frame: int | None = None
+    width: int | None = None
+    height: int | None = None
+    status: Status
+    label: str | None = None
+    confidence: float | None = None
+    top_labels: tuple[Guess, ...] = ()
+    ood_score: float | None = None
+    threshold: float
+    p_value: float | None = None
+    reasons: tuple[Reason, ...] = ()
+    detections: tuple[Detection, ...] | None = None
+    frame_score: float | None = None
+    verdict: Verdict | None = None
+    pass_rule: PassRule | None = None
+    part_id: str | None = None
+    error: str | None = None
+    picture: str | None = None
+    captured_at: str | None = None
+    processed_at: str
+    event: str | None = None
+    bundle_id: str
+    calibration_id: str
+    backend: str
+    graph: str
+
+    def to_json(self) -> bytes:
+        """One line of UTF-8 JSON, with its newline."""
+        text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
+        # A file name that is not valid UTF-8 becomes JSON escapes, which Python reads back exactly.
+        return text.encode("utf-8", "backslashreplace") + b"\n"

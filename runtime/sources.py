@@ -1,0 +1,80 @@
+"""Finding the images under the files and folders that a user names."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass
+
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.images import SUFFIXES
+from ood_edge.runtime.storage import StrPath
+
+_SYSTEM_FOLDERS = frozenset(
+    {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
+)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    """Starts with `root`."""
+    root: str
+    """The file or folder as the user typed it."""
+    problem: str | None = None
+    """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
+
+
+def find_images(
+    roots: Iterable[StrPath], skipped: Counter[str] | None = None, suffixes: Set[str] = SUFFIXES
+) -> Iterator[SourceFile]:
+    """Yield image files in name order, each folder once however many links lead to it.
+
+    A file named outright is always yielded. `skipped` counts what was passed over, by kind.
+
+    Raises:
+        OodEdgeError: at once, if a root does not exist.
+    """
+    typed = list(dict.fromkeys(os.fspath(root) for root in roots))
+    for root in typed:
+        if not os.path.exists(root):
+            raise OodEdgeError(
+                f"{root} does not exist. Check the path, and that the card or drive is mounted."
+            )
+    return _walk(typed, Counter() if skipped is None else skipped, suffixes)
+
+
+def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterator[SourceFile]:
+    visited: set[str] = set()
+    for root in roots:
+        if not os.path.isdir(root):
+            yield SourceFile(root, root)
+            continue
+        stack = [root]
+        while stack:
+            folder = stack.pop()
+            if (real := os.path.realpath(folder)) in visited:
+                continue
+            visited.add(real)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+            except OSError as error:
+                yield SourceFile(folder, root, f"cannot list the folder: {error.strerror}")
+                continue
+            folders = []
+            for name, is_folder in entries:
+                suffix = os.path.splitext(name)[1].lower()
+                if name.startswith(".") or name.lower() in _SYSTEM_FOLDERS:
+                    skipped["hidden or system"] += 1
+                elif is_folder:
+                    folders.append(os.path.join(folder, name))
+                elif suffix in suffixes:
+                    yield SourceFile(os.path.join(folder, name), root)
+                else:
+                    skipped[suffix or "no extension"] += 1
+            stack.extend(reversed(folders))
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    kinds = ", ".join(f"{count} {kind}" for kind, count in skipped.most_common(8))
+    return f"Skipped {skipped.total()} files or folders that are not images: {kinds}."

@@ -1,0 +1,131 @@
+"""Atomic writes, checksums and tamper-evident JSON documents."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import platformdirs
+
+from ood_edge.runtime.errors import OodEdgeError
+
+T = TypeVar("T")
+StrPath = str | os.PathLike[str]
+
+
+def cache_dir() -> Path:
+    """Where this machine remembers things: `$OOD_EDGE_CACHE`, else the user's cache folder."""
+    return Path(os.environ.get("OOD_EDGE_CACHE") or platformdirs.user_cache_dir("ood-edge"))
+
+
+def sha256_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def short_hash(value: Any) -> str:
+    """16 hex digits that identify any JSON-like value, whatever the order of its keys."""
+    text = json.dumps(msgspec.to_builtins(value), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def require_writable(folder: Path) -> None:
+    """Create `folder` and prove that files can be made in it, before any work depends on that."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise OodEdgeError(
+            f"Cannot write in {folder}: {error.strerror}. Choose a folder that you can write to."
+        ) from error
+
+
+def require_outside(output: Path, inputs: list[Path]) -> None:
+    """Refuse an output that lies in one of the input folders."""
+    for folder in inputs:
+        if folder.is_dir() and output.resolve().is_relative_to(folder.resolve()):
+            raise OodEdgeError(
+                f"{output} is inside the input folder {folder}, and inputs are never written to. "
+                "Choose an output somewhere else."
+            )
+
+
+def require_new_folder(folder: Path) -> None:
+    """Refuse a `folder` that holds anything, or that cannot be created."""
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise OodEdgeError(
+            f"{folder} already exists, and is never overwritten. Choose another name or delete it."
+        )
+    require_writable(folder.absolute().parent)
+
+
+def lock_exclusively(descriptor: int, name: Path) -> None:
+    """Hold an open file against other ood-edge processes until it is closed, on POSIX."""
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError as error:
+        raise OodEdgeError(
+            f"Another ood-edge process is writing {name}. Wait for it, or choose another output."
+        ) from error
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a name to write a file or folder under; it becomes `path` only if all goes well."""
+    path = path.absolute()
+    staged = path.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        yield staged
+        for written in (staged, *staged.rglob("*")):
+            if written.is_file():
+                with written.open("r+b") as file:
+                    os.fsync(file.fileno())
+        staged.replace(path)
+    finally:
+        if staged.is_dir():
+            shutil.rmtree(staged)
+        else:
+            staged.unlink(missing_ok=True)
+
+
+def write_document(path: Path, document: msgspec.Struct, *, indent: int | None = 2) -> str:
+    """Write `document` as JSON with an `id` that hashes the rest of it, and return that id."""
+    fields = json.loads(msgspec.json.encode(document))
+    fields.pop("id", None)
+    identifier = short_hash(fields)
+    with atomic_path(path) as staged:
+        text = json.dumps({"id": identifier, **fields}, indent=indent, ensure_ascii=False)
+        staged.write_text(text + "\n", encoding="utf-8")
+    return identifier
+
+
+def read_document(path: Path, kind: type[T], *, version: int, remedy: str) -> T:
+    """Read what `write_document` wrote, refusing a damaged, altered or newer file."""
+    try:
+        fields = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+        found = fields.get("format_version")
+        if isinstance(found, int) and found > version:
+            raise OodEdgeError(
+                f"{path} has format version {found}, and this ood-edge reads up to {version}. "
+                "Upgrade ood-edge."
+            )
+        if fields.get("id") != short_hash({k: v for k, v in fields.items() if k != "id"}):
+            raise OodEdgeError(f"{path} was altered: its checksum does not match. {remedy}")
+        return msgspec.convert(fields, kind)
+    except (OSError, msgspec.DecodeError, RecursionError) as error:
+        raise OodEdgeError(f"{path} is missing or damaged ({error}). {remedy}") from error
