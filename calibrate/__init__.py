@@ -1,0 +1,21 @@
+"""Labelled data, thresholds and evaluation, without PyTorch."""
+
+from ood_edge.calibrate.conversion import convert
+from ood_edge.calibrate.conversion.survey import Survey
+from ood_edge.calibrate.detector_evaluation import DetectorEvaluation
+from ood_edge.calibrate.evaluation import Evaluation, evaluate
+from ood_edge.calibrate.policy import CalibrationOptions
+from ood_edge.calibrate.procedure import calibrate
+from ood_edge.calibrate.summary import BundleSummary, summarize
+
+__all__ = [
+    "BundleSummary",
+    "CalibrationOptions",
+    "DetectorEvaluation",
+    "Evaluation",
+    "Survey",
+    "calibrate",
+    "convert",
+    "evaluate",
+    "summarize",
+]

@@ -1,0 +1,49 @@
+"""`convert`: results for other tools, one module a format."""
+
+from pathlib import Path
+
+from ood_edge.calibrate.conversion.camtrap_dp import write_camtrap_dp
+from ood_edge.calibrate.conversion.coco_results import write_coco_results
+from ood_edge.calibrate.conversion.megadetector import write_megadetector
+from ood_edge.calibrate.conversion.spreadsheet import write_csv
+from ood_edge.calibrate.conversion.survey import SURVEY_OPTIONS, Survey
+from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.results_file import read_results
+from ood_edge.runtime.storage import StrPath, atomic_path, require_writable
+
+FORMATS = ("megadetector", "camtrap-dp", "coco", "csv")
+
+
+def convert(
+    results: StrPath,
+    to: str,
+    output: StrPath,
+    *,
+    labels: StrPath | None = None,
+    survey: Survey | None = None,
+) -> None:
+    """Write a results file in another format.
+
+    Args:
+        labels: for `coco`, the COCO file whose ids to keep.
+        survey: for `camtrap-dp`, what the images cannot tell.
+    """
+    target = Path(output)
+    require_choice("to", to, FORMATS)
+    if (to == "coco") != (labels is not None):
+        raise OodEdgeError("--to coco, and only that, takes its ids from --labels FILE.json.")
+    if (to == "camtrap-dp") != (survey is not None):
+        raise OodEdgeError(f"--to camtrap-dp, and only that, takes all of {SURVEY_OPTIONS}.")
+    if target.exists():
+        raise OodEdgeError(f"{target} already exists, and is never overwritten. Choose another.")
+    require_writable(target.absolute().parent)
+    rows = read_results(results)
+    with atomic_path(target) as staged:
+        if labels is not None:
+            write_coco_results(rows, staged, Path(labels))
+        elif survey is not None:
+            write_camtrap_dp(rows, staged, survey)
+        elif to == "megadetector":
+            write_megadetector(rows, staged)
+        else:
+            write_csv(rows, staged)

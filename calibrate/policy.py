@@ -1,0 +1,60 @@
+"""What the user asks of a calibration, checked against what the model can do."""
+
+from dataclasses import dataclass
+
+from ood_edge.calibrate.thresholds import check_rates
+from ood_edge.runtime.bundle import ModelCard
+from ood_edge.runtime.calibration import Policy
+from ood_edge.runtime.errors import OodEdgeError
+
+REVIEW_BELOW = 0.5
+
+
+@dataclass(frozen=True)
+class CalibrationOptions:
+    review_rate: float = 0.05
+    """The most that known frames of a new event may be called `unfamiliar`."""
+    confidence: float | None = None
+    """Makes `review_rate` a bound that holds with this probability, not just on average."""
+    score: str | None = None
+    """The deciding score; by default the one that training chose."""
+    review_below: float | None = None
+    """Classifiers: a label with less confidence (by default 0.5) goes to review."""
+    min_confidence: float | None = None
+    """Detectors: a box with less confidence is dropped. By default, what training chose."""
+    backend: str = "auto"
+
+    def __post_init__(self) -> None:
+        check_rates(self.review_rate, self.confidence)
+        for option, value, low in (
+            ("review-below", self.review_below, 0),
+            ("min-confidence", self.min_confidence, 0.01),
+        ):
+            if value is not None and not low <= value <= 1:
+                raise OodEdgeError(f"--{option} is {value:g}. Give a value from {low} to 1.")
+
+    def require_kind(self, kind: str) -> None:
+        if kind == "detector" and self.review_below is not None:
+            raise OodEdgeError("--review-below is for classifiers. Use --min-confidence.")
+        if kind == "classifier" and self.min_confidence is not None:
+            raise OodEdgeError("--min-confidence is for detectors. Use --review-below.")
+
+
+def make_policy(card: ModelCard, options: CalibrationOptions) -> Policy:
+    options.require_kind(card.kind)
+    score = options.score or card.default_score
+    require_usable(score, card.all_scores, card.unusable_scores)
+    rates = options.review_rate, options.confidence
+    if card.detector:
+        return Policy(score, *rates, 0, options.min_confidence or card.detector.min_confidence)
+    return Policy(
+        score, *rates, REVIEW_BELOW if options.review_below is None else options.review_below
+    )
+
+
+def require_usable(score: str, scores: list[str], unusable: dict[str, str]) -> None:
+    if score in unusable:
+        raise OodEdgeError(f"--score {score} is refused: {unusable[score]}")
+    if score not in scores:
+        usable = [name for name in scores if name not in unusable]
+        raise OodEdgeError(f"Unknown --score {score!r}. Choose from: {', '.join(usable)}.")

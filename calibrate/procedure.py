@@ -1,0 +1,188 @@
+"""`calibrate`: score held-out known images with every graph, and store the thresholds."""
+
+import os
+from contextlib import suppress
+from datetime import datetime, timezone
+from functools import partial
+
+import msgspec
+
+from ood_edge.calibrate.box_metrics import Matches, Truth
+from ood_edge.calibrate.dataset import (
+    Sample,
+    class_counts,
+    list_some,
+    unify_labels,
+    without_classes,
+)
+from ood_edge.calibrate.formats import read_boxed, read_samples
+from ood_edge.calibrate.policy import CalibrationOptions, make_policy
+from ood_edge.calibrate.scan import ScannedImage, scan
+from ood_edge.calibrate.scoring import detect_images, score_images
+from ood_edge.calibrate.splits import count_groups
+from ood_edge.calibrate.thresholds import find_threshold, require_groups
+from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
+from ood_edge.runtime.bundle import CALIBRATION, Bundle, Graph, ModelCard
+from ood_edge.runtime.calibration import BoxRecord, Calibration, CalibrationImages, Policy, Record
+from ood_edge.runtime.errors import BackendError, OodEdgeError
+from ood_edge.runtime.model import Model
+from ood_edge.runtime.probes import probe_failures, run_probes
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
+
+# A backend that strays this many tolerances from the exported answers is not rounding
+# differently: it is computing something else, and thresholds would only hide that.
+_BROKEN_SLACK = 25
+
+
+def calibrate(
+    bundle: StrPath, data: StrPath | None = None, options: CalibrationOptions | None = None
+) -> Calibration:
+    """Calibrate on `data`, or with no `data`, apply new options to the stored scores."""
+    options = options or CalibrationOptions()
+    opened = Bundle.open(bundle)
+    policy = make_policy(opened.model, options)
+    require_writable(opened.path)
+    if data is not None:
+        return calibrate_images(
+            opened,
+            read_calibration_images(data, opened.model, opened.seen_hashes(), options),
+            options,
+        )
+    if options.backend != "auto":
+        raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
+    stored = opened.calibration()
+    if options.min_confidence not in (None, stored.policy.min_confidence):
+        raise OodEdgeError("--min-confidence changes which boxes count, so it needs DATA too.")
+    policy = msgspec.structs.replace(policy, min_confidence=stored.policy.min_confidence)
+    return _store(opened, policy, stored.images, stored.records)
+
+
+def read_known(data: StrPath, card: ModelCard) -> list[Sample]:
+    """The samples of `data`, all of which must belong to the model's classes."""
+    classes = card.classes
+    if card.detector:
+        samples = read_boxed(data, "calibrate", classes)
+        samples = without_classes(samples, card.detector.left_out_classes, str(data))
+    else:
+        samples = unify_labels(read_samples(data), classes)
+    if strangers := sorted(class_counts(samples).keys() - set(classes)):
+        raise OodEdgeError(
+            f"{data} has classes that the model was not trained on: {', '.join(strangers[:20])}. "
+            f"Keep only images of the known classes: {', '.join(classes[:20])}. `evaluate` takes "
+            "the others as --unknown."
+        )
+    return samples
+
+
+def read_calibration_images(
+    data: StrPath, card: ModelCard, seen: set[int], options: CalibrationOptions
+) -> list[ScannedImage]:
+    """Read `data`, refusing anything that would void the promise."""
+    images = scan(read_known(data, card))
+    if reused := [image.sample.path for image in images if not seen.isdisjoint(image.hashes)]:
+        raise OodEdgeError(
+            f"{len(reused)} of the images in {data} were used in training, so they would set the "
+            "threshold too low. Calibrate on held-out images, from other "
+            f"events:\n{list_some(reused)}"
+        )
+    require_groups(count_groups(images), options.review_rate, options.confidence, str(data))
+    return images
+
+
+def calibrate_images(
+    bundle: Bundle, images: list[ScannedImage], options: CalibrationOptions
+) -> Calibration:
+    """Calibrate on images that are known to be held out."""
+    policy = make_policy(bundle.model, options)
+    chosen = next(candidate_backends(options.backend))
+    listing = _list_images(images, policy)
+    records = {(r.graph, r.backend): r for r in _still_valid(bundle, listing)}
+    on_chosen = {graph.file for graph in bundle.graphs_for(chosen.target)}
+    for graph in bundle.manifest.graphs:
+        if graph.file in on_chosen:
+            try:
+                records[graph.file, chosen.name] = _record(bundle, graph, chosen, images, policy)
+            except BackendError as error:
+                if options.backend != "auto" or chosen.name == "cpu":
+                    raise
+                log.warning("Not calibrating %s on %s: %s", graph.file, chosen.name, error)
+        if all(file != graph.file for file, _ in records):
+            try:
+                records[graph.file, "cpu"] = _record(
+                    bundle, graph, open_backend("cpu"), images, policy
+                )
+            except BackendError as error:
+                log.warning("%s stays uncalibrated: %s", graph.file, error)
+    if not records:
+        raise BackendError(f"No graph of {bundle.path} could be calibrated. Run `ood-edge doctor`.")
+    return _store(bundle, policy, listing, list(records.values()))
+
+
+def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImages:
+    numbers: dict[str, int] = {}
+    groups = [numbers.setdefault(image.group, len(numbers)) for image in images]
+    labels = [image.sample.label for image in images]
+    # Bundles get passed around, so they name images by their last folders only.
+    paths = [os.path.abspath(image.sample.path) for image in images]
+    root = os.path.commonpath([os.path.dirname(path) for path in paths])
+    names = [os.fsencode(os.path.relpath(path, root)).decode(errors="replace") for path in paths]
+    contents = [(image.hashes[0], image.sample.label, image.sample.boxes) for image in images]
+    fingerprint = short_hash([contents, groups, policy.min_confidence])
+    classes = list(class_counts(image.sample for image in images))
+    return CalibrationImages(fingerprint, names, labels, groups, classes)
+
+
+def _still_valid(bundle: Bundle, listing: CalibrationImages) -> list[Record]:
+    """Records that other backends made from these very images."""
+    try:
+        stored = bundle.calibration()
+    except OodEdgeError:
+        return []
+    return stored.records if stored.images.fingerprint == listing.fingerprint else []
+
+
+def _record(
+    bundle: Bundle, graph: Graph, backend: Backend, images: list[ScannedImage], policy: Policy
+) -> Record:
+    with Model(bundle, graph, backend, with_cae=True) as model:
+        probes = run_probes(model.probe, bundle.model.preprocessing.size_px)
+        exported = bundle.exported_probes(graph)
+        if failures := probe_failures(graph, exported, probes, policy.score, _BROKEN_SLACK):
+            raise BackendError(
+                f"{backend.name} computes {graph.file} wrongly, far beyond rounding: "
+                f"{'; '.join(failures)}. Use another --backend, or export with --precision fp32."
+            )
+        record = partial(Record, graph.file, backend.name, backend.details, model.fingerprint)
+        if policy.min_confidence is None:
+            scored = score_images(model, images)
+            return record(scored.scores, probes, scored.predicted, scored.confidences)
+        found = detect_images(model, images, policy.min_confidence)
+    boxes = Matches(found, [Truth.of(image.sample, bundle.model.classes) for image in images])
+    box_scores = {name: values.tolist() for name, values in boxes.scores.items()}
+    statistics = [one.scores for one in found]
+    return record(
+        {name: [frame[name] for frame in statistics] for name in box_scores},
+        probes,
+        boxes=BoxRecord(boxes.frames.tolist(), box_scores, *boxes.precision_recall()),
+    )
+
+
+def _store(
+    bundle: Bundle, policy: Policy, images: CalibrationImages, records: list[Record]
+) -> Calibration:
+    rates = policy.review_rate, policy.confidence
+    records = [
+        msgspec.structs.replace(
+            r, threshold=find_threshold(r.scores[policy.score], images.groups, *rates)
+        )
+        for r in records
+    ]
+    with suppress(OodEdgeError):  # There may be no earlier calibration.
+        for name, before in msgspec.structs.asdict(bundle.calibration().policy).items():
+            if before != (after := getattr(policy, name)):
+                log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    calibration = Calibration(bundle.manifest.id, now, policy, images, records)
+    write_document(bundle.path / CALIBRATION, calibration, indent=None)
+    return bundle.calibration()

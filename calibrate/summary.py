@@ -1,0 +1,58 @@
+"""`inspect`: what is in a bundle."""
+
+import msgspec
+
+from ood_edge.calibrate.workload import Workload, measure_workload
+from ood_edge.runtime.bundle import Bundle, Graph, ModelCard
+from ood_edge.runtime.calibration import Policy
+from ood_edge.runtime.storage import StrPath
+
+
+class RecordSummary(msgspec.Struct, frozen=True):
+    graph: str
+    backend: str
+    backend_details: str
+    threshold: float
+
+
+class CalibrationSummary(Policy, frozen=True, kw_only=True):
+    id: str
+    created_at: str
+    records: list[RecordSummary]
+    workload: Workload
+
+
+class BundleSummary(ModelCard, frozen=True, kw_only=True):
+    bundle_id: str
+    format_version: int
+    graphs: list[Graph]
+    notes: list[str]
+    calibration: CalibrationSummary | None
+
+
+def summarize(bundle: StrPath) -> BundleSummary:
+    """Verify a bundle and describe it."""
+    opened = Bundle.open(bundle)
+    manifest = opened.manifest
+    return BundleSummary(
+        **msgspec.structs.asdict(opened.model),
+        bundle_id=manifest.id,
+        format_version=manifest.format_version,
+        graphs=manifest.graphs,
+        notes=manifest.notes,
+        calibration=_summarize_calibration(opened) if opened.is_calibrated else None,
+    )
+
+
+def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
+    calibration = bundle.calibration()
+    records = calibration.records
+    return CalibrationSummary(
+        **msgspec.structs.asdict(calibration.policy),
+        id=calibration.id,
+        created_at=calibration.created_at,
+        records=[
+            RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
+        ],
+        workload=measure_workload(bundle.model.classes, calibration, records[0]),
+    )

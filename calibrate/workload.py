@@ -1,0 +1,91 @@
+"""What a calibration means in practice: how much goes to review, and what to look at."""
+
+import msgspec
+import numpy as np
+
+from ood_edge.calibrate.thresholds import groups_needed
+from ood_edge.runtime.calibration import BoxRecord, Calibration, Record, group_weights
+
+_IMAGES_NAMED = 5
+
+
+class Shares(msgspec.Struct, frozen=True):
+    unfamiliar: float
+    low_confidence_only: float
+    review: float
+
+
+class StrangeImage(msgspec.Struct, frozen=True):
+    name: str
+    label: str
+    predicted: str | None
+    score: float
+
+
+class Workload(msgspec.Struct, frozen=True):
+    """Measured on the calibration images, with one record."""
+
+    images: int
+    groups: int
+    groups_advised: int
+    per_frame: Shares
+    """Each group counts once, as in the promise."""
+    per_event: Shares
+    """The share of groups with at least one such frame."""
+    accuracy: float | None
+    """Classifiers only."""
+    precision: float | None
+    recall: float | None
+    objects_unseen: float | None
+    """Detectors only. Unseen: frames with objects that are accepted with no box, as a share."""
+    missing_classes: list[str]
+    """Nothing is promised about these."""
+    threshold_images: list[StrangeImage]
+    """The strangest images at or above the threshold; the last one is at it."""
+
+
+def groups_advised(review_rate: float, confidence: float | None) -> int:
+    """With fewer groups than this, one or two odd frames set the threshold."""
+    return 3 * groups_needed(review_rate, confidence)
+
+
+def _unseen(boxes: BoxRecord, labels: list[str], unfamiliar: np.ndarray) -> float:
+    has_objects = np.array(labels) != ""
+    unseen = has_objects & ~unfamiliar & ~np.isin(np.arange(len(labels)), boxes.images)
+    return int(unseen.sum()) / max(1, int(has_objects.sum()))
+
+
+def measure_workload(classes: list[str], calibration: Calibration, record: Record) -> Workload:
+    policy, images = calibration.policy, calibration.images
+    scores = np.array(record.scores[policy.score])
+    groups = np.array(images.groups)
+    group_count = len(set(images.groups))
+    unfamiliar = scores > record.threshold
+    unsure = np.array(record.confidences or np.ones(len(scores))) < policy.review_below
+    flags = (unfamiliar, unsure & ~unfamiliar, unsure | unfamiliar)
+    odd, _, reviewed = (len(set(groups[flag])) / group_count for flag in flags)
+    predicted = [classes[index] for index in record.predicted]
+    strangest = [i for i in np.argsort(-scores, kind="stable") if scores[i] >= record.threshold]
+    return Workload(
+        images=len(scores),
+        groups=group_count,
+        groups_advised=groups_advised(policy.review_rate, policy.confidence),
+        per_frame=Shares(*(float(np.average(f, weights=group_weights(groups))) for f in flags)),
+        per_event=Shares(odd, reviewed - odd, reviewed),
+        accuracy=float(np.mean(np.array(predicted) == np.array(images.labels)))
+        if predicted
+        else None,
+        precision=record.boxes.precision if record.boxes else None,
+        recall=record.boxes.recall if record.boxes else None,
+        objects_unseen=_unseen(record.boxes, images.labels, unfamiliar) if record.boxes else None,
+        missing_classes=sorted(set(classes) - set(images.classes)),
+        threshold_images=[
+            StrangeImage(
+                images.names[i],
+                images.labels[i],
+                predicted[i] if predicted else None,
+                float(scores[i]),
+            )
+            for i in strangest[:-1][: _IMAGES_NAMED - 1] + strangest[-1:]
+        ],
+    )
