@@ -1,0 +1,91 @@
+"""`build`: split by group, train, export and calibrate."""
+
+from pathlib import Path
+
+from ood_edge.calibrate.dataset import class_counts
+from ood_edge.calibrate.formats import has_boxes, read_samples
+from ood_edge.calibrate.formats.coco import write_coco
+from ood_edge.calibrate.policy import CalibrationOptions
+from ood_edge.calibrate.scan import ScannedImage, scan
+from ood_edge.calibrate.splits import count_groups, split
+from ood_edge.calibrate.thresholds import groups_needed, require_groups
+from ood_edge.calibrate.workload import groups_advised
+from ood_edge.export.bundling import ExportOptions, write_bundle
+from ood_edge.export.checkpoint import Checkpoint
+from ood_edge.export.classifier import training as classifier
+from ood_edge.export.classifier.options import ClassifierOptions
+from ood_edge.export.detector import training as detector
+from ood_edge.export.detector.options import DetectorOptions
+from ood_edge.export.preparing import job_id
+from ood_edge.runtime.backends import candidate_backends
+from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
+
+CALIBRATION_SHARE = 0.25
+MAX_CALIBRATION_IMAGES = 3000
+HELD_OUT = "held-out.json"
+
+
+def build(
+    data: StrPath,
+    output: StrPath,
+    training: ClassifierOptions | DetectorOptions | None = None,
+    exporting: ExportOptions | None = None,
+    calibration: CalibrationOptions | None = None,
+) -> Bundle:
+    """Make a calibrated bundle from labelled images. After an interruption, call it again.
+
+    The type of `training` says which kind of model to make; without it, the labels do.
+    `OUTPUT.checkpoint` keeps the trained model, and a list of the calibration images.
+    """
+    training = training or (DetectorOptions() if has_boxes(data) else ClassifierOptions())
+    calibration = calibration or CalibrationOptions()
+    calibration.require_kind("detector" if isinstance(training, DetectorOptions) else "classifier")
+    bundle = Path(output)
+    require_outside(bundle, [Path(data)])
+    require_new_folder(bundle)
+    if calibration.backend != "auto":
+        next(candidate_backends(calibration.backend))
+    if isinstance(training, DetectorOptions):
+        images, left_out = detector.read_open_set(data, "build", training)
+    else:
+        images = scan(read_samples(data))
+    if calibration.score:
+        training.require_score(
+            calibration.score, len(class_counts(image.sample for image in images))
+        )
+    rest, held_out = _set_calibration_aside(images, str(data), training.seed, calibration)
+    folder = bundle.parent / f"{bundle.resolve().name}.checkpoint"
+    if folder.exists():
+        checkpoint = Checkpoint.load(folder)
+        if checkpoint.job != job_id(rest, training):
+            raise OodEdgeError(
+                f"{folder} holds a model trained with other data or options, and is never "
+                "overwritten. Choose another output, or delete it."
+            )
+        log.info("Using the model already trained in %s.", folder)
+    elif isinstance(training, DetectorOptions):
+        checkpoint = detector.train_on(rest, left_out, str(data), folder, training)
+    else:
+        checkpoint = classifier.train_on(rest, str(data), folder, training)
+    write_coco(folder / HELD_OUT, [(image.sample, image.group) for image in held_out])
+    log.info("The trained model is in %s; %s there lists the calibration images.", folder, HELD_OUT)
+    return write_bundle(checkpoint, bundle, exporting or ExportOptions(), held_out, calibration)
+
+
+def _set_calibration_aside(
+    images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
+) -> tuple[list[ScannedImage], list[ScannedImage]]:
+    rates = options.review_rate, options.confidence
+    share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / len(images))
+    # Few groups cost power, so take up to a third of them to reach the advised number.
+    wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(images) // 3))
+    rest, held_out = split(images, share, seed, min_groups=wanted)
+    what = f"{name} has {count_groups(images)} groups, and can spare at most half. That part"
+    require_groups(count_groups(held_out), *rates, what)
+    log.info(
+        "Keeping %d images in %d groups for calibration.", len(held_out), count_groups(held_out)
+    )
+    return rest, held_out

@@ -1,0 +1,135 @@
+"""`export`: from a checkpoint to a bundle."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ood_edge.calibrate.policy import CalibrationOptions, make_policy
+from ood_edge.calibrate.procedure import (
+    calibrate_images,
+    read_calibration_images,
+)
+from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.export.checkpoint import Checkpoint
+from ood_edge.export.graphs.writer import GraphRejected, GraphWriter
+from ood_edge.runtime.bundle import (
+    MANIFEST,
+    PROBES,
+    SEEN,
+    Bundle,
+    Graph,
+    Manifest,
+    Precision,
+    Target,
+)
+from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import (
+    StrPath,
+    atomic_path,
+    require_new_folder,
+    require_outside,
+    sha256_file,
+    write_document,
+)
+
+# The first of each is the default.
+PRECISIONS: dict[Target, tuple[Precision, ...]] = {
+    "cpu": ("int8", "fp32"),
+    "gpu": ("fp16", "int8", "fp32"),
+}
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    target: str | None = None
+    """By default, both."""
+    precision: str | None = None
+    """For each target that has it. If that graph fails its check, the export stops."""
+
+    def __post_init__(self) -> None:
+        if self.target is not None:
+            require_choice("target", self.target, tuple(PRECISIONS))
+        choices = sorted({precision for target in self.targets for precision in PRECISIONS[target]})
+        if self.precision not in (None, *choices):
+            scope = f"for --target {self.target} " if self.target else ""
+            raise OodEdgeError(
+                f"--precision {self.precision} is not available. Choose "
+                f"{scope}from: {', '.join(choices)}."
+            )
+
+    @property
+    def targets(self) -> list[Target]:
+        return [target for target in PRECISIONS if self.target in (None, target)]
+
+
+def export(
+    checkpoint: StrPath,
+    output: StrPath,
+    options: ExportOptions | None = None,
+    *,
+    calibrate: StrPath | None = None,
+    calibration: CalibrationOptions | None = None,
+) -> Bundle:
+    """Write a bundle and, if `calibrate` names held-out known data, calibrate it."""
+    calibration = calibration or CalibrationOptions()
+    require_outside(Path(output), [Path(path) for path in (checkpoint, calibrate) if path])
+    require_new_folder(Path(output))
+    loaded = Checkpoint.load(checkpoint)
+    images = []
+    if calibrate is not None:
+        make_policy(loaded.card, calibration)
+        images = read_calibration_images(
+            calibrate, loaded.card, set(loaded.seen.tolist()), calibration
+        )
+    return write_bundle(loaded, Path(output), options or ExportOptions(), images, calibration)
+
+
+def write_bundle(
+    checkpoint: Checkpoint,
+    output: Path,
+    options: ExportOptions,
+    calibration_images: list[ScannedImage],
+    calibration: CalibrationOptions,
+) -> Bundle:
+    """The bundle appears at `output` whole, or not at all."""
+    with atomic_path(output) as staged:
+        staged.mkdir()
+        graphs, notes = _write_graphs(checkpoint, staged, options)
+        np.save(staged / SEEN, checkpoint.seen, allow_pickle=False)
+        files = sorted(path for path in staged.rglob("*") if path.is_file())
+        checksums = {path.relative_to(staged).as_posix(): sha256_file(path) for path in files}
+        write_document(staged / MANIFEST, Manifest(checkpoint.card, graphs, notes, checksums))
+        if calibration_images:
+            calibrate_images(Bundle.open(staged), calibration_images, calibration)
+    return Bundle.open(output)
+
+
+def _write_graphs(
+    checkpoint: Checkpoint, folder: Path, options: ExportOptions
+) -> tuple[list[Graph], list[str]]:
+    writer = GraphWriter(checkpoint, folder)
+    float_graph = writer.write("cpu", "fp32")
+    graphs, notes = [], []
+    for target in options.targets:
+        precision = next(
+            (p for p in PRECISIONS[target] if p == options.precision), PRECISIONS[target][0]
+        )
+        if precision != "fp32":
+            try:
+                graphs.append(writer.write(target, precision))
+                continue
+            except GraphRejected as error:
+                if precision == options.precision:
+                    raise GraphRejected(
+                        f"{error} Leave out --precision, or choose fp32."
+                    ) from error
+                notes.append(f"{error} The {target} target uses float32 instead.")
+                log.warning(notes[-1])
+        if target != "cpu":
+            graphs.append(writer.write(target, "fp32"))
+    (folder / PROBES).write_bytes(msgspec.json.encode(writer.probes))
+    graphs.append(float_graph)
+    return sorted(graphs, key=lambda graph: graph.target), notes

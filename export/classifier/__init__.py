@@ -1,0 +1,1 @@
+"""The ViT classifier: its network, its scores and how they are trained."""

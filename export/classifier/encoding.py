@@ -1,0 +1,86 @@
+"""The trunk's output for every image, computed once and kept on disk."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ood_edge.export.classifier.network import Encoded, Features, Readout, Trunk
+from ood_edge.export.fitting import low_precision
+from ood_edge.export.preparing import load_pixels
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.images import Preprocessing
+from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.progress import log, track
+
+_BATCH = 8
+
+
+class EncodedImages:
+    """Fixed-size rows in one file, read a batch at a time. An interrupted file is continued."""
+
+    def __init__(
+        self, file: Path, trunk: Trunk, paths: list[str], preprocessing: Preprocessing
+    ) -> None:
+        width = trunk.vit.embed_dim
+        tokens = trunk.vit.patch_embed.num_patches + trunk.vit.num_prefix_tokens
+        self._file = file
+        self._row = np.dtype(
+            [("cls", "f4", width), ("tokens", "f2", (tokens, width)), ("middle", "f4", width)]
+        )
+        self._fill(trunk, paths, preprocessing)
+
+    @torch.no_grad()
+    def _fill(self, trunk: Trunk, paths: list[str], preprocessing: Preprocessing) -> None:
+        device = trunk.mean.device
+        # On a CPU, float32 is nearly as quick here, and it is what the graphs will compute.
+        dtype = low_precision(device) if device.type == "cuda" else None
+        with self._file.open("ab") as file:
+            done = file.tell() // self._row.itemsize
+            done -= done % _BATCH if done < len(paths) else 0
+            file.truncate(done * self._row.itemsize)
+            needed = (len(paths) - done) * self._row.itemsize
+            if needed > shutil.disk_usage(self._file).free:
+                raise OodEdgeError(
+                    f"Training needs {needed / 2**30:.1f} GiB of scratch space in "
+                    f"{self._file.parent}. Free some, or choose an output on a larger disk."
+                )
+            if 0 < done < len(paths):
+                log.info("Encoding images: resuming at image %d of %d.", done, len(paths))
+            starts = range(done, len(paths), _BATCH)
+            batches = ordered_map(
+                lambda i: load_pixels(paths[i : i + _BATCH], preprocessing), starts
+            )
+            for pixels in track(batches, f"Encoding images, {_BATCH} at a time", len(starts)):
+                with torch.autocast(device.type, dtype, enabled=dtype is not None):
+                    encoded = trunk(pixels.to(device))
+                rows = np.empty(len(pixels), self._row)
+                for name, part in encoded._asdict().items():
+                    rows[name] = part.cpu().numpy()
+                file.write(rows.tobytes())
+
+    def read(self, indices: np.ndarray) -> Encoded:
+        rows = np.empty(len(indices), self._row)
+        with self._file.open("rb") as file:
+            for target, index in zip(
+                rows.view(np.uint8).reshape(len(rows), -1), indices, strict=True
+            ):
+                file.seek(int(index) * self._row.itemsize)
+                file.readinto(target.data)
+        return Encoded(*(torch.from_numpy(rows[name].copy()).float() for name in Encoded._fields))
+
+    @torch.no_grad()
+    def features(self, readout: Readout, indices: np.ndarray) -> Features:
+        """On the CPU, whichever device `readout` is on."""
+        device = readout.head.weight.device
+        chunks = (indices[start : start + 32] for start in range(0, len(indices), 32))
+        parts = [readout(self.read(chunk).to(device)) for chunk in chunks]
+        return Features(
+            torch.cat([part.logits for part in parts]).cpu(),
+            torch.cat([part.attention for part in parts]).cpu(),
+            {
+                name: torch.cat([part.by_name[name] for part in parts]).cpu()
+                for name in parts[0].by_name
+            },
+        )

@@ -1,0 +1,47 @@
+"""The whole trained classifier."""
+
+from torch import Tensor, nn
+
+from ood_edge.export.classifier.backbone import Architecture
+from ood_edge.export.classifier.cae import AttentionCae
+from ood_edge.export.classifier.network import Encoded, Readout, Trunk
+from ood_edge.export.classifier.scores import MAHALANOBIS_NAMES, ScoreHeads
+from ood_edge.runtime.bundle import ModelCard
+
+
+class Heads(nn.Module):
+    """Everything after the trunk, always in float32: `Encoded` -> logits, scores, attention."""
+
+    def __init__(self, readout: Readout, scores: ScoreHeads) -> None:
+        super().__init__()
+        self.readout, self.scores = readout, scores
+
+    def forward(self, cls: Tensor, tokens: Tensor, middle: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.readout(Encoded(cls, tokens, middle))
+        return features.logits, self.scores(features), features.attention
+
+
+class Classifier(nn.Module):
+    """uint8 pixels [batch, height, width, 3] -> logits, scores, attention. `cae` runs apart."""
+
+    def __init__(self, trunk: Trunk, heads: Heads, cae: AttentionCae) -> None:
+        super().__init__()
+        self.trunk, self.heads, self.cae = trunk, heads, cae
+
+    @classmethod
+    def shaped_like(
+        cls, architecture: Architecture, card: ModelCard, weights: dict[str, Tensor]
+    ) -> "Classifier":
+        """An untrained classifier that `weights` fit."""
+        vit, count = architecture.create(), len(card.classes)
+        tuned = MAHALANOBIS_NAMES["tuned"] in card.scores
+        bank_size = weights["heads.scores.knn.bank"].shape[1]
+        heads = Heads(
+            Readout(vit, count, keep_pretrained=tuned),
+            ScoreHeads(count, vit.embed_dim, bank_size, with_tuned=tuned),
+        )
+        cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
+        return cls(Trunk(vit, architecture), heads, cae)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.heads(*self.trunk(pixels))

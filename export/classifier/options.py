@@ -1,0 +1,95 @@
+"""What to train, and with which optimisers and schedules."""
+
+import math
+from dataclasses import dataclass
+
+from ood_edge.calibrate.policy import require_usable
+from ood_edge.export.classifier.scores import score_names
+from ood_edge.export.fitting import Schedule, warm_cosine
+from ood_edge.export.options import Options, require_range
+from ood_edge.runtime.bundle import CAE
+from ood_edge.runtime.errors import OodEdgeError, require_choice
+
+DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+PAPER_BACKBONE = "vit_base_patch16_224.augreg_in21k"
+RECIPES = ("attention", "full", "frozen")
+BATCH_SIZE = 16
+
+ONE_CLASS = "with one class, the classifier is equally sure of every image."
+NEVER_TUNED = (
+    "the backbone was never tuned, and the CAE's score is then no better than chance (AUROC 47.82 "
+    "in Table 5 of its paper). Train on two or more classes with --recipe attention or full."
+)
+
+_MIN_STEPS = 300
+_CAE_STEPS = 300
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierOptions(Options):
+    recipe: str | None = None
+    """Tune the last block's `attention` (default), the `full` ViT, or a `frozen` one's head."""
+    cae_epochs: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("recipe", self.recipe or RECIPES[0], RECIPES)
+        require_range("cae-epochs", self.cae_epochs, 1, 10_000)
+        require_range("image-size", self.image_size, 16, 1024)
+        if self.is_paper and self.recipe == "frozen":
+            raise OodEdgeError(
+                f"--preset paper decides by the CAE, but with --recipe frozen {NEVER_TUNED}"
+            )
+
+    @property
+    def backbone_name(self) -> str:
+        return self.backbone or (PAPER_BACKBONE if self.is_paper else DEFAULT_BACKBONE)
+
+    def recipe_for(self, class_count: int) -> str:
+        if class_count > 1:
+            return self.recipe or ("full" if self.is_paper else "attention")
+        if self.is_paper:
+            raise OodEdgeError(
+                f"--preset paper decides by the CAE, but with one class {NEVER_TUNED}"
+            )
+        if self.recipe not in (None, "frozen"):
+            raise OodEdgeError(
+                f"One class leaves nothing to tune. Leave out --recipe {self.recipe}."
+            )
+        return "frozen"
+
+    def unusable_scores(self, class_count: int) -> dict[str, str]:
+        """Scores that must not decide for this model, each with the reason."""
+        unusable = {CAE: NEVER_TUNED} if self.recipe_for(class_count) == "frozen" else {}
+        return unusable | dict.fromkeys(
+            ("max_softmax", "energy") if class_count == 1 else (), ONE_CLASS
+        )
+
+    def require_score(self, score: str, class_count: int) -> None:
+        """Refuse now a deciding score that calibration would refuse after training."""
+        names = score_names(with_tuned=self.recipe_for(class_count) == "attention")
+        require_usable(score, [*names, CAE], self.unusable_scores(class_count))
+
+    def classifier_schedule(self, recipe: str, images: int) -> Schedule:
+        per_epoch = math.ceil(images / BATCH_SIZE)
+        if self.is_paper:  # Adam at 1e-4, a tenth of that after every seventh epoch.
+            steps = (self.epochs or 50) * per_epoch
+            return Schedule(
+                steps, BATCH_SIZE, lambda step: 0.1 ** (step // per_epoch // 7), 1e-4, 1e-4
+            )
+        if recipe == "full":
+            steps, rate = (self.epochs or 4) * per_epoch, 2e-5
+        else:
+            steps, rate = (
+                self.epochs * per_epoch if self.epochs else max(_MIN_STEPS, 10 * per_epoch),
+                4e-4,
+            )
+        return Schedule(steps, BATCH_SIZE, warm_cosine(steps), rate, 1e-3, weight_decay=0.01)
+
+    def cae_schedule(self, images: int) -> Schedule:
+        if self.is_paper:  # Adam at 1e-4, halved every 10 epochs for the first 40.
+            per_epoch = math.ceil(images / 4)
+            steps = (self.cae_epochs or 200) * per_epoch
+            return Schedule(steps, 4, lambda step: 0.5 ** min(4, step // per_epoch // 10), 1e-4)
+        steps = self.cae_epochs * math.ceil(images / BATCH_SIZE) if self.cae_epochs else _CAE_STEPS
+        return Schedule(steps, BATCH_SIZE, warm_cosine(steps), 1e-3)

@@ -1,0 +1,76 @@
+"""The order of training: tune, fit the scores, choose among them, train the CAE."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from timm.models.vision_transformer import VisionTransformer
+
+from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.export.classifier import selection
+from ood_edge.export.classifier.encoding import EncodedImages
+from ood_edge.export.classifier.model import Classifier, Heads
+from ood_edge.export.classifier.network import Readout, Trunk
+from ood_edge.export.classifier.scores import ScoreHeads
+from ood_edge.export.classifier.tuning import Tuner, fit_temperature
+from ood_edge.export.statistics import balanced_subset
+from ood_edge.runtime.images import Preprocessing
+
+# Past this, more images change little, and memory and time stay flat.
+MAX_STATISTICS_IMAGES = 20_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Training or validation images, with their class numbers and their rows among the encoded."""
+
+    images: list[ScannedImage]
+    labels: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def paths(self) -> list[str]:
+        return [image.sample.path for image in self.images]
+
+    @property
+    def targets(self) -> torch.Tensor:
+        return torch.from_numpy(self.labels)
+
+    def take(self, indices: np.ndarray) -> "Part":
+        return Part([self.images[i] for i in indices], self.labels[indices], self.rows[indices])
+
+    def at_most(self, count: int) -> "Part":
+        return self.take(balanced_subset(self.labels, count))
+
+
+def run_stages(
+    tuner: Tuner,
+    vit: VisionTransformer,
+    trunk: Trunk,
+    train: Part,
+    validation: Part,
+    preprocessing: Preprocessing,
+) -> tuple[Classifier, selection.Choice, float]:
+    """Returns the model on the CPU, the choice of score, and the validation accuracy."""
+    class_count = int(train.labels.max()) + 1
+    readout = Readout(vit, class_count, tuner.recipe == "attention").to(tuner.device).eval()
+    if tuner.recipe == "full":
+        tuner.tune_everything(trunk, readout, train.paths, train.targets, preprocessing)
+    encoded = EncodedImages(
+        tuner.work / "encoded.bin", trunk.eval(), train.paths + validation.paths, preprocessing
+    )
+    if tuner.recipe != "full":
+        tuner.tune_readout(readout, encoded, train.rows, train.targets)
+    fit_temperature(readout, encoded.features(readout, validation.rows).logits, validation.targets)
+
+    sample = train.at_most(MAX_STATISTICS_IMAGES)
+    features = encoded.features(readout, sample.rows)
+    held_out = encoded.features(readout, validation.rows)
+    scores = ScoreHeads.fitted(features, sample.targets)
+    groups = np.array([image.group for image in validation.images])
+    choice = selection.choose(features, sample.labels, held_out, validation.labels, groups)
+    scores.fusion.fit(scores.table(held_out), choice.members)
+
+    cae = tuner.train_cae(features.attention, preprocessing.size_px)
+    accuracy = float((held_out.logits.argmax(dim=1) == validation.targets).float().mean())
+    return Classifier(trunk, Heads(readout, scores), cae).cpu().eval(), choice, accuracy

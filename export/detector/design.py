@@ -1,0 +1,55 @@
+"""The shape of a detector, fitted to the sizes of the boxes that it must find."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.export.pretrained import Blueprint
+from ood_edge.runtime.progress import log
+
+DEPTH_STRIDES = (4, 8, 16, 32)
+MOST_BOXES = 300
+
+_SIZES_PX = (256, 1024)
+_COMFORTABLE_PX = 24
+"""The input is large enough if nine boxes in ten are this large in it."""
+_TINY_PX = 4
+
+
+class Design(Blueprint, frozen=True, tag="detector"):
+    arch: str
+    size_px: int
+    strides_px: list[int]
+    aspect_ratios: list[float]
+    """Height over width, for anchors."""
+    max_boxes: int
+    width: int
+    head_depth: int
+
+
+def fit_geometry(images: list[ScannedImage], size_px: int | None) -> dict[str, Any]:
+    """The fields of a `Design` that come from the data."""
+    xyxy = np.array([box.xyxy for image in images for box in image.sample.boxes])
+    widths, heights = (xyxy[:, 2:] - xyxy[:, :2]).T
+    small, large = np.quantile(np.sqrt(widths * heights), [0.1, 0.9])
+    native = np.median([max(image.size_wh) for image in images])
+    wanted = min(native, np.clip(_COMFORTABLE_PX / small, *_SIZES_PX))
+    size_px = size_px or max(64, 32 * math.ceil(wanted / 32))
+    # A level with stride 4 is costly, so it is for objects that the largest input leaves small.
+    finest = 4 if small * size_px < _COMFORTABLE_PX / 2 else 8
+    coarsest = 64 if large * size_px > 384 else 32
+    if tiny := int(np.sum(np.maximum(widths, heights) * size_px < _TINY_PX)):
+        log.warning(
+            "%d boxes are under %d pixels at --image-size %d, too small to be found. Raise it, or "
+            "cut the frames up.",
+            *(tiny, _TINY_PX, size_px),
+        )
+    busiest = max(len(image.sample.boxes) for image in images)
+    return {
+        "size_px": size_px,
+        "strides_px": [stride for stride in (*DEPTH_STRIDES, 64) if finest <= stride <= coarsest],
+        "aspect_ratios": np.quantile(heights / widths, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist(),
+        "max_boxes": min(MOST_BOXES, max(32, 2 * busiest)),
+    }

@@ -1,0 +1,88 @@
+"""What export needs of a model, and PyTorch modules dressed as the runtime's sessions."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from ood_edge.runtime.backends import Session
+from ood_edge.runtime.bundle import Precision
+from ood_edge.runtime.model import Graphs
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The first graph is `trunk` and then `heads`; the second is `scorer`.
+
+    Only the trunk ever leaves float32, and its outputs never do.
+    """
+
+    trunk: nn.Module
+    rewritten: nn.Module
+    """A copy of the trunk, in the form to trace."""
+    links: list[str]
+    heads: nn.Module
+    outputs: list[str]
+    scorer: nn.Module
+    scorer_file: str
+    scorer_names: tuple[str, str]
+    """Its input, which is one of `outputs`, and its output."""
+    scorer_rows: int
+    cpu_int8: Callable[[onnx.ModelProto, np.ndarray], onnx.ModelProto]
+    """The float32 trunk and some training images -> the quantised trunk."""
+    answer: Callable[[Graphs, np.ndarray], Any]
+    compare: Callable[[list[Any], list[Any]], dict[str, float]]
+    """PyTorch's answers for the validation images, and a graph's -> the checks."""
+    limits: dict[Precision, dict[str, float]]
+
+    def in_torch(self) -> list[Session]:
+        return self._sessions(self.trunk)
+
+    def in_half(self) -> list[Session]:
+        """PyTorch, with the trunk's weights and every layer's output rounded to FP16.
+
+        ONNX Runtime's CPU kernels compute an FP16 graph mostly in float32, so they cannot show
+        how far a GPU's rounding moves the answers, nor whether a value overflows. This can.
+        """
+        trunk = copy.deepcopy(self.rewritten).half().float()
+        for module in trunk.modules():
+            module.register_forward_hook(
+                lambda _, __, out: out.half().float() if torch.is_tensor(out) else out
+            )
+        return self._sessions(trunk)
+
+    def _sessions(self, trunk: nn.Module) -> list[Session]:
+        return [
+            Computed(_named(lambda pixels: self.heads(*trunk(pixels)), self.outputs)),
+            Computed(_named(lambda rows: [self.scorer(rows)], [self.scorer_names[1]])),
+        ]
+
+
+@dataclass
+class Computed:
+    """A function as a `Session`."""
+
+    function: Callable[[np.ndarray], dict[str, np.ndarray]]
+    build_id: str = ""
+
+    def run(self, array: np.ndarray) -> dict[str, np.ndarray]:
+        return self.function(array)
+
+    def close(self) -> None:
+        """It holds nothing."""
+
+
+def _named(
+    module: Callable[[Tensor], Any], names: list[str]
+) -> Callable[[np.ndarray], dict[str, np.ndarray]]:
+    @torch.no_grad()
+    def run(array: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = module(torch.from_numpy(array.copy()))
+        return {name: value.numpy() for name, value in zip(names, outputs, strict=True)}
+
+    return run

@@ -1,0 +1,117 @@
+"""Writing one model's graphs into a bundle folder, each checked against PyTorch."""
+
+import copy
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+
+from ood_edge.export.checkpoint import Checkpoint
+from ood_edge.export.graphs import agreement, rules, tracing
+from ood_edge.export.graphs.quantizing import static_int8
+from ood_edge.runtime.backends import Session, open_backend
+from ood_edge.runtime.bundle import Graph, Precision, ProbeOutputs, Target
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.model import Graphs
+from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.probes import run_probes
+from ood_edge.runtime.progress import log, track
+
+
+class GraphRejected(OodEdgeError):
+    """A graph breaks a rule or strays from PyTorch. Nothing of it is left in the folder."""
+
+
+class GraphWriter:
+    """Traces the model once, for all its graphs.
+
+    Attributes:
+        probes: what each written graph gave for the probe images, by file.
+    """
+
+    @torch.no_grad()
+    def __init__(self, checkpoint: Checkpoint, folder: Path) -> None:
+        self.probes: dict[str, ProbeOutputs] = {}
+        self._checkpoint, self._folder, self._card = checkpoint, folder, checkpoint.card
+        self._parts = parts = checkpoint.parts()
+        self._example = torch.from_numpy(checkpoint.validation_pixels[:1].copy())
+        log.info("Tracing the model.")
+        self._float_trunk = self._trace_trunk(torch.float32)
+        linked = dict(zip(parts.links, parts.trunk(self._example), strict=True))
+        self._heads = tracing.trace(parts.heads, linked, parts.outputs, "heads.")
+        takes, gives = parts.scorer_names
+        rows = parts.heads(*linked.values())[parts.outputs.index(takes)][: parts.scorer_rows]
+        self._scorer = tracing.trace(parts.scorer, {takes: rows}, [gives], "scorer.")
+
+    def write(self, target: Target, precision: Precision) -> Graph:
+        """Raises `GraphRejected` if the graph strays from PyTorch on the validation images."""
+        file = f"{target}/{self._card.kind}.{precision}.onnx"
+        score_file = f"{target}/{self._parts.scorer_file}"
+        log.info("Writing %s.", file)
+        (self._folder / target).mkdir(exist_ok=True)
+        model = tracing.join(self._trunk(target, precision), self._heads, self._card.kind)
+        # Only the CPU's INT8 graph never meets TensorRT.
+        broken = [] if (target, precision) == ("cpu", "int8") else rules.violations(model)
+        if target == "gpu" and precision != "fp32":
+            broken += rules.fp16_overflows(self._float_trunk, self._checkpoint.validation_pixels)
+        if broken := broken + rules.violations(self._scorer):
+            raise GraphRejected(f"{file} fails the TensorRT graph check: {'; '.join(broken[:5])}.")
+        onnx.save(model, self._folder / file)
+        onnx.save(self._scorer, self._folder / score_file)
+        sessions = [
+            open_backend("cpu").load(self._folder / name, "") for name in (file, score_file)
+        ]
+        checks = self._check(sessions, file, precision)
+        if precision == "fp16":
+            self._check(self._parts.in_half(), file, precision)
+        self.probes[file] = self._probe(sessions)
+        equals = [self._probe(other) for other in self._equals(sessions, precision)]
+        tolerances = agreement.measure_tolerances(self.probes[file], equals, precision)
+        return Graph(file, target, precision, score_file, tolerances, checks)
+
+    def _trace_trunk(self, dtype: torch.dtype) -> onnx.ModelProto:
+        trunk = copy.deepcopy(self._parts.rewritten).to(dtype)
+        return tracing.trace(trunk, {"pixels": self._example}, self._parts.links, "trunk.")
+
+    def _trunk(self, target: Target, precision: Precision) -> onnx.ModelProto:
+        if precision == "fp32":
+            return self._float_trunk
+        if target == "cpu":
+            return self._parts.cpu_int8(self._float_trunk, self._checkpoint.training_pixels)
+        half = self._trace_trunk(torch.float16)
+        return static_int8(half, self._checkpoint.training_pixels) if precision == "int8" else half
+
+    def _check(self, sessions: list[Session], file: str, precision: Precision) -> dict[str, float]:
+        actual = self._validate(sessions, file)
+        if all(answer.is_finite for answer in actual):
+            checks = self._parts.compare(self._expected, actual)
+            problems = agreement.disagreements(checks, self._parts.limits[precision])
+        else:
+            problems = ["some outputs overflow or are not numbers"]
+        if problems:
+            (self._folder / file).unlink()
+            raise GraphRejected(
+                f"{file} does not agree with PyTorch on {len(actual)} validation images: "
+                f"{'; '.join(problems)}."
+            )
+        return checks
+
+    def _equals(self, sessions: list[Session], precision: Precision) -> list[list[Session]]:
+        """Other correct ways to compute a graph, whose spread sets its tolerances."""
+        if precision == "int8":
+            return [[agreement.nudged(sessions[0], seed), sessions[1]] for seed in range(3)]
+        return [self._parts.in_half() if precision == "fp16" else self._parts.in_torch()]
+
+    @cached_property
+    def _expected(self) -> list[Any]:
+        return self._validate(self._parts.in_torch(), "PyTorch")
+
+    def _validate(self, sessions: list[Session], name: str) -> list[Any]:
+        pixels = self._checkpoint.validation_pixels
+        answer = partial(self._parts.answer, Graphs(self._card, sessions))
+        return list(track(ordered_map(answer, pixels), f"Checking {name}", len(pixels)))
+
+    def _probe(self, sessions: list[Session]) -> ProbeOutputs:
+        return run_probes(Graphs(self._card, sessions).probe, self._card.preprocessing.size_px)

@@ -1,0 +1,96 @@
+"""Finding a pretrained timm model, by name or in local files."""
+
+import difflib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import timm
+
+from ood_edge.runtime.errors import OodEdgeError
+
+_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".npz")
+
+
+class Blueprint(msgspec.Struct, frozen=True):
+    """Enough to build the same network again with no download."""
+
+    name: str
+    arguments: dict[str, Any]
+    mean: list[float]
+    std: list[float]
+
+
+class _SavedConfig(msgspec.Struct):
+    """The `config.json` that timm saves beside a model's weights."""
+
+    architecture: str
+    pretrained_cfg: dict[str, Any]
+    model_args: dict[str, Any] = {}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    name: str
+    file: Path | None
+    facts: dict[str, Any]
+    """timm's `pretrained_cfg`: input size, mean, standard deviation and more."""
+    arguments: dict[str, Any]
+
+    @classmethod
+    def find(cls, backbone: str, weights: str | None, suggest: str) -> "Pretrained":
+        """`suggest` is a pattern for the names to offer after a misspelling."""
+        name, file, saved = _resolve(backbone, weights)
+        try:
+            config = timm.models.get_pretrained_cfg(name) if timm.is_model(name) else None
+        except RuntimeError:  # A known architecture with an unknown tag.
+            config = None
+        if config is None:
+            close = difflib.get_close_matches(name, timm.list_pretrained(suggest))
+            hint = f" Did you mean {' or '.join(close)}?" if close else ""
+            raise OodEdgeError(
+                f"--backbone {backbone} is neither a timm model nor a local file.{hint}"
+            )
+        facts = config.to_dict() | (saved.pretrained_cfg if saved else {})
+        return cls(name, file, facts, saved.model_args if saved else {})
+
+    def create(self, **more: Any) -> Any:
+        name, file = self.name, self.file
+        overlay = {"file": str(file), "custom_load": file.suffix == ".npz"} if file else None
+        try:
+            return timm.create_model(
+                name, pretrained=True, pretrained_cfg_overlay=overlay, **self.arguments | more
+            )
+        except Exception as error:  # The hub client, safetensors and torch each raise their own.
+            cause = " ".join(str(error).split())[:300]
+            if file:
+                raise OodEdgeError(
+                    f"{file} does not hold weights for {name} ({cause}). Check --backbone."
+                ) from error
+            raise OodEdgeError(
+                f"Cannot download {name} ({cause}). Check the connection, or fetch its weights "
+                f"elsewhere and give `--backbone {name} --weights FILE`."
+            ) from error
+
+
+def _resolve(backbone: str, weights: str | None) -> tuple[str, Path | None, _SavedConfig | None]:
+    """The timm name, the local weights if any, and the configuration saved beside them."""
+    path = Path(backbone)
+    if weights is None and not path.exists() and path.suffix not in _FILE_SUFFIXES:
+        return backbone.removeprefix("hf-hub:").removeprefix("timm/"), None, None
+    file = Path(weights) if weights else path / "model.safetensors" if path.is_dir() else path
+    if not file.is_file():
+        raise OodEdgeError(f"{file} does not exist. Check the path of the backbone's weights.")
+    if weights:
+        return backbone, file, None
+    if "." in file.stem and timm.is_model(file.stem):
+        return file.stem, file, None
+    try:
+        saved = msgspec.json.decode(file.with_name("config.json").read_bytes(), type=_SavedConfig)
+    except (OSError, msgspec.DecodeError) as error:
+        raise OodEdgeError(
+            f"{file} does not say which model it is, and has no timm config.json beside it. Give "
+            f"both: `--backbone TIMM_NAME --weights {file}`."
+        ) from error
+    return saved.architecture, file, saved
