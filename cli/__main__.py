@@ -1,0 +1,3 @@
+from ood_edge.cli.app import main
+
+main()

@@ -1,0 +1,94 @@
+"""The command table, and the one place where failures become messages and exit codes."""
+
+import io
+import logging
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from ood_edge.cli import bundles, converting, demo, device, running, serving, training
+
+app = typer.Typer(
+    help="Image models that know when they don't know. Known things get a label; "
+    "unknown things go to a person.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+train = typer.Typer(
+    help="Train a model, and write a checkpoint.", no_args_is_help=True, rich_markup_mode=None
+)
+train.command("classifier")(training.classifier)
+train.command("detector")(training.detector)
+
+app.command()(demo.demo)
+app.command()(training.build)
+app.command()(running.run)
+app.command()(serving.serve)
+app.command()(converting.convert)
+app.add_typer(train, name="train")
+app.command()(training.export)
+app.command()(bundles.calibrate)
+app.command()(bundles.evaluate)
+app.command()(bundles.inspect)
+app.command()(device.engine)
+app.command()(device.bench)
+app.command()(device.doctor)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from ood_edge.runtime.progress import console
+
+        console.print(
+            record.getMessage(), style="yellow" if record.levelno > logging.INFO else None
+        )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("ood-edge"))
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    quiet: Annotated[
+        bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")
+    ] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    log = logging.getLogger("ood_edge")
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+
+
+def main() -> None:
+    # As an exception, SIGTERM closes files and removes half-written outputs, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name may not fit its encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="ood-edge")
+    except Exception as error:
+        from ood_edge.runtime.errors import OodEdgeError
+
+        if isinstance(error, OodEdgeError):
+            sys.exit(f"Error: {error}")
+        if isinstance(error, OSError):
+            sys.exit(
+                f"Error: {error}. Check the path, its permissions and the "
+                "free space, then run again."
+            )
+        raise

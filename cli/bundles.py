@@ -1,0 +1,65 @@
+"""The commands that measure a bundle: `calibrate`, `evaluate` and `inspect`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from ood_edge.cli import options as o
+
+
+def calibrate(
+    bundle: o.BundlePath,
+    data: Annotated[
+        Path | None,
+        Argument(
+            metavar="DATA",
+            help="Held-out known images. Left out, the stored scores are used again.",
+        ),
+    ] = None,
+    review_rate: o.ReviewRate = 0.05,
+    confidence: o.Confidence = None,
+    score: o.Score = None,
+    review_below: o.ReviewBelow = None,
+    min_confidence: o.MinConfidence = None,
+    backend: o.Backend = "auto",
+) -> None:
+    """Set the thresholds from held-out known images.
+
+    Options start from their defaults, so repeat any that you want to keep.
+    """
+    from ood_edge import calibrate as library
+    from ood_edge.cli.reports import describe_calibration
+
+    options = library.CalibrationOptions(
+        review_rate, confidence, score, review_below, min_confidence, backend
+    )
+    library.calibrate(bundle, data, options)
+    print(describe_calibration(library.summarize(bundle)))
+
+
+def evaluate(
+    bundle: o.BundlePath,
+    data: o.Data,
+    unknown: Annotated[
+        Path | None, Option(metavar="DATA", help="Images of things that it was never trained on.")
+    ] = None,
+    backend: o.Backend = "auto",
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure accuracy and every score on test images."""
+    from ood_edge import calibrate as library
+    from ood_edge.cli.evaluations import describe_evaluation
+    from ood_edge.cli.reports import to_json
+
+    evaluation = library.evaluate(bundle, data, unknown, backend=backend)
+    print(to_json(evaluation) if as_json else describe_evaluation(evaluation))
+
+
+def inspect(bundle: o.BundlePath, as_json: o.AsJson = False) -> None:
+    """Verify a bundle, and show what is in it."""
+    from ood_edge.calibrate import summarize
+    from ood_edge.cli.reports import describe_bundle, to_json
+
+    summary = summarize(bundle)
+    print(to_json(summary) if as_json else describe_bundle(summary))

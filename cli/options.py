@@ -1,0 +1,108 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="Class folders, a CSV (file,label), COCO JSON, a VOC folder or a YOLO data.yaml.",
+    ),
+]
+BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A bundle's folder.")]
+NewBundle = Annotated[
+    Path, Option("--output", "-o", metavar="BUNDLE", help="The folder to create.")
+]
+NewCheckpoint = Annotated[
+    Path, Option("--output", "-o", metavar="CHECKPOINT", help="The folder to create.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Backend = Annotated[
+    str, Option(metavar="NAME", help="tensorrt, cuda or cpu; auto tries them in that order.")
+]
+Workers = Annotated[
+    int | None,
+    Option(min=1, max=256, help="Images scored at once.  [default: one a core, up to 8]"),
+]
+PassClass = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS", help="Give each part a verdict: this class passes. Repeatable."),
+]
+PassEmpty = Annotated[
+    bool, Option("--pass-empty", help="Detectors: an accepted frame with no box passes.")
+]
+
+Backbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|PATH",
+        help="A timm model, or a local one.  [default: vit_small_patch14_dinov2.lvd142m; for a "
+        "detector, resnet18.a1_in1k]",
+    ),
+]
+Weights = Annotated[
+    str | None, Option(metavar="FILE", help="Local weights for the named backbone.")
+]
+Preset = Annotated[
+    str,
+    Option(metavar="NAME", help="paper: the published method's backbone, schedules and score."),
+]
+Recipe = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="What to tune: attention (the last block's), full or frozen.  [default: attention]",
+    ),
+]
+Arch = Annotated[
+    str | None,
+    Option(metavar="NAME", help="The detector: fcos, retinanet or faster-rcnn.  [default: fcos]"),
+]
+Known = Annotated[
+    str | None,
+    Option(metavar="A,B,C", help="Detect only these classes, and leave out frames with others."),
+]
+ArWeight = Annotated[
+    float | None,
+    Option(help="The weight of a detector's attractive-repulsive loss.  [default: 0.5]"),
+]
+Epochs = Annotated[int | None, Option(help="Passes over the data.")]
+CaeEpochs = Annotated[int | None, Option(help="Passes over the heatmaps for the CAE.")]
+ImageSize = Annotated[
+    int | None,
+    Option(help="The model's input, in pixels.  [default: 224; for a detector, to suit the boxes]"),
+]
+BitDepth = Annotated[
+    int | None, Option(help="Bits in use in 16-bit grey files.  [default: measured]")
+]
+Device = Annotated[str, Option(metavar="NAME", help="Where to train: auto, cpu or cuda.")]
+Seed = Annotated[int, Option(help="Seeds the splits and the training.")]
+
+Target = Annotated[str | None, Option(metavar="cpu|gpu", help="Export for one target only.")]
+Precision = Annotated[
+    str | None,
+    Option(
+        metavar="fp32|fp16|int8",
+        help="[default: int8 for cpu, fp16 for gpu, where they agree with PyTorch]",
+    ),
+]
+
+ReviewRate = Annotated[float, Option(help="The largest share of known frames to call unfamiliar.")]
+Confidence = Annotated[
+    float | None,
+    Option(help="Hold that rate with this probability, such as 0.95, not just on average."),
+]
+Score = Annotated[
+    str | None, Option(metavar="NAME", help="The deciding score.  [default: chosen in training]")
+]
+ReviewBelow = Annotated[
+    float | None,
+    Option(help="Classifiers: a label with less confidence goes to review.  [default: 0.5]"),
+]
+MinConfidence = Annotated[
+    float | None,
+    Option(help="Detectors: a box with less confidence is dropped.  [default: chosen in training]"),
+]

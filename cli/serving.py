@@ -1,0 +1,37 @@
+"""The `serve` command."""
+
+import os
+from typing import Annotated
+
+from typer import Option
+
+from ood_edge.cli import options as o
+
+
+def serve(
+    bundle: o.BundlePath,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any other needs a token in OOD_EDGE_TOKEN.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
+    max_queue: Annotated[
+        int, Option(min=1, max=1024, help="Requests in hand at once. More get a 503.")
+    ] = 32,
+    max_body_mib: Annotated[int, Option(min=1, max=256, help="The largest image.")] = 32,
+    pass_class: o.PassClass = None,
+    pass_empty: o.PassEmpty = False,
+    backend: o.Backend = "auto",
+    workers: o.Workers = None,
+) -> None:
+    """Score images over HTTP: POST a file's bytes to /score."""
+    from ood_edge.runtime import Scorer, service
+
+    token = os.environ.get("OOD_EDGE_TOKEN")
+    limits = service.Limits(workers, max_queue, max_body_mib * 2**20)
+    with (
+        service.listen(host, port, token) as listener,
+        Scorer(
+            bundle, backend=backend, pass_classes=pass_class or (), pass_empty=pass_empty
+        ) as scorer,
+    ):
+        service.serve(service.create_app(scorer, token, limits), listener)
