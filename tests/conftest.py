@@ -1,0 +1,151 @@
+"""Fixtures. The tiny models are trained once, from random weights, with no download."""
+
+import functools
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.boxed import draw_frames, write_tiny_resnet, write_voc
+from tests.support import draw_colours, write_tiny_vit
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--bundle", type=Path, help="A calibrated bundle for the GPU tests to use.")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("OOD_EDGE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.environ.get("OOD_EDGE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("OOD_EDGE_DATA does not name the folder of real images")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def tiny_vit(tmp_path_factory):
+    return write_tiny_vit(tmp_path_factory.mktemp("vit"))
+
+
+@pytest.fixture(scope="session")
+def photos(tmp_path_factory):
+    """Class folders under `train`, `calibrate`, `test`, `more-test` and `unknown`."""
+    root = tmp_path_factory.mktemp("photos")
+    for seed, (part, count) in enumerate(
+        {"train": 70, "calibrate": 30, "test": 40, "more-test": 40}.items()
+    ):
+        draw_colours(root / part, ("blue", "green", "red"), count, seed)
+    draw_colours(root / "unknown", ("stripes",), 20, seed=9)
+    return root
+
+
+@pytest.fixture(scope="session")
+def tiny_options(tiny_vit):
+    from ood_edge.export import ClassifierOptions
+
+    return ClassifierOptions(backbone=str(tiny_vit), epochs=6, cae_epochs=1, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def checkpoint(tmp_path_factory, photos, tiny_options):
+    from ood_edge.export import train_classifier
+
+    folder = tmp_path_factory.mktemp("trained") / "checkpoint"
+    train_classifier(photos / "train", folder, tiny_options)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory, checkpoint, photos):
+    """Calibrated on the CPU. Shared, so never change it: use `bundle_copy`."""
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.export import export
+
+    folder = tmp_path_factory.mktemp("exported") / "bundle"
+    export(
+        checkpoint,
+        folder,
+        calibrate=photos / "calibrate",
+        calibration=CalibrationOptions(backend="cpu"),
+    )
+    return folder
+
+
+@pytest.fixture
+def bundle_copy(bundle, tmp_path):
+    return shutil.copytree(bundle, tmp_path / "bundle")
+
+
+@pytest.fixture(scope="session")
+def scorer(bundle):
+    from ood_edge.runtime import Scorer
+
+    with Scorer(bundle, backend="cpu") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def parts(tmp_path_factory):
+    """VOC folders under `train`, `calibrate`, `test` and `unknown`."""
+    root = tmp_path_factory.mktemp("parts")
+    for seed, (name, count) in enumerate({"train": 160, "calibrate": 60, "test": 60}.items()):
+        write_voc(root / name, draw_frames(("green", "red"), count, seed))
+    write_voc(root / "unknown", draw_frames(("stripes",), 20, seed=9, least=1))
+    return root
+
+
+@pytest.fixture(scope="session")
+def detector_options(tmp_path_factory):
+    from ood_edge.export import DetectorOptions
+
+    backbone = write_tiny_resnet(tmp_path_factory.mktemp("resnet"))
+    return DetectorOptions(backbone=str(backbone), epochs=12, image_size=64, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def detectors(tmp_path_factory, parts, detector_options):
+    """An architecture -> its checkpoint and its calibrated bundle. Shared: never change them."""
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.export import export, train_detector
+
+    @functools.cache
+    def make(arch):
+        folder = tmp_path_factory.mktemp(arch)
+        train_detector(parts / "train", folder / "checkpoint", replace(detector_options, arch=arch))
+        export(
+            folder / "checkpoint",
+            folder / "bundle",
+            calibrate=parts / "calibrate",
+            calibration=CalibrationOptions(backend="cpu"),
+        )
+        return folder / "checkpoint", folder / "bundle"
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def detector_bundle(detectors):
+    return detectors("fcos")[1]
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    from ood_edge.runtime.backends import nvidia
+
+    def missing():
+        raise OSError("libcuda.so.1: cannot open shared object file")
+
+    monkeypatch.setattr(nvidia, "_load_driver", missing)

@@ -1,0 +1,77 @@
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ood_edge.runtime import OodEdgeError, Result, ResultsFile
+
+
+def result(number, status="accept", calibration="c"):
+    return Result(
+        id=str(number),
+        source="사슴.jpg",
+        root=".",
+        status=status,
+        threshold=1.0,
+        processed_at="",
+        bundle_id="b",
+        calibration_id=calibration,
+        backend="cpu",
+        graph="g",
+    )
+
+
+WHOLE = b"".join(result(number).to_json() for number in range(3))
+
+
+@given(st.integers(0, len(WHOLE)), st.integers(0, 50))
+def test_a_file_cut_anywhere_resumes_to_the_same_rows(tmp_path_factory, cut, zeros):
+    path = tmp_path_factory.mktemp("results") / "out.jsonl"
+    path.write_bytes(WHOLE[:cut] + bytes(zeros if cut else 0))
+    with ResultsFile(path, "b", "c") as file:
+        for number in range(3):
+            if str(number) not in file.scored:
+                file.append(result(number))
+    assert path.read_bytes() == WHOLE
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"file,label\n",
+        b"notes",
+        b'{"a": 1}',
+        b"[1]\n",
+        b"\xff\xd8",
+        bytes(9),
+        WHOLE + b"x\n" + WHOLE,
+    ],
+    ids=lambda content: repr(content[:12]),
+)
+def test_any_other_file_is_refused_and_left_alone(tmp_path, content):
+    (tmp_path / "out").write_bytes(content)
+    with pytest.raises(OodEdgeError, match="not an ood-edge result"):
+        ResultsFile(tmp_path / "out", "b", "c")
+    assert (tmp_path / "out").read_bytes() == content
+
+
+def test_only_the_last_row_of_an_id_counts(tmp_path, caplog):
+    (tmp_path / "out").write_bytes(WHOLE + result(1, calibration="other").to_json())
+    with ResultsFile(tmp_path / "out", "b", "c") as file:
+        assert file.scored == {"0", "2"}
+    assert "1 rows by another bundle" in caplog.text
+
+
+def test_errors_are_tried_again_but_not_written_twice(tmp_path):
+    failed = result(0, "error")
+    (tmp_path / "out").write_bytes(failed.to_json())
+    with ResultsFile(tmp_path / "out", "b", "c") as file:
+        assert not file.scored
+        file.append(failed)
+        file.append(msgspec.structs.replace(failed, status="accept"))
+    assert (tmp_path / "out").read_bytes() == failed.to_json() + result(0).to_json()
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with ResultsFile(tmp_path / "out", "b", "c"), pytest.raises(OodEdgeError, match="Another"):
+        ResultsFile(tmp_path / "out", "b", "c")

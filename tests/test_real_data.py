@@ -1,0 +1,63 @@
+"""Real files and the real default backbone, which is downloaded."""
+
+import numpy as np
+import pytest
+
+from ood_edge.calibrate import evaluate
+from ood_edge.calibrate.dataset import Sample, class_counts
+from ood_edge.calibrate.formats import read_boxed
+from ood_edge.calibrate.scan import scan
+from ood_edge.runtime.images import Preprocessing, decode
+
+pytestmark = pytest.mark.real_data
+
+
+@pytest.mark.parametrize(("folder", "count"), [("formats/pngsuite", 161), ("full-size", 30)])
+def test_every_file_is_read(scorer, real_data, folder, count):
+    results = list(scorer.score_many(real_data / folder))
+    assert len(results) == count
+    assert not [r.source for r in results if r.error or "damaged" in r.reasons]
+
+
+def test_interlacing_changes_no_pixel(real_data):
+    files = sorted(real_data.glob("formats/pngsuite/basi*.png"))
+    assert len(files) == 15
+    for file in files:
+        pair = (file, file.with_name(file.name.replace("basi", "basn")))
+        assert np.array_equal(*(decode(f.read_bytes(), Preprocessing(56)).pixels for f in pair))
+
+
+def test_all_eight_orientations_come_out_upright(real_data):
+    files = sorted(real_data.glob("formats/exif-orientation/*.jpg"))
+    frames = [decode(file.read_bytes(), Preprocessing(224)) for file in files]
+    assert [frame.size_wh for frame in frames] == [(1800, 1200)] * 8
+    assert max(np.abs(frame.pixels.astype(int) - frames[0].pixels).mean() for frame in frames) < 3
+
+
+def test_a_real_burst_is_one_event(real_data):
+    images = scan([Sample(str(file), "heron") for file in real_data.glob("formats/burst/*.JPG")])
+    assert len(images) == 10
+    assert len({image.group for image in images}) == 1
+
+
+def test_real_voc_folders_are_read_whole(real_data):
+    """Some of steel's `<filename>` fields are wrong, and VOC's people have parts."""
+    steel, voc = (read_boxed(real_data / name / "train", "train") for name in ("steel", "voc"))
+    assert (len(steel), len(voc)) == (698, 400)
+    assert list(class_counts(steel)) == ["inclusion", "patches", "rolled-in_scale", "scratches"]
+    assert len(class_counts(voc)) == 15
+
+
+def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
+    """The floors leave room for another processor's rounding."""
+    from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
+
+    data = real_data / "camera-trap"
+    train_classifier(data / "train.csv", tmp_path / "ck", ClassifierOptions(cae_epochs=1))
+    export(tmp_path / "ck", tmp_path / "b", ExportOptions("cpu"), calibrate=data / "calibrate.csv")
+    evaluation = evaluate(tmp_path / "b", data / "test.csv", data / "unknown.csv")
+    report = evaluation.scores[evaluation.deciding_score]
+    assert evaluation.accuracy >= 0.93
+    assert report.auroc >= 0.95
+    assert report.known_flagged <= 0.08
+    assert report.unknown_flagged >= 0.6
