@@ -1,0 +1,80 @@
+"""The detector's peers. They find the same boxes, and compute no OOD score."""
+
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.peers import Pipeline, in_batches, on_onnxruntime, pixels, python_api
+from ood_edge.runtime import Bundle, Scorer
+from ood_edge.runtime.outputs import Detected
+
+
+def prepare(bundle: Bundle, work: Path, checkpoint: Path | None) -> None:
+    from onnx.utils import extract_model
+
+    if checkpoint is None:
+        sys.exit("PyTorch needs the detector's weights: give --checkpoint.")
+    shutil.copytree(checkpoint, work / "checkpoint")
+    for name, graph in (("plain", bundle.float_graph), ("bare", bundle.graphs_for("cpu")[0])):
+        source, target = str(bundle.path / graph.file), str(work / f"{name}.onnx")
+        extract_model(source, target, ["pixels"], ["boxes", "probabilities"], check_model=False)
+
+
+def pytorch(bundle: Bundle, work: Path) -> Pipeline:
+    """With torchvision's NMS on the confident boxes only, as its own detectors do."""
+    import torch
+    from torchvision.ops import batched_nms
+
+    from ood_edge.export.checkpoint import Checkpoint
+    from ood_edge.export.detector import heads
+
+    model = Checkpoint.load(work / "checkpoint").model
+    cut_off = bundle.calibration().policy.min_confidence
+
+    def select(xyxy: Any, probabilities: Any) -> Any:
+        confidences, labels = probabilities.max(dim=1)
+        rows = torch.cat([torch.nonzero(confidences >= cut_off)[:, 0], confidences.argmax()[None]])
+        rows = rows[batched_nms(xyxy[rows], confidences[rows], labels[rows], heads.NMS_IOU)]
+        return heads.Selected(xyxy[rows], probabilities[rows], confidences[0])
+
+    def detect(batch: Any) -> None:
+        _, levels = model.pyramid(batch)
+        for row, (logits, offsets) in enumerate(zip(*model.head(levels), strict=True)):
+            model.head.find([level[row] for level in levels], logits, offsets, torch.zeros(0, 4))
+
+    model.head._select = select
+    return in_batches(partial(pixels, bundle=bundle), detect)
+
+
+def plain(bundle: Bundle, work: Path) -> Pipeline:
+    return on_onnxruntime(work / "plain.onnx", partial(pixels, bundle=bundle))
+
+
+def without_scores(bundle: Bundle, work: Path) -> Pipeline:
+    """ood-edge itself, with every OOD score cut out of its graphs."""
+    scorer = Scorer(bundle, backend="cpu")
+    session = scorer.model.backend.load(work / "bare.onnx", "")
+
+    def detect(image: np.ndarray, min_confidence: float) -> Detected:
+        raw = session.run(image[None])
+        kept = raw["probabilities"].max(axis=1) >= min_confidence
+        chances = raw["probabilities"][kept]
+        zeros = {scorer.calibration.policy.score: np.zeros(len(chances))}
+        return Detected(
+            raw["boxes"][kept], chances.argmax(1), chances.max(1), zeros, 0, False, True
+        )
+
+    scorer.model.detect = detect
+    return lambda files: list(scorer.score_many(files))
+
+
+PIPELINES = {
+    "PyTorch float32, batch 8": pytorch,
+    "Plain export, ONNX Runtime": plain,
+    "ood-edge, Python, without OOD scores": without_scores,
+    "ood-edge, Python": python_api,
+}
