@@ -1,14 +1,17 @@
 """Labelled images, whatever format they came in."""
 
+import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.images import Region
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath
 
 MAX_LABEL_FILE_BYTES = 4 * 2**30
 MAX_CLASSES = 5000
@@ -17,6 +20,8 @@ MAX_CLASSES = 5000
 BoxKind = Literal["object", "difficult", "crowd"]
 Use = Literal["build", "train", "calibrate", "evaluate"]
 """What data is read for. It picks among the splits that a YOLO file names."""
+Data = StrPath | Sequence[StrPath]
+"""One source of labelled images, or several."""
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -35,11 +40,23 @@ class Sample:
     """One burst, event or part. `scan` fills in those that the labels leave out."""
     site: str | None = None
     boxes: tuple[Box, ...] = ()
+    reviewed: bool = False
+    """Labelled because a model doubted it, so no fair sample of what a camera sees."""
+    crop: Region | None = None
+    """The part of the frame that `label` is about."""
 
     @property
     def labels(self) -> list[str]:
         """One for each box, else the image's own. Background has none."""
         return [box.label for box in self.boxes] or [self.label] * bool(self.label)
+
+
+def data_paths(data: Data) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
+
+
+def data_name(data: Data) -> str:
+    return " + ".join(map(str, data_paths(data)))
 
 
 def list_some(items: Iterable[str], most: int = 5) -> str:

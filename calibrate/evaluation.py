@@ -7,7 +7,7 @@ from ood_edge.calibrate.dataset import Sample, list_some
 from ood_edge.calibrate.detector_evaluation import DetectorEvaluation, evaluate_detector
 from ood_edge.calibrate.formats import has_boxes, read_boxed, read_samples
 from ood_edge.calibrate.metrics import auroc, auroc_interval
-from ood_edge.calibrate.procedure import read_known
+from ood_edge.calibrate.procedure import model_inputs, read_known
 from ood_edge.calibrate.scan import scan
 from ood_edge.calibrate.scoring import score_images
 from ood_edge.calibrate.thresholds import find_threshold
@@ -52,6 +52,7 @@ def evaluate(
     policy, classes = calibration.policy, card.classes
     known = scan(read_boxed(data, "evaluate", classes) if card.detector else read_known(data, card))
     strange = scan(_read_unknown(unknown, card)) if unknown is not None else []
+    known, strange = model_inputs(known, card), model_inputs(strange, card)
     seen = opened.seen_hashes()
     if reused := [i.sample.path for i in known + strange if not seen.isdisjoint(i.hashes)]:
         raise OodEdgeError(

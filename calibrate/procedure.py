@@ -15,9 +15,9 @@ from ood_edge.calibrate.dataset import (
     unify_labels,
     without_classes,
 )
-from ood_edge.calibrate.formats import read_boxed, read_samples
+from ood_edge.calibrate.formats import has_boxes, read_boxed, read_for_crops, read_samples
 from ood_edge.calibrate.policy import CalibrationOptions, make_policy
-from ood_edge.calibrate.scan import ScannedImage, scan
+from ood_edge.calibrate.scan import ScannedImage, crops_of, scan
 from ood_edge.calibrate.scoring import detect_images, score_images
 from ood_edge.calibrate.splits import count_groups
 from ood_edge.calibrate.thresholds import find_threshold, require_groups
@@ -64,6 +64,8 @@ def read_known(data: StrPath, card: ModelCard) -> list[Sample]:
     if card.detector:
         samples = read_boxed(data, "calibrate", classes)
         samples = without_classes(samples, card.detector.left_out_classes, str(data))
+    elif card.crops and has_boxes(data):
+        samples = read_for_crops(data, "calibrate", classes)
     else:
         samples = unify_labels(read_samples(data), classes)
     if strangers := sorted(class_counts(samples).keys() - set(classes)):
@@ -79,15 +81,32 @@ def read_calibration_images(
     data: StrPath, card: ModelCard, seen: set[int], options: CalibrationOptions
 ) -> list[ScannedImage]:
     """Read `data`, refusing anything that would void the promise."""
-    images = scan(read_known(data, card))
+    return scan_held_out(read_known(data, card), str(data), seen, options)
+
+
+def scan_held_out(
+    samples: list[Sample], name: str, seen: set[int], options: CalibrationOptions
+) -> list[ScannedImage]:
+    if reviewed := [sample.path for sample in samples if sample.reviewed]:
+        raise OodEdgeError(
+            f"{len(reviewed)} of the images in {name} were labelled in review. A model chose them "
+            "for being odd, so they would set the threshold too high. Train on them, and "
+            f"calibrate on images that were picked at random:\n{list_some(reviewed)}"
+        )
+    images = scan(samples)
     if reused := [image.sample.path for image in images if not seen.isdisjoint(image.hashes)]:
         raise OodEdgeError(
-            f"{len(reused)} of the images in {data} were used in training, so they would set the "
+            f"{len(reused)} of the images in {name} were used in training, so they would set the "
             "threshold too low. Calibrate on held-out images, from other "
             f"events:\n{list_some(reused)}"
         )
-    require_groups(count_groups(images), options.review_rate, options.confidence, str(data))
+    require_groups(count_groups(images), options.review_rate, options.confidence, name)
     return images
+
+
+def model_inputs(images: list[ScannedImage], card: ModelCard) -> list[ScannedImage]:
+    """`images` or, for a classifier of crops, their boxes if they have any."""
+    return (crops_of(images) if card.crops else []) or images
 
 
 def calibrate_images(
@@ -96,6 +115,7 @@ def calibrate_images(
     """Calibrate on images that are known to be held out."""
     policy = make_policy(bundle.model, options)
     chosen = next(candidate_backends(options.backend))
+    images = model_inputs(images, bundle.model)
     listing = _list_images(images, policy)
     records = {(r.graph, r.backend): r for r in _still_valid(bundle, listing)}
     on_chosen = {graph.file for graph in bundle.graphs_for(chosen.target)}

@@ -37,12 +37,21 @@ class _Reading:
     camera: str
 
 
-def load_frame(path: str, preprocessing: Preprocessing) -> Frame:
+def load_frame(sample: Sample, preprocessing: Preprocessing) -> Frame:
     """Decode a labelled image; unlike in a run, a failure stops the job."""
     try:
-        return decode(read_file(path), preprocessing)
+        return decode(read_file(sample.path), preprocessing, sample.crop)
     except ImageError as error:
-        raise OodEdgeError(f"{path}: {error}.") from error
+        raise OodEdgeError(f"{sample.path}: {error}.") from error
+
+
+def crops_of(frames: list[ScannedImage]) -> list[ScannedImage]:
+    """One image for each box, in its frame's group and with its frame's hashes."""
+    return [
+        replace(frame, sample=replace(frame.sample, label=box.label, boxes=(), crop=box.xyxy))
+        for frame in frames
+        for box in frame.sample.boxes
+    ]
 
 
 def scan(samples: list[Sample]) -> list[ScannedImage]:

@@ -45,7 +45,7 @@ def _run(
     model: Model, compute: Callable[[np.ndarray], T], images: list[ScannedImage]
 ) -> Iterator[T]:
     def run(image: ScannedImage) -> T:
-        outputs = compute(load_frame(image.sample.path, model.card.preprocessing).pixels)
+        outputs = compute(load_frame(image.sample, model.card.preprocessing).pixels)
         if not outputs.is_finite:
             raise OodEdgeError(
                 f"{model.graph.file} gives a non-finite score for {image.sample.path} on "

@@ -12,6 +12,14 @@ Data = Annotated[
         help="Class folders, a CSV (file,label), COCO JSON, a VOC folder or a YOLO data.yaml.",
     ),
 ]
+TrainingData = Annotated[
+    list[Path],
+    Argument(
+        metavar="DATA...",
+        help="Class folders, a CSV (file,label), COCO JSON, a VOC folder or a YOLO data.yaml. "
+        "Several are joined.",
+    ),
+]
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A bundle's folder.")]
 NewBundle = Annotated[
     Path, Option("--output", "-o", metavar="BUNDLE", help="The folder to create.")
@@ -77,6 +85,17 @@ ImageSize = Annotated[
 ]
 BitDepth = Annotated[
     int | None, Option(help="Bits in use in 16-bit grey files.  [default: measured]")
+]
+IgnoreRegion = Annotated[
+    list[str] | None,
+    Option(
+        "--ignore-region",
+        metavar="L,T,R,B",
+        help="Mask this part of every frame, in shares: 0,0.95,1,1 is the bottom. Repeatable.",
+    ),
+]
+Crops = Annotated[
+    bool, Option("--crops", help="Classifiers: learn from the inside of each box of boxed data.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="Where to train: auto, cpu or cuda.")]
 Seed = Annotated[int, Option(help="Seeds the splits and the training.")]

@@ -12,16 +12,18 @@ from ood_edge.cli.device import engine
 
 def classifier(
     context: Context,
-    data: o.Data,
+    data: o.TrainingData,
     output: o.NewCheckpoint,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
+    crops: o.Crops = False,
     epochs: o.Epochs = None,
     cae_epochs: o.CaeEpochs = None,
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
 ) -> None:
@@ -37,7 +39,7 @@ def classifier(
 
 def detector(
     context: Context,
-    data: o.Data,
+    data: o.TrainingData,
     output: o.NewCheckpoint,
     arch: o.Arch = None,
     known: o.Known = None,
@@ -48,6 +50,7 @@ def detector(
     ar_weight: o.ArWeight = None,
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
 ) -> None:
@@ -64,16 +67,20 @@ def detector(
 def _training_options(kind: str, given: dict[str, Any]) -> Any:
     """The options for this `kind` of model, from a command's parameters of the same names."""
     from ood_edge.export import ClassifierOptions, DetectorOptions
+    from ood_edge.export.options import parse_region
     from ood_edge.runtime.errors import OodEdgeError, require_choice
 
     types = {"classifier": ClassifierOptions, "detector": DetectorOptions}
     require_choice("kind", kind, tuple(types))
     names = {name: {field.name for field in fields(options)} for name, options in types.items()}
     values = {n: given[n] for n in set.union(*names.values()) if given.get(n) is not None}
+    if not values.get("crops"):
+        values.pop("crops", None)
+    values["ignore_regions"] = tuple(map(parse_region, values.get("ignore_regions", ())))
     if misplaced := sorted(values.keys() - names[kind]):
         raise OodEdgeError(
             f"--{misplaced[0].replace('_', '-')} does not apply to a {kind}, which is what "
-            f"{given['data']} would give. Leave it out, or choose with --kind."
+            f"{given['data'][0]} would give. Leave it out, or choose with --kind."
         )
     if "known" in values:
         values["known"] = tuple(filter(None, map(str.strip, values["known"].split(","))))
@@ -124,7 +131,7 @@ def export(
 
 def build(
     context: Context,
-    data: o.Data,
+    data: o.TrainingData,
     output: o.NewBundle,
     kind: Annotated[
         str | None,
@@ -139,6 +146,7 @@ def build(
     weights: o.Weights = None,
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
+    crops: o.Crops = False,
     arch: o.Arch = None,
     known: o.Known = None,
     ar_weight: o.ArWeight = None,
@@ -146,6 +154,7 @@ def build(
     cae_epochs: o.CaeEpochs = None,
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     target: o.Target = None,
@@ -164,7 +173,7 @@ def build(
         data,
         output,
         _training_options(
-            kind or ("detector" if has_boxes(data) else "classifier"), context.params
+            kind or ("detector" if not crops and has_boxes(data) else "classifier"), context.params
         ),
         library.ExportOptions(target, precision),
         CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),

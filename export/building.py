@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ood_edge.calibrate.dataset import class_counts
-from ood_edge.calibrate.formats import has_boxes, read_samples
+from ood_edge.calibrate.dataset import Data, class_counts, data_name, data_paths
+from ood_edge.calibrate.formats import has_boxes
 from ood_edge.calibrate.formats.coco import write_coco
 from ood_edge.calibrate.policy import CalibrationOptions
-from ood_edge.calibrate.scan import ScannedImage, scan
+from ood_edge.calibrate.scan import ScannedImage
 from ood_edge.calibrate.splits import count_groups, split
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
@@ -29,7 +29,7 @@ HELD_OUT = "held-out.json"
 
 
 def build(
-    data: StrPath,
+    data: Data,
     output: StrPath,
     training: ClassifierOptions | DetectorOptions | None = None,
     exporting: ExportOptions | None = None,
@@ -44,19 +44,19 @@ def build(
     calibration = calibration or CalibrationOptions()
     calibration.require_kind("detector" if isinstance(training, DetectorOptions) else "classifier")
     bundle = Path(output)
-    require_outside(bundle, [Path(data)])
+    require_outside(bundle, data_paths(data))
     require_new_folder(bundle)
     if calibration.backend != "auto":
         next(candidate_backends(calibration.backend))
     if isinstance(training, DetectorOptions):
         images, left_out = detector.read_open_set(data, "build", training)
     else:
-        images = scan(read_samples(data))
+        images = classifier.read_images(data, "build", training)
     if calibration.score:
         training.require_score(
             calibration.score, len(class_counts(image.sample for image in images))
         )
-    rest, held_out = _set_calibration_aside(images, str(data), training.seed, calibration)
+    rest, held_out = _set_calibration_aside(images, data_name(data), training.seed, calibration)
     folder = bundle.parent / f"{bundle.resolve().name}.checkpoint"
     if folder.exists():
         checkpoint = Checkpoint.load(folder)
@@ -67,9 +67,9 @@ def build(
             )
         log.info("Using the model already trained in %s.", folder)
     elif isinstance(training, DetectorOptions):
-        checkpoint = detector.train_on(rest, left_out, str(data), folder, training)
+        checkpoint = detector.train_on(rest, left_out, data_name(data), folder, training)
     else:
-        checkpoint = classifier.train_on(rest, str(data), folder, training)
+        checkpoint = classifier.train_on(rest, data_name(data), folder, training)
     write_coco(folder / HELD_OUT, [(image.sample, image.group) for image in held_out])
     log.info("The trained model is in %s; %s there lists the calibration images.", folder, HELD_OUT)
     return write_bundle(checkpoint, bundle, exporting or ExportOptions(), held_out, calibration)
@@ -79,13 +79,20 @@ def _set_calibration_aside(
     images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
 ) -> tuple[list[ScannedImage], list[ScannedImage]]:
     rates = options.review_rate, options.confidence
-    share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / len(images))
+    # Reviewed frames are the odd ones, so they and their groups only ever train.
+    odd = {key for i in images if i.sample.reviewed for key in (i.group, *i.hashes)}
+    fair = [image for image in images if odd.isdisjoint((image.group, *image.hashes))]
+    biased = [image for image in images if not odd.isdisjoint((image.group, *image.hashes))]
+    share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / max(1, len(fair)))
     # Few groups cost power, so take up to a third of them to reach the advised number.
-    wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(images) // 3))
-    rest, held_out = split(images, share, seed, min_groups=wanted)
-    what = f"{name} has {count_groups(images)} groups, and can spare at most half. That part"
+    wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(fair) // 3))
+    rest, held_out = split(fair, share, seed, min_groups=wanted)
+    aside = " besides those from review" * bool(biased)
+    what = f"{name} has {count_groups(fair)} groups{aside}, and can spare at most half. That part"
     require_groups(count_groups(held_out), *rates, what)
+    if biased:
+        log.info("%d images from review will train, and stay out of calibration.", len(biased))
     log.info(
         "Keeping %d images in %d groups for calibration.", len(held_out), count_groups(held_out)
     )
-    return rest, held_out
+    return rest + biased, held_out

@@ -97,20 +97,20 @@ def write_bundle(
     """The bundle appears at `output` whole, or not at all."""
     with atomic_path(output) as staged:
         staged.mkdir()
-        graphs, notes = _write_graphs(checkpoint, staged, options)
+        writer = GraphWriter(checkpoint, staged)
+        graphs, notes = _write_graphs(writer, options)
+        (staged / PROBES).write_bytes(msgspec.json.encode(writer.probes))
         np.save(staged / SEEN, checkpoint.seen, allow_pickle=False)
         files = sorted(path for path in staged.rglob("*") if path.is_file())
         checksums = {path.relative_to(staged).as_posix(): sha256_file(path) for path in files}
-        write_document(staged / MANIFEST, Manifest(checkpoint.card, graphs, notes, checksums))
+        manifest = Manifest(checkpoint.card, graphs, notes, checksums, writer.score_scales())
+        write_document(staged / MANIFEST, manifest)
         if calibration_images:
             calibrate_images(Bundle.open(staged), calibration_images, calibration)
     return Bundle.open(output)
 
 
-def _write_graphs(
-    checkpoint: Checkpoint, folder: Path, options: ExportOptions
-) -> tuple[list[Graph], list[str]]:
-    writer = GraphWriter(checkpoint, folder)
+def _write_graphs(writer: GraphWriter, options: ExportOptions) -> tuple[list[Graph], list[str]]:
     float_graph = writer.write("cpu", "fp32")
     graphs, notes = [], []
     for target in options.targets:
@@ -130,6 +130,5 @@ def _write_graphs(
                 log.warning(notes[-1])
         if target != "cpu":
             graphs.append(writer.write(target, "fp32"))
-    (folder / PROBES).write_bytes(msgspec.json.encode(writer.probes))
     graphs.append(float_graph)
     return sorted(graphs, key=lambda graph: graph.target), notes

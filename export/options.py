@@ -3,11 +3,26 @@
 from dataclasses import dataclass
 
 from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.images import Region
+
+MAX_REGIONS = 100
+_REGION_HELP = (
+    "Give a part of the frame as LEFT,TOP,RIGHT,BOTTOM, in shares from 0 to 1: 0,0.95,1,1 is "
+    "a bar along the bottom."
+)
 
 
 def require_range(option: str, value: float | None, low: float, high: float) -> None:
     if value is not None and not low <= value <= high:
         raise OodEdgeError(f"--{option} is {value}. Give a value from {low} to {high}.")
+
+
+def parse_region(text: str) -> Region:
+    try:
+        left, top, right, bottom = map(float, text.split(","))
+    except ValueError as error:
+        raise OodEdgeError(f"--ignore-region is {text}. {_REGION_HELP}") from error
+    return left, top, right, bottom
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +37,8 @@ class Options:
     image_size: int | None = None
     bit_depth: int | None = None
     """Bits in use in 16-bit grey files; by default, what the training images need."""
+    ignore_regions: tuple[Region, ...] = ()
+    """Parts of the frame to paint grey, in training and in every later use."""
     device: str = "auto"
     seed: int = 0
 
@@ -31,6 +48,13 @@ class Options:
         require_range("epochs", self.epochs, 1, 10_000)
         require_range("bit-depth", self.bit_depth, 8, 16)
         require_range("seed", self.seed, 0, 2**31)
+        require_range("ignore-region's count", len(self.ignore_regions), 0, MAX_REGIONS)
+        for left, top, right, bottom in self.ignore_regions:
+            inside = 0 <= left < right <= 1 and 0 <= top < bottom <= 1
+            if not inside or (right - left) * (bottom - top) == 1:
+                raise OodEdgeError(
+                    f"--ignore-region is {left:g},{top:g},{right:g},{bottom:g}. {_REGION_HELP}"
+                )
 
     @property
     def is_paper(self) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ood_edge.calibrate.dataset import MAX_CLASSES, class_counts
+from ood_edge.calibrate.dataset import MAX_CLASSES, Sample, class_counts
 from ood_edge.calibrate.scan import ScannedImage, load_frame
 from ood_edge.calibrate.splits import count_groups, split
 from ood_edge.export.options import Options
@@ -29,8 +29,8 @@ KEPT_PIXELS = 64_000_000
 """Of large inputs, fewer images are kept."""
 
 
-def load_pixels(paths: list[str], preprocessing: Preprocessing) -> torch.Tensor:
-    return torch.from_numpy(np.stack([load_frame(path, preprocessing).pixels for path in paths]))
+def load_pixels(samples: list[Sample], preprocessing: Preprocessing) -> torch.Tensor:
+    return torch.from_numpy(np.stack([load_frame(one, preprocessing).pixels for one in samples]))
 
 
 def job_id(images: list[ScannedImage], options: Options) -> str:
@@ -66,7 +66,24 @@ def set_validation_aside(
     return train, validation
 
 
-def bit_depth(images: list[ScannedImage], options: Options) -> int:
+def require_boxes(
+    classes: list[str], train: list[ScannedImage], validation: list[ScannedImage], name: str
+) -> None:
+    lacking = set(classes) - class_counts(image.sample for image in train).keys()
+    if lacking or not any(image.sample.boxes for image in validation):
+        raise OodEdgeError(
+            f"{name} has too few frames with {', '.join(sorted(lacking)) or 'boxes'} to both train "
+            "and validate on. Add frames of separate events or parts."
+        )
+
+
+def make_preprocessing(size_px: int, images: list[ScannedImage], options: Options) -> Preprocessing:
+    return Preprocessing(
+        size_px, bit_depth=_bit_depth(images, options), ignore_regions=options.ignore_regions
+    )
+
+
+def _bit_depth(images: list[ScannedImage], options: Options) -> int:
     """The user's choice, else the least of 10, 12, 14 and 16 bits that holds every image."""
     used = max((image.bits_used or 0 for image in images), default=0)
     depth = options.bit_depth or (max(10, used + used % 2) if used else 16)
@@ -91,7 +108,7 @@ def keep_samples(
     kept = at_most(validation, min(room, KEPT_VALIDATION_IMAGES))
     ranges = at_most(train, min(room, KEPT_TRAINING_IMAGES))
     held_out, trained = (
-        load_pixels([image.sample.path for image in part], preprocessing).numpy()
+        load_pixels([image.sample for image in part], preprocessing).numpy()
         for part in (kept, ranges)
     )
     seen = np.unique(np.array([image.hashes for image in train + validation], np.uint64))

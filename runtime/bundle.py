@@ -87,6 +87,8 @@ class ModelCard(msgspec.Struct, frozen=True):
     """Scores that must not decide, each with the reason."""
     training: Training
     detector: DetectorFacts | None = None
+    crops: bool = False
+    """A classifier that learnt from the insides of boxes, not from whole frames."""
 
     @property
     def all_scores(self) -> list[str]:
@@ -100,6 +102,8 @@ class Manifest(msgspec.Struct, frozen=True):
     notes: list[str]
     """What export left out, and why."""
     checksums: dict[str, str]
+    score_scales: dict[str, tuple[float, float]]
+    """Each score's mean and standard deviation on the validation images."""
     format_version: int = FORMAT_VERSION
     id: str = ""
 

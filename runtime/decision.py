@@ -7,6 +7,7 @@ import numpy as np
 
 from ood_edge.runtime.calibration import Calibration, PValues, Record
 from ood_edge.runtime.images import Frame
+from ood_edge.runtime.looks import Looks
 from ood_edge.runtime.outputs import Classified, Detected
 from ood_edge.runtime.results import Detection, Guess, Reason, Result
 
@@ -36,7 +37,7 @@ class DecisionRule:
         unsure = guesses[0].confidence < self._policy.review_below
         return self._conclude(
             result,
-            outputs.scores[self._policy.score],
+            outputs,
             {"low_confidence": unsure, "damaged": frame.damaged},
             label=guesses[0].label,
             confidence=guesses[0].confidence,
@@ -63,15 +64,20 @@ class DecisionRule:
         )
         return self._conclude(
             result,
-            found.scores[self._policy.score],
+            found,
             {"crowded": found.crowded, "damaged": frame.damaged},
             detections=detections,
             frame_score=found.frame_score,
         )
 
     def _conclude(
-        self, result: Result, score: float, doubts: dict[Reason, bool], **fields: Any
+        self,
+        result: Result,
+        outputs: Classified | Detected,
+        doubts: dict[Reason, bool],
+        **fields: Any,
     ) -> Result:
+        score = outputs.scores[self._policy.score]
         doubts = {"unfamiliar": score > self.threshold, **doubts}
         reasons = tuple(reason for reason, holds in doubts.items() if holds)
         return msgspec.structs.replace(
@@ -80,5 +86,6 @@ class DecisionRule:
             reasons=reasons,
             ood_score=score,
             p_value=float(self._p_values(score)),
+            looks=Looks.of(outputs) if reasons else None,
             **fields,
         )

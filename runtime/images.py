@@ -1,9 +1,12 @@
 """The one path from an image file to model pixels, for training, calibration and `run`."""
 
 import io
+import math
 import os
 import stat
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -20,23 +23,15 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_PIXELS = 120_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 SUFFIXES = frozenset(
-    f".{suffix}"
-    for suffix in (
-        "jpg",
-        "jpeg",
-        "jpe",
-        "jfif",
-        "png",
-        "tif",
-        "tiff",
-        "bmp",
-        "webp",
-        "gif",
-        "pgm",
-        "ppm",
-    )
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
+    | {".pgm", ".ppm"}
 )
 
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the upright frame."""
+
+_WHOLE: Region = (0, 0, 1, 1)
+_MASK_COLOUR = "#808080"
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -59,6 +54,8 @@ class Preprocessing(msgspec.Struct, frozen=True):
     resample: Literal["bicubic"] = "bicubic"
     bit_depth: int = 16
     """Bits in use in 16-bit grey files: many cameras store 10 or 12."""
+    ignore_regions: tuple[Region, ...] = ()
+    """Painted grey before anything is resized or cropped."""
 
 
 @dataclass(frozen=True)
@@ -94,18 +91,35 @@ def read_file(path: StrPath) -> bytes:
         raise ImageError(f"cannot read the file: {error.strerror}") from error
 
 
-def decode(image: bytes | np.ndarray, preprocessing: Preprocessing) -> Frame:
-    """Turn an encoded file, or an array of pixels, into what the model sees.
+def decode(
+    image: bytes | np.ndarray, preprocessing: Preprocessing, crop: Region | None = None
+) -> Frame:
+    """Turn an encoded file, or an array of pixels, into what the model sees of it or its `crop`.
 
     Raises:
         ImageError: for anything but a whole image within the limits.
     """
+    with _as_image_errors():
+        opened = _Opened(image, preprocessing)
+        pixels = opened.view(crop or _WHOLE)
+    return Frame(
+        pixels, opened.size_wh, opened.captured_at, opened.camera, opened.bits_used, opened.damaged
+    )
+
+
+def decode_crops(
+    image: bytes | np.ndarray, preprocessing: Preprocessing, crops: Sequence[Region]
+) -> list[np.ndarray]:
+    """The pixels that `decode` gives for each crop, with the work shared."""
+    with _as_image_errors():
+        opened = _Opened(image, preprocessing) if crops else None
+        return [opened.view(crop) for crop in crops] if opened else []
+
+
+@contextmanager
+def _as_image_errors() -> Iterator[None]:
     try:
-        if isinstance(image, np.ndarray):
-            return _preprocess(_from_array(image), b"", preprocessing)
-        if not image:
-            raise ImageError("the file is empty (0 bytes); copy it again")
-        return _preprocess(Image.open(io.BytesIO(image), formats=FORMATS), image, preprocessing)
+        yield
     except ImageError:
         raise
     except UnidentifiedImageError as error:
@@ -149,29 +163,68 @@ def _from_array(array: np.ndarray) -> Image.Image:
     return Image.fromarray(array)
 
 
-def _preprocess(image: Image.Image, data: bytes, preprocessing: Preprocessing) -> Frame:
-    width, height = image.size
-    if width * height > MAX_PIXELS:
-        raise _too_large()
-    side = preprocessing.size_px
-    # JPEG decodes straight to 1/2, 1/4 or 1/8 scale. Other formats are averaged down by the same
-    # factor, so that the format matters as little as possible.
-    factor = next(f for f in (8, 4, 2, 1) if f == 1 or min(width, height) // f >= side)
-    is_jpeg = image.format in ("JPEG", "MPO")
-    if not is_jpeg:
-        image.load()
-        width, height = image.size  # Pillow turns a TIFF upright as it loads.
-    orientation, captured_at, camera = _read_exif(image)
-    image, damaged = decode_jpeg(data, image, factor) if is_jpeg else (image, False)
-    image, bits_used = _to_8_bit(image, preprocessing.bit_depth)
-    if orientation in _UPRIGHT:
-        image = image.transpose(_UPRIGHT[orientation])
-        if orientation >= 5:
-            width, height = height, width
-    if not is_jpeg and factor > 1:
-        image = image.reduce(factor)
-    pixels = np.asarray(image.resize((side, side), Image.Resampling.BICUBIC).convert("RGB"))
-    return Frame(pixels, (width, height), captured_at, camera, bits_used, damaged)
+class _Opened:
+    """An image that is decoded at the coarsest scale that each view of it allows."""
+
+    def __init__(self, image: bytes | np.ndarray, preprocessing: Preprocessing) -> None:
+        self._preprocessing = preprocessing
+        self._data = b"" if isinstance(image, np.ndarray) else image
+        self._image = _from_array(image) if isinstance(image, np.ndarray) else _open(image)
+        if math.prod(self._image.size) > MAX_PIXELS:
+            raise _too_large()
+        self._is_jpeg = self._image.format in ("JPEG", "MPO")
+        if not self._is_jpeg:
+            self._image.load()  # Pillow turns a TIFF upright as it loads.
+        self._orientation, self.captured_at, self.camera = _read_exif(self._image)
+        width, height = self._image.size
+        self.size_wh = (height, width) if self._orientation in (5, 6, 7, 8) else (width, height)
+        self.bits_used: int | None = None
+        self.damaged = False
+        self._scaled: dict[int, Image.Image] = {}
+
+    def view(self, region: Region) -> np.ndarray:
+        side = self._preprocessing.size_px
+        left, top, right, bottom = region
+        shortest = min(self.size_wh[0] * (right - left), self.size_wh[1] * (bottom - top))
+        factor = next(f for f in (8, 4, 2, 1) if f == 1 or shortest // f >= side)
+        if factor not in self._scaled:
+            self._scaled[factor] = self._scale(factor)
+        image = self._scaled[factor]
+        if region != _WHOLE:
+            image = image.crop(_covering(region, image.size))
+        return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC).convert("RGB"))
+
+    def _scale(self, factor: int) -> Image.Image:
+        # JPEG decodes straight to 1/2, 1/4 or 1/8 scale. Other formats are averaged down by the
+        # same factor, so that the format matters as little as possible.
+        image = self._image
+        if self._is_jpeg:
+            header = _open(self._data) if self._scaled else image  # Decoding can use one up.
+            image, self.damaged = decode_jpeg(self._data, header, factor)
+        image, self.bits_used = _to_8_bit(image, self._preprocessing.bit_depth)
+        if self._orientation in _UPRIGHT:
+            image = image.transpose(_UPRIGHT[self._orientation])
+        if not self._is_jpeg and factor > 1:
+            image = image.reduce(factor)
+        if regions := self._preprocessing.ignore_regions:
+            image = image.copy()
+            for region in regions:
+                image.paste(_MASK_COLOUR, _covering(region, image.size))
+        return image
+
+
+def _open(data: bytes) -> Image.Image:
+    if not data:
+        raise ImageError("the file is empty (0 bytes); copy it again")
+    return Image.open(io.BytesIO(data), formats=FORMATS)
+
+
+def _covering(region: Region, size_wh: tuple[int, int]) -> tuple[int, int, int, int]:
+    """Every pixel that `region` touches, and at least one."""
+    width, height = size_wh
+    left, top = min(int(region[0] * width), width - 1), min(int(region[1] * height), height - 1)
+    right, bottom = math.ceil(region[2] * width), math.ceil(region[3] * height)
+    return left, top, max(right, left + 1), max(bottom, top + 1)
 
 
 def _to_8_bit(image: Image.Image, bit_depth: int) -> tuple[Image.Image, int | None]:

@@ -30,7 +30,7 @@ class Graphs:
         scores = dict(zip(self.card.scores, raw["scores"][0].tolist(), strict=True))
         if len(self.sessions) > 1:
             scores[CAE] = self.sessions[1].run(raw["attention"])["score"].item()
-        return Classified(raw["logits"][0], scores, raw["attention"][0])
+        return Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0])
 
     def detect(self, pixels: np.ndarray, min_confidence: float) -> Detected:
         raw = self.sessions[0].run(pixels[None])
@@ -45,6 +45,7 @@ class Graphs:
             frame_score=raw["frame"].item(),
             crowded=raw["next_confidence"].item() >= min_confidence,
             is_finite=all(np.isfinite(part).all() for part in (*raw.values(), *scores.values())),
+            features=raw["features"][0],
         )
 
     def _score_boxes(self, descriptors: np.ndarray) -> dict[str, np.ndarray]:

@@ -1,6 +1,6 @@
 """What a model gives for one image, before any threshold. Higher scores are stranger."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,6 +12,8 @@ class Classified:
     scores: dict[str, float]
     attention: np.ndarray
     """[rows, columns]: the last block's attention from the CLS token to each patch."""
+    features: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """[width]: near each other for images that look alike."""
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -37,6 +39,8 @@ class Detected:
     crowded: bool
     """The graph ran out of room, so boxes may be missing."""
     is_finite: bool
+    features: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """[width]: near each other for frames that look alike."""
 
     @property
     def scores(self) -> dict[str, float]:
@@ -48,12 +52,10 @@ class Detected:
 
     def above(self, min_confidence: float) -> "Detected":
         kept = self.confidences >= min_confidence
-        return Detected(
-            self.xyxy[kept],
-            self.labels[kept],
-            self.confidences[kept],
-            {name: values[kept] for name, values in self.box_scores.items()},
-            self.frame_score,
-            self.crowded,
-            self.is_finite,
+        return replace(
+            self,
+            xyxy=self.xyxy[kept],
+            labels=self.labels[kept],
+            confidences=self.confidences[kept],
+            box_scores={name: values[kept] for name, values in self.box_scores.items()},
         )

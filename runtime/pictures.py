@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.images import Preprocessing, decode
+from ood_edge.runtime.looks import heat_levels
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.storage import atomic_path
 
@@ -24,9 +25,7 @@ def save_heatmap(
 ) -> None:
     """Save the image as a JPEG, tinted by `attention` ([rows, columns], any positive scale)."""
     picture = _background(image, preprocessing)
-    # ViTs park much of their attention on a patch or two, which would wash out all the others.
-    grid = np.nan_to_num(attention) / max(1e-12, float(np.quantile(attention, 0.99)))
-    heat = Image.fromarray((grid.clip(0, 1) * 255).astype(np.uint8)).resize(picture.size)
+    heat = Image.fromarray(heat_levels(attention)).resize(picture.size)
     levels = np.linspace(0, 1, 256)
     tint = Image.merge(
         "RGB", [heat.point(np.interp(levels, _HEAT_STOPS, c).round().tolist()) for c in _HEAT_RGB]

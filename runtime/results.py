@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.looks import Looks
+
 SCHEMA = 1
 
 Status = Literal["accept", "review", "error"]
@@ -25,6 +27,9 @@ class Detection(msgspec.Struct, frozen=True):
     ood_score: float
     p_value: float
     status: Literal["accept", "review"]
+    top_labels: tuple[Guess, ...] = ()
+    detector: Guess | None = None
+    """Where a classifier gave `label`, `confidence` and `top_labels`: what the detector said."""
 
 
 class PassRule(msgspec.Struct, frozen=True):
@@ -58,6 +63,8 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     part_id: str | None = None
     error: str | None = None
     picture: str | None = None
+    kept: str | None = None
+    looks: Looks | None = None
     captured_at: str | None = None
     processed_at: str
     event: str | None = None

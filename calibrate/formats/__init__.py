@@ -6,38 +6,76 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from ood_edge.calibrate.dataset import Sample, Use, list_some, unify_labels
+from ood_edge.calibrate.dataset import (
+    Data,
+    Sample,
+    Use,
+    data_name,
+    data_paths,
+    list_some,
+    unify_labels,
+)
 from ood_edge.calibrate.formats import coco, voc, yolo
 from ood_edge.calibrate.formats.folders import read_folders
 from ood_edge.calibrate.formats.table import read_table
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import StrPath
 
 _EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
 _BOXES_EXPECTED = "Give COCO JSON, a Pascal VOC folder or a YOLO data.yaml."
 
 
-def has_boxes(data: StrPath) -> bool:
-    """Whether the labels are a detector's."""
-    path = Path(data)
+def has_boxes(data: Data) -> bool:
+    """Whether the labels, or the first of several, are a detector's."""
+    path = data_paths(data)[0]
     if path.is_file() and path.suffix.lower() == ".json":
         return coco.has_boxes(path)
     return _yolo_config(path) is not None or (path.is_dir() and voc.is_voc(path))
 
 
-def read_samples(data: StrPath, *, labelled: bool = True) -> list[Sample]:
+def read_samples(data: Data, *, labelled: bool = True) -> list[Sample]:
     """List the images that `data` names, in path order, each once. No image is opened.
 
     Args:
         labelled: False where labels do not matter, so that a plain folder of images will do.
     """
-    path = Path(data)
+    samples = [sample for path in data_paths(data) for sample in _read_whole(path, labelled)]
+    return _each_once(data_name(data), unify_labels(samples))
+
+
+def read_boxed(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+    """Like `read_samples`, for boxes. Classes are spelled as in `classes`, where they are there.
+
+    Each frame's `label` is its rarest class, so that splits can look after those.
+    """
+    samples = [sample for path in data_paths(data) for sample in _read_boxes(path, use)]
+    samples = unify_labels(samples, classes)
+    counts = Counter(box.label for sample in samples for box in sample.boxes)
+    rarest = (min((b.label for b in s.boxes), key=counts.__getitem__, default="") for s in samples)
+    labelled = [replace(s, label=label) for s, label in zip(samples, rarest, strict=True)]
+    return _each_once(data_name(data), labelled)
+
+
+def read_for_crops(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+    """The frames of `read_boxed` with a box around one clear object, and only those boxes."""
+    frames = read_boxed(data, use, classes)
+    clear = [replace(s, boxes=tuple(b for b in s.boxes if b.kind == "object")) for s in frames]
+    if unclear := sum(len(a.boxes) - len(b.boxes) for a, b in zip(frames, clear, strict=True)):
+        log.info("%s: %d difficult or crowd boxes give no crop.", data_name(data), unclear)
+    if not any(frame.boxes for frame in clear):
+        raise OodEdgeError(f"{data_name(data)} has no boxes to crop. {_BOXES_EXPECTED}")
+    return [frame for frame in clear if frame.boxes]
+
+
+def _read_whole(path: Path, labelled: bool) -> list[Sample]:
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_EXPECTED}")
     voc_layout = any((path / name).is_dir() for name in ("Annotations", "annotations"))
     if labelled and (_yolo_config(path) or (voc_layout and voc.is_voc(path))):
-        raise OodEdgeError(f"{path} holds boxes, which are for a detector. {_EXPECTED}")
+        raise OodEdgeError(
+            f"{path} holds boxes, which are for a detector, or for a classifier trained with "
+            f"--crops. {_EXPECTED}"
+        )
     if path.is_dir():
         samples = read_folders(path, labelled)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
@@ -48,15 +86,10 @@ def read_samples(data: StrPath, *, labelled: bool = True) -> list[Sample]:
         raise OodEdgeError(f"{path} is not in a format that ood-edge reads. {_EXPECTED}")
     if not samples:
         raise OodEdgeError(f"{path} holds no labelled images. {_EXPECTED}")
-    return _each_once(path, unify_labels(samples))
+    return samples
 
 
-def read_boxed(data: StrPath, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
-    """Like `read_samples`, for boxes. Classes are spelled as in `classes`, where they are there.
-
-    Each frame's `label` is its rarest class, so that splits can look after those.
-    """
-    path = Path(data)
+def _read_boxes(path: Path, use: Use) -> list[Sample]:
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_BOXES_EXPECTED}")
     if config := _yolo_config(path):
@@ -67,10 +100,7 @@ def read_boxed(data: StrPath, use: Use, classes: Iterable[str] = ()) -> list[Sam
         samples = coco.read_coco_boxes(path) if path.suffix.lower() == ".json" else []
     if not samples:
         raise OodEdgeError(f"{path} holds no images with boxes. {_BOXES_EXPECTED}")
-    samples = unify_labels(samples, classes)
-    counts = Counter(box.label for sample in samples for box in sample.boxes)
-    rarest = (min((b.label for b in s.boxes), key=counts.__getitem__, default="") for s in samples)
-    return _each_once(path, [replace(s, label=x) for s, x in zip(samples, rarest, strict=True)])
+    return samples
 
 
 def _yolo_config(path: Path) -> Path | None:
@@ -78,7 +108,7 @@ def _yolo_config(path: Path) -> Path | None:
     return file if file.suffix.lower() in (".yaml", ".yml") and file.is_file() else None
 
 
-def _each_once(data: Path, samples: list[Sample]) -> list[Sample]:
+def _each_once(data: str, samples: list[Sample]) -> list[Sample]:
     unique: dict[str, Sample] = {}
     conflicts = []
     for sample in samples:

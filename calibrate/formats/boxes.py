@@ -35,6 +35,7 @@ class WrittenFrame:
     """As the labels state it."""
     group: str | None = None
     site: str | None = None
+    reviewed: bool = False
 
 
 def place_boxes(
@@ -55,7 +56,7 @@ def place_boxes(
         placed = [_place(box, size_wh, problems, notes) for box in frame.boxes]
         boxes = tuple(sorted({box for box in placed if box is not None}))
         notes["counted %d repeated boxes once"] += len(placed) - len(boxes)
-        samples.append(Sample(frame.path, "", frame.group, frame.site, boxes))
+        samples.append(Sample(frame.path, "", frame.group, frame.site, boxes, frame.reviewed))
     if problems:
         raise OodEdgeError(
             f"{data} has labels that cannot be used. Fix or delete them:\n{list_some(problems, 20)}"

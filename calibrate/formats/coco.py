@@ -25,6 +25,7 @@ class _Image(msgspec.Struct, omit_defaults=True):
     seq_id: str | int | None = None
     location: str | int | None = None
     corrupt: bool | None = None
+    reviewed: bool = False
 
     @property
     def site(self) -> str | None:
@@ -83,7 +84,10 @@ def read_coco(path: Path) -> list[Sample]:
             labels.append((image, min(names)))
     files = _locate_all(path, [image for image, _ in labels])
     _report(path, left_out)
-    return [Sample(f, name, i.group, i.site) for f, (i, name) in zip(files, labels, strict=True)]
+    return [
+        Sample(f, name, i.group, i.site, reviewed=i.reviewed)
+        for f, (i, name) in zip(files, labels, strict=True)
+    ]
 
 
 def read_coco_boxes(path: Path) -> list[Sample]:
@@ -117,6 +121,7 @@ def read_coco_boxes(path: Path) -> list[Sample]:
             (image.width, image.height) if image.width and image.height else None,
             image.group,
             image.site,
+            image.reviewed,
         )
         for file, (image, marks) in zip(files, kept, strict=True)
     ]
@@ -129,7 +134,8 @@ def write_coco(path: Path, grouped: list[tuple[Sample, str]]) -> None:
     document = _Document([], [], [])
     numbers: dict[str, int] = {}
     for index, (sample, group) in enumerate(grouped):
-        document.images.append(_Image(str(index), os.path.abspath(sample.path), seq_id=group))
+        file = os.path.abspath(sample.path)
+        document.images.append(_Image(str(index), file, seq_id=group, reviewed=sample.reviewed))
         for box in sample.boxes or [None]:
             label = box.label if box else sample.label or _EMPTY
             annotation = _Annotation(str(index), numbers.setdefault(label, len(numbers) + 1))

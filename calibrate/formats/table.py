@@ -1,4 +1,4 @@
-"""CSV files. Labels have the columns `file` and `label`, and optionally `group` and `site`."""
+"""CSV files. Labels have the columns `file` and `label`, and optionally a few more."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ from ood_edge.runtime.errors import OodEdgeError
 
 T = TypeVar("T")
 
-_COLUMNS = ("file", "label", "group", "site")
+_COLUMNS = ("file", "label", "group", "site", "reviewed")
 _HEADER_WITHIN_LINES = 50
 
 
@@ -24,7 +24,9 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
             raise ValueError(f"{file} does not exist; paths are relative to the CSV")
         site, group = row["site"] or None, row["group"] or None
         # Cameras number their bursts independently, so a group belongs to its site.
-        return Sample(file, row["label"], f"{site}/{group}" if site and group else group, site)
+        group = f"{site}/{group}" if site and group else group
+        reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "0")
+        return Sample(file, row["label"], group, site, reviewed=reviewed)
 
     return read_rows(path, _COLUMNS, _COLUMNS[: 1 + labelled], sample)
 

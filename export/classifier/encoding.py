@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.export.classifier.network import Encoded, Features, Readout, Trunk
 from ood_edge.export.fitting import low_precision
 from ood_edge.export.preparing import load_pixels
@@ -21,7 +22,7 @@ class EncodedImages:
     """Fixed-size rows in one file, read a batch at a time. An interrupted file is continued."""
 
     def __init__(
-        self, file: Path, trunk: Trunk, paths: list[str], preprocessing: Preprocessing
+        self, file: Path, trunk: Trunk, samples: list[Sample], preprocessing: Preprocessing
     ) -> None:
         width = trunk.vit.embed_dim
         tokens = trunk.vit.patch_embed.num_patches + trunk.vit.num_prefix_tokens
@@ -29,28 +30,28 @@ class EncodedImages:
         self._row = np.dtype(
             [("cls", "f4", width), ("tokens", "f2", (tokens, width)), ("middle", "f4", width)]
         )
-        self._fill(trunk, paths, preprocessing)
+        self._fill(trunk, samples, preprocessing)
 
     @torch.no_grad()
-    def _fill(self, trunk: Trunk, paths: list[str], preprocessing: Preprocessing) -> None:
+    def _fill(self, trunk: Trunk, samples: list[Sample], preprocessing: Preprocessing) -> None:
         device = trunk.mean.device
         # On a CPU, float32 is nearly as quick here, and it is what the graphs will compute.
         dtype = low_precision(device) if device.type == "cuda" else None
         with self._file.open("ab") as file:
             done = file.tell() // self._row.itemsize
-            done -= done % _BATCH if done < len(paths) else 0
+            done -= done % _BATCH if done < len(samples) else 0
             file.truncate(done * self._row.itemsize)
-            needed = (len(paths) - done) * self._row.itemsize
+            needed = (len(samples) - done) * self._row.itemsize
             if needed > shutil.disk_usage(self._file).free:
                 raise OodEdgeError(
                     f"Training needs {needed / 2**30:.1f} GiB of scratch space in "
                     f"{self._file.parent}. Free some, or choose an output on a larger disk."
                 )
-            if 0 < done < len(paths):
-                log.info("Encoding images: resuming at image %d of %d.", done, len(paths))
-            starts = range(done, len(paths), _BATCH)
+            if 0 < done < len(samples):
+                log.info("Encoding images: resuming at image %d of %d.", done, len(samples))
+            starts = range(done, len(samples), _BATCH)
             batches = ordered_map(
-                lambda i: load_pixels(paths[i : i + _BATCH], preprocessing), starts
+                lambda i: load_pixels(samples[i : i + _BATCH], preprocessing), starts
             )
             for pixels in track(batches, f"Encoding images, {_BATCH} at a time", len(starts)):
                 with torch.autocast(device.type, dtype, enabled=dtype is not None):

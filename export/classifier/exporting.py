@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ood_edge.export.classifier.model import Classifier
+from ood_edge.export.classifier.model import OUTPUTS, Classifier
 from ood_edge.export.classifier.network import Encoded
 from ood_edge.export.classifier.rewriting import for_export
 from ood_edge.export.graphs.agreement import relative_error
@@ -35,7 +35,7 @@ def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
         rewritten=for_export(model.trunk),
         links=list(Encoded._fields),
         heads=model.heads,
-        outputs=["logits", "scores", "attention"],
+        outputs=OUTPUTS,
         scorer=model.cae,
         scorer_file="cae.onnx",
         scorer_names=("attention", "score"),

@@ -8,21 +8,23 @@ from ood_edge.export.classifier.network import Encoded, Readout, Trunk
 from ood_edge.export.classifier.scores import MAHALANOBIS_NAMES, ScoreHeads
 from ood_edge.runtime.bundle import ModelCard
 
+OUTPUTS = ["logits", "scores", "attention", "features"]
+
 
 class Heads(nn.Module):
-    """Everything after the trunk, always in float32: `Encoded` -> logits, scores, attention."""
+    """Everything after the trunk, always in float32: `Encoded` -> `OUTPUTS`."""
 
     def __init__(self, readout: Readout, scores: ScoreHeads) -> None:
         super().__init__()
         self.readout, self.scores = readout, scores
 
-    def forward(self, cls: Tensor, tokens: Tensor, middle: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, cls: Tensor, tokens: Tensor, middle: Tensor) -> tuple[Tensor, ...]:
         features = self.readout(Encoded(cls, tokens, middle))
-        return features.logits, self.scores(features), features.attention
+        return features.logits, self.scores(features), features.attention, features.by_name["final"]
 
 
 class Classifier(nn.Module):
-    """uint8 pixels [batch, height, width, 3] -> logits, scores, attention. `cae` runs apart."""
+    """uint8 pixels [batch, height, width, 3] -> `OUTPUTS`. `cae` runs apart."""
 
     def __init__(self, trunk: Trunk, heads: Heads, cae: AttentionCae) -> None:
         super().__init__()
@@ -43,5 +45,5 @@ class Classifier(nn.Module):
         cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
         return cls(Trunk(vit, architecture), heads, cae)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return self.heads(*self.trunk(pixels))

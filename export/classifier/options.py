@@ -30,6 +30,8 @@ class ClassifierOptions(Options):
     recipe: str | None = None
     """Tune the last block's `attention` (default), the `full` ViT, or a `frozen` one's head."""
     cae_epochs: int | None = None
+    crops: bool = False
+    """Learn from the inside of each box of boxed data, to work behind a detector."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.calibrate.scan import ScannedImage
 from ood_edge.export.classifier import selection
 from ood_edge.export.classifier.encoding import EncodedImages
@@ -29,8 +30,8 @@ class Part:
     rows: np.ndarray
 
     @property
-    def paths(self) -> list[str]:
-        return [image.sample.path for image in self.images]
+    def samples(self) -> list[Sample]:
+        return [image.sample for image in self.images]
 
     @property
     def targets(self) -> torch.Tensor:
@@ -55,9 +56,9 @@ def run_stages(
     class_count = int(train.labels.max()) + 1
     readout = Readout(vit, class_count, tuner.recipe == "attention").to(tuner.device).eval()
     if tuner.recipe == "full":
-        tuner.tune_everything(trunk, readout, train.paths, train.targets, preprocessing)
+        tuner.tune_everything(trunk, readout, train.samples, train.targets, preprocessing)
     encoded = EncodedImages(
-        tuner.work / "encoded.bin", trunk.eval(), train.paths + validation.paths, preprocessing
+        tuner.work / "encoded.bin", trunk.eval(), train.samples + validation.samples, preprocessing
     )
     if tuner.recipe != "full":
         tuner.tune_readout(readout, encoded, train.rows, train.targets)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ood_edge.calibrate.dataset import class_counts
-from ood_edge.calibrate.formats import read_samples
-from ood_edge.calibrate.scan import ScannedImage, scan
+from ood_edge.calibrate.dataset import Data, Use, class_counts, data_name, data_paths
+from ood_edge.calibrate.formats import read_for_crops, read_samples
+from ood_edge.calibrate.scan import ScannedImage, crops_of, scan
 from ood_edge.calibrate.splits import count_groups
 from ood_edge.export import preparing
 from ood_edge.export.checkpoint import Checkpoint
@@ -18,7 +18,6 @@ from ood_edge.export.classifier.tuning import Tuner
 from ood_edge.export.fitting import pick_device
 from ood_edge.export.workspace import workspace
 from ood_edge.runtime.bundle import CAE, ModelCard
-from ood_edge.runtime.images import Preprocessing
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import (
     StrPath,
@@ -28,14 +27,17 @@ from ood_edge.runtime.storage import (
 
 
 def train_classifier(
-    data: StrPath, output: StrPath, options: ClassifierOptions | None = None
+    data: Data, output: StrPath, options: ClassifierOptions | None = None
 ) -> Checkpoint:
     """Train on `data` and write a checkpoint folder. After an interruption, call it again."""
-    require_outside(Path(output), [Path(data)])
+    options = options or ClassifierOptions()
+    require_outside(Path(output), data_paths(data))
     require_new_folder(Path(output))
-    return train_on(
-        scan(read_samples(data)), str(data), Path(output), options or ClassifierOptions()
-    )
+    return train_on(read_images(data, "train", options), data_name(data), Path(output), options)
+
+
+def read_images(data: Data, use: Use, options: ClassifierOptions) -> list[ScannedImage]:
+    return scan(read_for_crops(data, use) if options.crops else read_samples(data))
 
 
 def train_on(
@@ -44,15 +46,17 @@ def train_on(
     """`train_classifier` for scanned images; `name` stands for them in messages."""
     classes = list(class_counts(image.sample for image in images))
     recipe = options.recipe_for(len(classes))
-    train, validation = _parts(
-        *preparing.set_validation_aside(images, classes, name, options.seed), classes
-    )
+    halves = preparing.set_validation_aside(images, classes, name, options.seed)
+    if options.crops:
+        preparing.require_boxes(classes, *halves, name)
+        halves = crops_of(halves[0]), crops_of(halves[1])
+    train, validation = _parts(*halves, classes)
     device = pick_device(options.device)
     vit, architecture = load_backbone(options.backbone_name, options.weights, options.image_size)
     if not splits_faithfully(vit, architecture):
         raise not_a_plain_vit(options.backbone_name)
-    preprocessing = Preprocessing(
-        architecture.arguments["img_size"], bit_depth=preparing.bit_depth(images, options)
+    preprocessing = preparing.make_preprocessing(
+        architecture.arguments["img_size"], images, options
     )
     log.info(
         "Training on %d images of %d classes, on %s (recipe: %s). Validating "
@@ -86,6 +90,7 @@ def train_on(
                 choice.aurocs,
                 choice.members,
             ),
+            crops=options.crops,
         )
         kept, arrays = preparing.keep_samples(train.images, validation.images, preprocessing)
         labels = np.array([classes.index(image.sample.label) for image in kept])

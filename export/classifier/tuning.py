@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.network import Encoded, Readout, Trunk
@@ -35,14 +36,14 @@ class Tuner:
         self,
         trunk: Trunk,
         readout: Readout,
-        paths: list[str],
+        samples: list[Sample],
         labels: Tensor,
         preprocessing: Preprocessing,
     ) -> None:
         criterion = self._criterion(labels)
 
         def load(batch: np.ndarray, _: int) -> tuple[Tensor, Tensor]:
-            return load_pixels([paths[i] for i in batch], preprocessing), labels[batch]
+            return load_pixels([samples[i] for i in batch], preprocessing), labels[batch]
 
         def loss(batch: tuple[Tensor, Tensor]) -> Tensor:
             pixels, targets = (part.to(self.device) for part in batch)
@@ -55,8 +56,8 @@ class Tuner:
             nn.ModuleList([trunk, readout]),
             load,
             loss,
-            len(paths),
-            self.options.classifier_schedule(self.recipe, len(paths)),
+            len(samples),
+            self.options.classifier_schedule(self.recipe, len(samples)),
             seed=self.options.seed,
             state=self.work / "vit.safetensors",
             title="Tuning the ViT",

@@ -20,6 +20,7 @@ OUTPUTS = [
     "logits",
     "offsets",
     "best",
+    "features",
 ]
 
 # For probes, in shares of the frame. Their descriptors follow those of the boxes found.
@@ -78,15 +79,17 @@ class Heads(nn.Module):
         descriptors = describe(
             maps, torch.cat([xyxy, self.fixed]), torch.cat([probabilities, self.fixed_classes])
         )
+        features = FrameScore.describe(list(batched[self._levels :]))
         return (
             xyxy,
             probabilities,
             descriptors,
             found.selected.next_confidence.reshape(1),
-            self.frame_score(FrameScore.describe(list(batched[self._levels :])))[0],
+            self.frame_score(features)[0],
             torch.cat([_some(logits), found.probed]) if len(found.probed) else _some(logits),
             _some(offsets),
             found.best.reshape(1),
+            features,
         )
 
 

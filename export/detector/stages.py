@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, Matches, Truth
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.export.detector.model import OUTPUTS, Detector, Heads, Trunk, describe
 from ood_edge.export.detector.options import DetectorOptions
 from ood_edge.export.detector.scores import RIDGE, SCORE_NAMES, FrameScore
@@ -32,7 +33,7 @@ _JITTER = 0.12
 
 @dataclass(frozen=True)
 class Frames:
-    paths: list[str]
+    samples: list[Sample]
     truths: list[Truth]
     groups: list[str]
 
@@ -91,12 +92,12 @@ def _frame_classes(truths: list[Truth], background: int) -> Tensor:
 
 @torch.no_grad()
 def _trunk_outputs(
-    model: Detector, paths: list[str], preprocessing: Preprocessing, title: str
+    model: Detector, samples: list[Sample], preprocessing: Preprocessing, title: str
 ) -> Iterator[list[Tensor]]:
     trunk, device = Trunk(model).eval(), model.head.anchors.device
-    starts = range(0, len(paths), 4)
+    starts = range(0, len(samples), 4)
     batches = ordered_map(
-        lambda start: load_pixels(paths[start : start + 4], preprocessing), starts
+        lambda start: load_pixels(samples[start : start + 4], preprocessing), starts
     )
     for pixels in track(batches, title, len(starts)):
         outputs = trunk(pixels.to(device))
@@ -115,7 +116,7 @@ def _describe_labelled(
     by_frame = np.split(chosen, np.cumsum([len(truth.labels) for truth in frames.truths])[:-1])
     described, descriptors, labels = [], [], []
     outputs = _trunk_outputs(
-        model, frames.paths, preprocessing, "Describing boxes, 4 frames at a time"
+        model, frames.samples, preprocessing, "Describing boxes, 4 frames at a time"
     )
     for (_, _, *maps), truth, used in zip(outputs, frames.truths, by_frame, strict=True):
         described.append(FrameScore.describe(maps[-len(model.pyramid.channels) :]).cpu())
@@ -135,7 +136,7 @@ def _describe_found(
     """Each frame's boxes with their descriptors, and its description."""
     heads, found, described = Heads(model), [], []
     for parts in _trunk_outputs(
-        model, frames.paths, preprocessing, "Validating, 4 frames at a time"
+        model, frames.samples, preprocessing, "Validating, 4 frames at a time"
     ):
         named = dict(zip(OUTPUTS, heads(*parts), strict=True))
         count = max(1, int((named["probabilities"].amax(dim=1) >= LOWEST_CONFIDENCE).sum()))

@@ -5,7 +5,17 @@ from pathlib import Path
 import torch
 
 from ood_edge.calibrate.box_metrics import Truth
-from ood_edge.calibrate.dataset import Use, class_counts, label_key, without_classes
+from ood_edge.calibrate.dataset import (
+    Box,
+    Data,
+    Sample,
+    Use,
+    class_counts,
+    data_name,
+    data_paths,
+    label_key,
+    without_classes,
+)
 from ood_edge.calibrate.formats import read_boxed
 from ood_edge.calibrate.scan import ScannedImage, scan
 from ood_edge.calibrate.splits import count_groups
@@ -24,7 +34,6 @@ from ood_edge.export.pretrained import Pretrained
 from ood_edge.export.workspace import workspace
 from ood_edge.runtime.bundle import DetectorFacts, ModelCard
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.images import Preprocessing
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
 
@@ -32,33 +41,52 @@ _USELESS_MAP = 0.1
 
 
 def train_detector(
-    data: StrPath, output: StrPath, options: DetectorOptions | None = None
+    data: Data, output: StrPath, options: DetectorOptions | None = None
 ) -> Checkpoint:
     """Train on `data` and write a checkpoint folder. After an interruption, call it again."""
     options = options or DetectorOptions()
-    require_outside(Path(output), [Path(data)])
+    require_outside(Path(output), data_paths(data))
     require_new_folder(Path(output))
     images, left_out = read_open_set(data, "train", options)
-    return train_on(images, left_out, str(data), Path(output), options)
+    return train_on(images, left_out, data_name(data), Path(output), options)
 
 
 def read_open_set(
-    data: StrPath, use: Use, options: DetectorOptions
+    data: Data, use: Use, options: DetectorOptions
 ) -> tuple[list[ScannedImage], list[str]]:
     """The frames that show known classes only, and the names of the other classes."""
-    samples = read_boxed(data, use)
+    name = data_name(data)
+    samples = _without_masked_boxes(read_boxed(data, use), options, name)
     present = list(class_counts(samples))
     if not present:
-        raise OodEdgeError(f"{data} has no boxes. Label some, or use `train classifier`.")
-    known = {label_key(name): name for name in options.known or present}
-    left_out = [name for name in present if label_key(name) not in known]
-    samples = without_classes(samples, left_out, str(data))
+        raise OodEdgeError(f"{name} has no boxes. Label some, or use `train classifier`.")
+    known = {label_key(label): label for label in options.known or present}
+    left_out = [label for label in present if label_key(label) not in known]
+    samples = without_classes(samples, left_out, name)
     if lacking := known.keys() - set(map(label_key, class_counts(samples))):
         raise OodEdgeError(
-            f"--known names {', '.join(sorted(known[key] for key in lacking))}, but {data} has no "
+            f"--known names {', '.join(sorted(known[key] for key in lacking))}, but {name} has no "
             f"frame that shows it among known classes only. Choose from: {', '.join(present[:50])}."
         )
     return scan(samples), left_out
+
+
+def _without_masked_boxes(
+    samples: list[Sample], options: DetectorOptions, name: str
+) -> list[Sample]:
+    """Frames with a box wholly under a mask would teach the detector to box plain grey."""
+
+    def is_masked(box: Box) -> bool:
+        left, top, right, bottom = box.xyxy
+        return any(
+            a <= left and b <= top and right <= c and bottom <= d
+            for a, b, c, d in options.ignore_regions
+        )
+
+    kept = [sample for sample in samples if not any(map(is_masked, sample.boxes))]
+    if lost := len(samples) - len(kept):
+        log.info("%s: left out %d frames with a box inside an --ignore-region.", name, lost)
+    return kept
 
 
 def train_on(
@@ -71,11 +99,11 @@ def train_on(
     """`train_detector` for scanned images; `name` stands for them in messages."""
     classes = list(class_counts(image.sample for image in images))
     train, validation = preparing.set_validation_aside(images, classes, name, options.seed)
-    _require_boxes(classes, train, validation, name)
+    preparing.require_boxes(classes, train, validation, name)
     device = pick_device(options.device)
     model = _create(train, len(classes), options)
     design = model.design
-    preprocessing = Preprocessing(design.size_px, bit_depth=preparing.bit_depth(images, options))
+    preprocessing = preparing.make_preprocessing(design.size_px, images, options)
     log.info(
         "Training %s on %d frames with %d classes, on %s, at %d pixels with strides %s. Validating "
         "on %d frames in %d groups.",
@@ -86,7 +114,7 @@ def train_on(
     with workspace(output, job) as work:
         everything = _frames(train, classes)
         train_detection(
-            model.to(device), everything.paths, everything.truths, preprocessing, options, work
+            model.to(device), everything.samples, everything.truths, preprocessing, options, work
         )
         sample = _frames(preparing.at_most(train, MAX_STATISTICS_FRAMES), classes)
         choices = fit_scores(
@@ -132,17 +160,6 @@ def train_on(
     return checkpoint
 
 
-def _require_boxes(
-    classes: list[str], train: list[ScannedImage], validation: list[ScannedImage], name: str
-) -> None:
-    lacking = set(classes) - class_counts(image.sample for image in train).keys()
-    if lacking or not any(image.sample.boxes for image in validation):
-        raise OodEdgeError(
-            f"{name} has too few frames with {', '.join(sorted(lacking)) or 'boxes'} to both train "
-            "and validate on. Add frames of separate events or parts, or choose --known classes."
-        )
-
-
 def _create(train: list[ScannedImage], class_count: int, options: DetectorOptions) -> Detector:
     source = Pretrained.find(options.backbone_name, options.weights, "*res*")
     design = Design(
@@ -165,4 +182,4 @@ def _create(train: list[ScannedImage], class_count: int, options: DetectorOption
 
 def _frames(images: list[ScannedImage], classes: list[str]) -> Frames:
     truths = [Truth.of(image.sample, classes) for image in images]
-    return Frames([i.sample.path for i in images], truths, [i.group for i in images])
+    return Frames([i.sample for i in images], truths, [i.group for i in images])

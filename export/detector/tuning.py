@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.calibrate.box_metrics import Truth
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.export.detector.boxes import pool
 from ood_edge.export.detector.flow import Flow
 from ood_edge.export.detector.heads import Targets
@@ -56,23 +57,23 @@ def augment(
 
 def train_detection(
     model: Detector,
-    paths: list[str],
+    samples: list[Sample],
     truths: list[Truth],
     preprocessing: Preprocessing,
     options: DetectorOptions,
     work: Path,
 ) -> None:
     device, side = model.head.anchors.device, preprocessing.size_px
-    schedule, prototypes = options.schedule(len(paths)), model.box_scores.prototypes
+    schedule, prototypes = options.schedule(len(samples)), model.box_scores.prototypes
     store_from = int(PROTOTYPES_FROM * schedule.steps)
-    epoch = math.ceil(len(paths) / schedule.batch_size)
+    epoch = math.ceil(len(samples) / schedule.batch_size)
     pull_from = store_from + min(epoch, schedule.steps // 4)
 
     def load(batch: np.ndarray, step: int) -> tuple[Tensor, Targets, int]:
         random = np.random.default_rng([options.seed, step])
         views, targets = [], []
         for index, pixels in zip(
-            batch, load_pixels([paths[i] for i in batch], preprocessing), strict=True
+            batch, load_pixels([samples[i] for i in batch], preprocessing), strict=True
         ):
             view, xyxy, visible = augment(pixels.numpy(), truths[index].xyxy, random)
             kept = visible & ~truths[index].crowd
@@ -102,7 +103,7 @@ def train_detection(
         nn.ModuleList([model.pyramid, model.head, prototypes]),
         load,
         loss,
-        len(paths),
+        len(samples),
         schedule,
         seed=options.seed,
         state=work / "detector.safetensors",

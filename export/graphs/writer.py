@@ -3,6 +3,7 @@
 import copy
 from functools import cached_property, partial
 from pathlib import Path
+from statistics import fmean, pstdev
 from typing import Any
 
 import onnx
@@ -70,6 +71,15 @@ class GraphWriter:
         equals = [self._probe(other) for other in self._equals(sessions, precision)]
         tolerances = agreement.measure_tolerances(self.probes[file], equals, precision)
         return Graph(file, target, precision, score_file, tolerances, checks)
+
+    def score_scales(self) -> dict[str, tuple[float, float]]:
+        table = {
+            name: [one.scores[name] for one in self._expected] for name in self._card.all_scores
+        }
+        return {
+            name: (fmean(values), max(pstdev(values), 0.01 * abs(fmean(values)) + 1e-6))
+            for name, values in table.items()
+        }
 
     def _trace_trunk(self, dtype: torch.dtype) -> onnx.ModelProto:
         trunk = copy.deepcopy(self._parts.rewritten).to(dtype)
