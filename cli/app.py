@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from ood_edge.cli import bundles, converting, demo, device, running, serving, training
+from ood_edge.cli import bundles, converting, demo, device, reviewing, running, serving, training
 
 app = typer.Typer(
     help="Image models that know when they don't know. Known things get a label; "
@@ -29,6 +29,7 @@ train.command("detector")(training.detector)
 app.command()(demo.demo)
 app.command()(training.build)
 app.command()(running.run)
+app.command()(reviewing.review)
 app.command()(serving.serve)
 app.command()(converting.convert)
 app.add_typer(train, name="train")
