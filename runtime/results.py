@@ -1,6 +1,8 @@
 """The result of scoring one image, and its JSON form."""
 
+import hashlib
 import json
+import os
 from typing import Literal
 
 import msgspec
@@ -12,6 +14,7 @@ SCHEMA = 1
 Status = Literal["accept", "review", "error"]
 Verdict = Literal["pass", "reject", "review", "error"]
 Reason = Literal["unfamiliar", "low_confidence", "non_finite", "damaged", "crowded"]
+Notice = Literal["drift", "clock", "camera_clock"]
 
 
 class Guess(msgspec.Struct, frozen=True):
@@ -43,9 +46,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
 
     schema: int = SCHEMA
     id: str
+    sequence: int | None = None
     source: str | None
     root: str | None
     frame: int | None = None
+    frame_rate: float | None = None
     width: int | None = None
     height: int | None = None
     status: Status
@@ -67,8 +72,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     looks: Looks | None = None
     captured_at: str | None = None
     processed_at: str
+    camera: str | None = None
     event: str | None = None
+    warnings: tuple[Notice, ...] = ()
     bundle_id: str
+    classifier_id: str | None = None
     calibration_id: str
     backend: str
     graph: str
@@ -78,3 +86,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
         # A file name that is not valid UTF-8 becomes JSON escapes, which Python reads back exactly.
         return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+def image_id(source: str | None, content: bytes) -> str:
+    """From the path as typed and the content, since a reformatted card reuses its names."""
+    digest = hashlib.sha256(os.fsencode(os.path.normpath(source)) if source else b"")
+    digest.update(b"\0")
+    digest.update(content)
+    return digest.hexdigest()[:32]
