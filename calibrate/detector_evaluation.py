@@ -5,7 +5,6 @@ import numpy as np
 
 from ood_edge.calibrate.box_metrics import (
     IOU,
-    LOWEST_CONFIDENCE,
     PAPER_CONFIDENCE,
     UNKNOWN,
     Matches,
@@ -15,10 +14,7 @@ from ood_edge.calibrate.box_metrics import (
 )
 from ood_edge.calibrate.dataset import class_counts
 from ood_edge.calibrate.metrics import auroc, auroc_interval
-from ood_edge.calibrate.scan import ScannedImage
-from ood_edge.calibrate.scoring import detect_images
-from ood_edge.runtime.calibration import Policy
-from ood_edge.runtime.model import Model
+from ood_edge.calibrate.trial import Trial
 from ood_edge.runtime.outputs import Detected
 
 FALSE_ALARM_RATES = (0.05, 0.1, 0.2)
@@ -67,23 +63,12 @@ class DetectorEvaluation(msgspec.Struct, frozen=True):
     """Labelled in the test frames, but not among the model's classes."""
 
 
-def evaluate_detector(
-    model: Model,
-    policy: Policy,
-    threshold: float,
-    labelled: list[ScannedImage],
-    strange: list[ScannedImage],
-) -> DetectorEvaluation:
-    """`labelled` frames may hold unknown classes. `strange` ones do, and need no boxes."""
+def evaluate_detector(trial: Trial) -> DetectorEvaluation:
+    policy, classes, images, kinds = trial.policy, trial.card.classes, trial.images, trial.kinds
     assert policy.min_confidence is not None
-    classes, images = model.card.classes, labelled + strange
-    found = detect_images(model, images, min(LOWEST_CONFIDENCE, policy.min_confidence))
-    emitted = [one.above(policy.min_confidence) for one in found]
+    found, emitted = trial.found, trial.emitted
     truths = [Truth.of(image.sample, classes) for image in images]
-    kinds = np.array(
-        [_holds(truth) for truth in truths[: len(labelled)]] + ["unknown"] * len(strange)
-    )
-    statistics = np.array([one.scores[policy.score] for one in emitted])
+    statistics, threshold = trial.scores[policy.score], trial.thresholds[policy.score]
     by_kind = {kind: statistics[kinds == kind] for kind in ("known", "unknown", "both")}
     known, unknown = by_kind["known"], by_kind["unknown"]
 
@@ -115,8 +100,8 @@ def evaluate_detector(
         if right.any() and wrong.any()
     }
     return DetectorEvaluation(
-        graph=model.graph.file,
-        backend=model.backend.name,
+        graph=trial.graph,
+        backend=trial.backend,
         deciding_score=policy.score,
         review_rate=policy.review_rate,
         min_confidence=policy.min_confidence,
@@ -130,7 +115,9 @@ def evaluate_detector(
             if len(values)
         },
         frame_auroc=auroc(known, unknown) if len(known) and len(unknown) else None,
-        unknown_classes=[c for c in class_counts(i.sample for i in labelled) if c not in classes],
+        unknown_classes=[
+            c for c in class_counts(i.sample for i in images if i.sample.boxes) if c not in classes
+        ],
         unknown_objects=len(boxed),
         unknown_objects_boxed=int(boxed.sum()),
         correct_boxes=int(right.sum()),
@@ -138,11 +125,6 @@ def evaluate_detector(
         boxes_on_unknown=int(novel.sum()),
         scores=reports,
     )
-
-
-def _holds(truth: Truth) -> str:
-    unknown = truth.labels == UNKNOWN
-    return "known" if not unknown.any() else "unknown" if unknown.all() else "both"
 
 
 def _boxed_unknowns(found: Detected, truth: Truth) -> np.ndarray:

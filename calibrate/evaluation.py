@@ -1,21 +1,16 @@
 """`evaluate`: every score side by side, on the exported graph."""
 
+from pathlib import Path
+
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.dataset import Sample, list_some
 from ood_edge.calibrate.detector_evaluation import DetectorEvaluation, evaluate_detector
-from ood_edge.calibrate.formats import has_boxes, read_boxed, read_samples
 from ood_edge.calibrate.metrics import auroc, auroc_interval
-from ood_edge.calibrate.procedure import model_inputs, read_known
-from ood_edge.calibrate.scan import scan
-from ood_edge.calibrate.scoring import score_images
-from ood_edge.calibrate.thresholds import find_threshold
-from ood_edge.runtime.bundle import Bundle, ModelCard
+from ood_edge.calibrate.score_table import write_scores
+from ood_edge.calibrate.trial import Trial, run_trial
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.loading import load_calibrated
-from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import StrPath
+from ood_edge.runtime.storage import StrPath, atomic_path, require_writable
 
 
 class ScoreReport(msgspec.Struct, frozen=True):
@@ -41,63 +36,54 @@ class Evaluation(msgspec.Struct, frozen=True):
 
 
 def evaluate(
-    bundle: StrPath, data: StrPath, unknown: StrPath | None = None, *, backend: str = "auto"
+    bundle: StrPath,
+    data: StrPath,
+    unknown: StrPath | None = None,
+    *,
+    scores: StrPath | None = None,
+    backend: str = "auto",
 ) -> Evaluation | DetectorEvaluation:
     """Measure a calibrated bundle on known test images and, if given, unknown ones.
 
     A detector's test frames may also hold objects of unknown classes.
     """
-    opened = Bundle.open(bundle)
-    calibration, card = opened.calibration(), opened.model
-    policy, classes = calibration.policy, card.classes
-    known = scan(read_boxed(data, "evaluate", classes) if card.detector else read_known(data, card))
-    strange = scan(_read_unknown(unknown, card)) if unknown is not None else []
-    known, strange = model_inputs(known, card), model_inputs(strange, card)
-    seen = opened.seen_hashes()
-    if reused := [i.sample.path for i in known + strange if not seen.isdisjoint(i.hashes)]:
-        raise OodEdgeError(
-            f"{len(reused)} of these images were used in training, so they would flatter the "
-            f"model. Evaluate on held-out images:\n{list_some(reused)}"
-        )
-    if both := {i.hashes[0] for i in known} & {i.hashes[0] for i in strange}:
-        log.warning(
-            "%d images are in both DATA and --unknown, which spoils the figures.", len(both)
-        )
-    model, record = load_calibrated(opened, calibration, backend, with_cae=True)
-    with model:
-        if card.detector:
-            return evaluate_detector(model, policy, record.threshold, known, strange)
-        on_known, on_strange = score_images(model, known), score_images(model, strange)
+    if scores is not None:
+        if Path(scores).exists():
+            raise OodEdgeError(
+                f"{scores} already exists, and is never overwritten. Choose another."
+            )
+        require_writable(Path(scores).absolute().parent)
+    trial = run_trial(bundle, data, unknown, backend)
+    if scores is not None:
+        with atomic_path(Path(scores)) as staged:
+            write_scores(trial, staged)
+    return evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+
+
+def evaluate_classifier(trial: Trial) -> Evaluation:
+    known, groups = trial.kinds == "known", trial.groups
     reports = {}
-    for name, values in on_known.scores.items():
-        threshold = find_threshold(
-            record.scores[name], calibration.images.groups, policy.review_rate, policy.confidence
+    for name, values in trial.scores.items():
+        flagged = trial.flagged(name)
+        reports[name] = (
+            ScoreReport(float(flagged[known].mean()))
+            if known.all()
+            else ScoreReport(
+                float(flagged[known].mean()),
+                float(flagged[~known].mean()),
+                auroc(values[known], values[~known]),
+                auroc_interval(values[known], groups[known], values[~known], groups[~known]),
+            )
         )
-        flagged = float(np.mean(np.array(values) > threshold))
-        if not strange:
-            reports[name] = ScoreReport(flagged)
-            continue
-        others = np.array(on_strange.scores[name])
-        interval = auroc_interval(
-            values, [i.group for i in known], others, [i.group for i in strange]
-        )
-        reports[name] = ScoreReport(
-            flagged, float(np.mean(others > threshold)), auroc(values, others), interval
-        )
-    correct = [classes[p] == i.sample.label for p, i in zip(on_known.predicted, known, strict=True)]
+    labels = np.array([image.sample.label for image in trial.images])
+    correct = np.array(trial.card.classes)[trial.predicted] == labels
     return Evaluation(
-        graph=model.graph.file,
-        backend=model.backend.name,
-        deciding_score=policy.score,
-        review_rate=policy.review_rate,
-        known_images=len(known),
-        unknown_images=len(strange),
-        accuracy=float(np.mean(correct)),
+        graph=trial.graph,
+        backend=trial.backend,
+        deciding_score=trial.policy.score,
+        review_rate=trial.policy.review_rate,
+        known_images=int(known.sum()),
+        unknown_images=int((~known).sum()),
+        accuracy=float(correct[known].mean()),
         scores=reports,
     )
-
-
-def _read_unknown(data: StrPath, card: ModelCard) -> list[Sample]:
-    if card.detector and has_boxes(data):
-        return read_boxed(data, "evaluate", card.classes)
-    return read_samples(data, labelled=False)

@@ -9,7 +9,17 @@ from typing import Annotated
 
 import typer
 
-from ood_edge.cli import bundles, converting, demo, device, reviewing, running, serving, training
+from ood_edge.cli import (
+    bundles,
+    converting,
+    demo,
+    device,
+    evaluating,
+    reviewing,
+    running,
+    serving,
+    training,
+)
 
 app = typer.Typer(
     help="Image models that know when they don't know. Known things get a label; "
@@ -35,7 +45,7 @@ app.command()(converting.convert)
 app.add_typer(train, name="train")
 app.command()(training.export)
 app.command()(bundles.calibrate)
-app.command()(bundles.evaluate)
+app.command()(evaluating.evaluate)
 app.command()(bundles.inspect)
 app.command()(device.engine)
 app.command()(device.bench)

@@ -1,9 +1,9 @@
-"""The commands that measure a bundle: `calibrate`, `evaluate` and `inspect`."""
+"""The commands that measure a bundle: `calibrate` and `inspect`."""
 
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from ood_edge.cli import options as o
 
@@ -36,24 +36,6 @@ def calibrate(
     )
     library.calibrate(bundle, data, options)
     print(describe_calibration(library.summarize(bundle)))
-
-
-def evaluate(
-    bundle: o.BundlePath,
-    data: o.Data,
-    unknown: Annotated[
-        Path | None, Option(metavar="DATA", help="Images of things that it was never trained on.")
-    ] = None,
-    backend: o.Backend = "auto",
-    as_json: o.AsJson = False,
-) -> None:
-    """Measure accuracy and every score on test images."""
-    from ood_edge import calibrate as library
-    from ood_edge.cli.evaluations import describe_evaluation
-    from ood_edge.cli.reports import to_json
-
-    evaluation = library.evaluate(bundle, data, unknown, backend=backend)
-    print(to_json(evaluation) if as_json else describe_evaluation(evaluation))
 
 
 def inspect(bundle: o.BundlePath, as_json: o.AsJson = False) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ood_edge.cli import bundles, running
+from ood_edge.cli import evaluating, running
 from ood_edge.cli import options as o
 
 
@@ -61,7 +61,7 @@ def _classifier(folder: Path, backbone: str | None, weights: str | None) -> None
     _show("run", bundle, card, "-o", results, "--heatmaps", heatmaps)
     running.run(bundle, [str(card)], results, heatmaps=heatmaps)
     _show("evaluate", bundle, card / "known", "--unknown", card / "unknown")
-    bundles.evaluate(bundle, card / "known", card / "unknown")
+    evaluating.evaluate(bundle, card / "known", card / "unknown")
 
 
 def _detector(folder: Path, backbone: str | None, weights: str | None) -> None:
@@ -76,7 +76,7 @@ def _detector(folder: Path, backbone: str | None, weights: str | None) -> None:
     _show("run", bundle, images, "-o", results, "--annotate", annotated)
     running.run(bundle, [str(images)], results, annotate=annotated)
     _show("evaluate", bundle, data)
-    bundles.evaluate(bundle, data)
+    evaluating.evaluate(bundle, data)
 
 
 def _show(*command: object) -> None:
