@@ -6,12 +6,11 @@ The clients share the machine with the service, so they cost it some speed.
 """
 
 import argparse
-import http.client
+import asyncio
 import re
 import subprocess
 import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, deque
 from itertools import cycle
 from pathlib import Path
 
@@ -21,35 +20,56 @@ from benchmarks.commands import PROGRAM
 from benchmarks.speed import time_cli
 from ood_edge.runtime.sources import find_images
 
-SECONDS = 8
+SECONDS = 15
 
 
-def client(port: int, images: list[bytes], start: float, gap_s: float) -> list[tuple[int, float]]:
+class Client(asyncio.Protocol):
+    """One connection, with as little work a request as Python allows."""
+
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self.transport, self.received = transport, b""
+
+    def data_received(self, data: bytes) -> None:
+        self.received += data
+        head, found, body = self.received.partition(b"\r\n\r\n")
+        if found and len(body) >= int(re.search(rb"content-length: (\d+)", head)[1]):
+            self.received = b""
+            self.answer.set_result(int(head[9:12]))
+
+    async def ask(self, request: bytes) -> int:
+        self.answer = asyncio.get_running_loop().create_future()
+        self.transport.write(request)
+        return await self.answer
+
+
+async def client(port: int, requests: list[bytes], due: float, gap_s: float, end: float) -> list:
     """Sends a request every `gap_s`, or as soon as it can. Returns each code and latency."""
-    connection, answers, due = http.client.HTTPConnection("127.0.0.1", port), [], start
-    for image in cycle(images):
-        time.sleep(max(0, due - time.perf_counter()))
-        if (sent := time.perf_counter()) > start + SECONDS:
+    _, connection = await asyncio.get_running_loop().create_connection(Client, "127.0.0.1", port)
+    answers = []
+    for request in cycle(requests):
+        if due > end or time.perf_counter() > end:
             break
-        connection.request("POST", "/score", image)
-        response = connection.getresponse()
-        response.read()
-        answers.append((response.status, time.perf_counter() - sent))
+        await asyncio.sleep(due - time.perf_counter())
+        sent = time.perf_counter()
+        answers.append((await connection.ask(request), time.perf_counter() - sent))
         due += gap_s
+    connection.transport.close()
     return answers
 
 
-def load(port: int, images: list[bytes], clients: int, gap_s: float) -> str:
-    started = time.perf_counter()
-    with ThreadPoolExecutor(clients) as pool:
-        starts = started + gap_s * np.arange(clients) / clients
-        answers = [
-            a for own in pool.map(lambda s: client(port, images, s, gap_s), starts) for a in own
-        ]
+async def load(port: int, images: list[bytes], clients: int, gap_s: float) -> str:
+    head = b"POST /score HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    requests = deque(head % len(image) + image for image in images)
+    started, running = time.perf_counter(), []
+    for number in range(clients):
+        requests.rotate()
+        due = started + gap_s * number / clients
+        running.append(client(port, list(requests), due, gap_s, started + SECONDS))
+    answers = [answer for own in await asyncio.gather(*running) for answer in own]
     seconds, codes = time.perf_counter() - started, Counter(code for code, _ in answers)
     refusals = [1000 * latency for code, latency in answers if code == 503]
     median = f"{np.median(refusals):.1f} ms" if refusals else "-"
-    return f"{len(answers) / seconds:.0f} | {codes[200] / seconds:.1f} | {dict(codes)} | {median}"
+    return f"{len(answers) / SECONDS:.0f} | {codes[200] / seconds:.1f} | {dict(codes)} | {median}"
 
 
 def main() -> None:
@@ -67,8 +87,8 @@ def main() -> None:
         try:
             said = next(line for line in server.stderr if "Listening" in line)
             port = int(re.findall(r":(\d+)", said)[-1])
-            print(f"| 8 clients | {load(port, images, 8, 0)} |")
-            print(f"| Ten times | {load(port, images, 400, 400 / (10 * rate))} |")
+            print(f"| 8 clients | {asyncio.run(load(port, images, 8, 0))} |")
+            print(f"| Ten times | {asyncio.run(load(port, images, 400, 40 / rate))} |")
         finally:
             server.terminate()
 

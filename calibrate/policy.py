@@ -1,11 +1,14 @@
 """What the user asks of a calibration, checked against what the model can do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import msgspec
+
+from ood_edge.calibrate.dataset import label_key
 from ood_edge.calibrate.thresholds import check_rates
-from ood_edge.runtime.bundle import ModelCard
+from ood_edge.runtime.bundle import Bundle, ModelCard
 from ood_edge.runtime.calibration import Policy
-from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.errors import OodEdgeError, require_range
 
 REVIEW_BELOW = 0.5
 
@@ -23,15 +26,13 @@ class CalibrationOptions:
     min_confidence: float | None = None
     """Detectors: a box with less confidence is dropped. By default, what training chose."""
     backend: str = "auto"
+    classify: tuple[str, ...] = ()
+    """Pairs: the detector's classes whose boxes go to the classifier. By default, all."""
 
     def __post_init__(self) -> None:
         check_rates(self.review_rate, self.confidence)
-        for option, value, low in (
-            ("review-below", self.review_below, 0),
-            ("min-confidence", self.min_confidence, 0.01),
-        ):
-            if value is not None and not low <= value <= 1:
-                raise OodEdgeError(f"--{option} is {value:g}. Give a value from {low} to 1.")
+        require_range("review-below", self.review_below, 0, 1)
+        require_range("min-confidence", self.min_confidence, 0.01, 1)
 
     def require_kind(self, kind: str) -> None:
         if kind == "detector" and self.review_below is not None:
@@ -49,6 +50,29 @@ def make_policy(card: ModelCard, options: CalibrationOptions) -> Policy:
         return Policy(score, *rates, 0, options.min_confidence or card.detector.min_confidence)
     return Policy(
         score, *rates, REVIEW_BELOW if options.review_below is None else options.review_below
+    )
+
+
+def policy_for(bundle: Bundle, options: CalibrationOptions) -> Policy:
+    """`make_policy` for a bundle, which may be a pair."""
+    if (classifier := bundle.classifier) is None:
+        if options.classify:
+            raise OodEdgeError(
+                "--classify is for a pair. Add --classifier BUNDLE, or leave it out."
+            )
+        return make_policy(bundle.model, options)
+    classes = {label_key(name): name for name in bundle.model.classes}
+    if strangers := [name for name in options.classify if label_key(name) not in classes]:
+        raise OodEdgeError(
+            f"--classify {strangers[0]} is not a class of {bundle.path}. Choose from: "
+            f"{', '.join(bundle.model.classes[:50])}."
+        )
+    own = classifier.calibration().policy.score if classifier.is_calibrated else None
+    return msgspec.structs.replace(
+        make_policy(bundle.model, replace(options, review_below=None)),
+        review_below=REVIEW_BELOW if options.review_below is None else options.review_below,
+        classify=tuple(sorted({classes[label_key(name)] for name in options.classify or classes})),
+        classifier_score=own or classifier.model.default_score,
     )
 
 

@@ -3,11 +3,9 @@
 import os
 from contextlib import suppress
 from datetime import datetime, timezone
-from functools import partial
 
 import msgspec
 
-from ood_edge.calibrate.box_metrics import Matches, Truth
 from ood_edge.calibrate.dataset import (
     Sample,
     class_counts,
@@ -16,45 +14,49 @@ from ood_edge.calibrate.dataset import (
     without_classes,
 )
 from ood_edge.calibrate.formats import has_boxes, read_boxed, read_for_crops, read_samples
-from ood_edge.calibrate.policy import CalibrationOptions, make_policy
+from ood_edge.calibrate.policy import CalibrationOptions, policy_for
+from ood_edge.calibrate.records import make_record
 from ood_edge.calibrate.scan import ScannedImage, crops_of, scan
-from ood_edge.calibrate.scoring import detect_images, score_images
 from ood_edge.calibrate.splits import count_groups
 from ood_edge.calibrate.thresholds import find_threshold, require_groups
-from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
-from ood_edge.runtime.bundle import CALIBRATION, Bundle, Graph, ModelCard
-from ood_edge.runtime.calibration import BoxRecord, Calibration, CalibrationImages, Policy, Record
+from ood_edge.runtime.backends import candidate_backends, open_backend
+from ood_edge.runtime.bundle import Bundle, ModelCard
+from ood_edge.runtime.calibration import Calibration, CalibrationImages, Policy, Record
 from ood_edge.runtime.errors import BackendError, OodEdgeError
-from ood_edge.runtime.model import Model
-from ood_edge.runtime.probes import probe_failures, run_probes
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
 
-# A backend that strays this many tolerances from the exported answers is not rounding
-# differently: it is computing something else, and thresholds would only hide that.
-_BROKEN_SLACK = 25
-
 
 def calibrate(
-    bundle: StrPath, data: StrPath | None = None, options: CalibrationOptions | None = None
+    bundle: StrPath,
+    data: StrPath | None = None,
+    options: CalibrationOptions | None = None,
+    *,
+    classifier: StrPath | None = None,
 ) -> Calibration:
-    """Calibrate on `data`, or with no `data`, apply new options to the stored scores."""
+    """Calibrate on `data`, or with no `data`, apply new options to the stored scores.
+
+    With `classifier`, this calibrates the pair, and leaves each bundle's own calibration alone.
+    """
     options = options or CalibrationOptions()
-    opened = Bundle.open(bundle)
-    policy = make_policy(opened.model, options)
+    opened = Bundle.open(bundle, classifier)
+    policy = policy_for(opened, options)
     require_writable(opened.path)
     if data is not None:
-        return calibrate_images(
-            opened,
-            read_calibration_images(data, opened.model, opened.seen_hashes(), options),
-            options,
+        samples = (
+            read_for_pair(data, opened) if opened.classifier else read_known(data, opened.model)
         )
+        images = scan_held_out(samples, str(data), opened.seen_hashes(), options)
+        return calibrate_images(opened, images, options)
     if options.backend != "auto":
         raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
     stored = opened.calibration()
     if options.min_confidence not in (None, stored.policy.min_confidence):
         raise OodEdgeError("--min-confidence changes which boxes count, so it needs DATA too.")
-    policy = msgspec.structs.replace(policy, min_confidence=stored.policy.min_confidence)
+    if options.classify and policy.classify != stored.policy.classify:
+        raise OodEdgeError("--classify changes the boxes' scores, so it needs DATA too.")
+    fixed = ("min_confidence", "classify", "classifier_score")
+    policy = msgspec.structs.replace(policy, **{n: getattr(stored.policy, n) for n in fixed})
     return _store(opened, policy, stored.images, stored.records)
 
 
@@ -68,6 +70,17 @@ def read_known(data: StrPath, card: ModelCard) -> list[Sample]:
         samples = read_for_crops(data, "calibrate", classes)
     else:
         samples = unify_labels(read_samples(data), classes)
+    return _only_known(samples, classes, data)
+
+
+def read_for_pair(data: StrPath, pair: Bundle) -> list[Sample]:
+    """Boxes may carry either model's names: `deer`, or just `animal`."""
+    assert pair.classifier is not None
+    classes = list(dict.fromkeys(pair.classifier.model.classes + pair.model.classes))
+    return _only_known(read_boxed(data, "calibrate", classes), classes, data)
+
+
+def _only_known(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:
     if strangers := sorted(class_counts(samples).keys() - set(classes)):
         raise OodEdgeError(
             f"{data} has classes that the model was not trained on: {', '.join(strangers[:20])}. "
@@ -113,7 +126,7 @@ def calibrate_images(
     bundle: Bundle, images: list[ScannedImage], options: CalibrationOptions
 ) -> Calibration:
     """Calibrate on images that are known to be held out."""
-    policy = make_policy(bundle.model, options)
+    policy = policy_for(bundle, options)
     chosen = next(candidate_backends(options.backend))
     images = model_inputs(images, bundle.model)
     listing = _list_images(images, policy)
@@ -122,14 +135,16 @@ def calibrate_images(
     for graph in bundle.manifest.graphs:
         if graph.file in on_chosen:
             try:
-                records[graph.file, chosen.name] = _record(bundle, graph, chosen, images, policy)
+                records[graph.file, chosen.name] = make_record(
+                    bundle, graph, chosen, images, policy
+                )
             except BackendError as error:
                 if options.backend != "auto" or chosen.name == "cpu":
                     raise
                 log.warning("Not calibrating %s on %s: %s", graph.file, chosen.name, error)
         if all(file != graph.file for file, _ in records):
             try:
-                records[graph.file, "cpu"] = _record(
+                records[graph.file, "cpu"] = make_record(
                     bundle, graph, open_backend("cpu"), images, policy
                 )
             except BackendError as error:
@@ -148,7 +163,9 @@ def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImage
     root = os.path.commonpath([os.path.dirname(path) for path in paths])
     names = [os.fsencode(os.path.relpath(path, root)).decode(errors="replace") for path in paths]
     contents = [(image.hashes[0], image.sample.label, image.sample.boxes) for image in images]
-    fingerprint = short_hash([contents, groups, policy.min_confidence])
+    fingerprint = short_hash(
+        [contents, groups, policy.min_confidence, policy.classify, policy.classifier_score]
+    )
     classes = list(class_counts(image.sample for image in images))
     return CalibrationImages(fingerprint, names, labels, groups, classes)
 
@@ -160,32 +177,6 @@ def _still_valid(bundle: Bundle, listing: CalibrationImages) -> list[Record]:
     except OodEdgeError:
         return []
     return stored.records if stored.images.fingerprint == listing.fingerprint else []
-
-
-def _record(
-    bundle: Bundle, graph: Graph, backend: Backend, images: list[ScannedImage], policy: Policy
-) -> Record:
-    with Model(bundle, graph, backend, with_cae=True) as model:
-        probes = run_probes(model.probe, bundle.model.preprocessing.size_px)
-        exported = bundle.exported_probes(graph)
-        if failures := probe_failures(graph, exported, probes, policy.score, _BROKEN_SLACK):
-            raise BackendError(
-                f"{backend.name} computes {graph.file} wrongly, far beyond rounding: "
-                f"{'; '.join(failures)}. Use another --backend, or export with --precision fp32."
-            )
-        record = partial(Record, graph.file, backend.name, backend.details, model.fingerprint)
-        if policy.min_confidence is None:
-            scored = score_images(model, images)
-            return record(scored.scores, probes, scored.predicted, scored.confidences)
-        found = detect_images(model, images, policy.min_confidence)
-    boxes = Matches(found, [Truth.of(image.sample, bundle.model.classes) for image in images])
-    box_scores = {name: values.tolist() for name, values in boxes.scores.items()}
-    statistics = [one.scores for one in found]
-    return record(
-        {name: [frame[name] for frame in statistics] for name in box_scores},
-        probes,
-        boxes=BoxRecord(boxes.frames.tolist(), box_scores, *boxes.precision_recall()),
-    )
 
 
 def _store(
@@ -204,5 +195,6 @@ def _store(
                 log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     calibration = Calibration(bundle.manifest.id, now, policy, images, records)
-    write_document(bundle.path / CALIBRATION, calibration, indent=None)
+    bundle.calibration_file.parent.mkdir(exist_ok=True)
+    write_document(bundle.calibration_file, calibration, indent=None)
     return bundle.calibration()

@@ -3,16 +3,14 @@
 import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from ood_edge.calibrate.dataset import Sample, label_key, list_some
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.images import Frame, Preprocessing, decode, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import track
-
-EVENT_GAP = timedelta(seconds=60)
-"""Frames from one camera belong to one event until it has been idle for longer than this."""
+from ood_edge.runtime.sources import EVENT_GAP
 
 # Fixed, so that a hash means the same to every bundle.
 _FOR_HASHING = Preprocessing(size_px=224)

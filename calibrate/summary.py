@@ -30,9 +30,9 @@ class BundleSummary(ModelCard, frozen=True, kw_only=True):
     calibration: CalibrationSummary | None
 
 
-def summarize(bundle: StrPath) -> BundleSummary:
-    """Verify a bundle and describe it."""
-    opened = Bundle.open(bundle)
+def summarize(bundle: StrPath, classifier: StrPath | None = None) -> BundleSummary:
+    """Verify a bundle and describe it. With `classifier`, the calibration is the pair's."""
+    opened = Bundle.open(bundle, classifier)
     manifest = opened.manifest
     return BundleSummary(
         **msgspec.structs.asdict(opened.model),
@@ -54,5 +54,5 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
         records=[
             RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
         ],
-        workload=measure_workload(bundle.model.classes, calibration, records[0]),
+        workload=measure_workload(bundle.labels(calibration.policy), calibration, records[0]),
     )

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -55,10 +56,11 @@ app.command()(device.doctor)
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         from ood_edge.runtime.progress import console
+        from ood_edge.runtime.urls import hide_passwords
 
-        console.print(
-            record.getMessage(), style="yellow" if record.levelno > logging.INFO else None
-        )
+        style = "yellow" if record.levelno > logging.INFO else None
+        with suppress(OSError):  # A log on a full disk must not end the run.
+            console.print(hide_passwords(record.getMessage()), style=style)
 
 
 def _print_version(wanted: bool) -> None:
@@ -94,12 +96,13 @@ def main() -> None:
         app(prog_name="ood-edge")
     except Exception as error:
         from ood_edge.runtime.errors import OodEdgeError
+        from ood_edge.runtime.urls import hide_passwords
 
         if isinstance(error, OodEdgeError):
-            sys.exit(f"Error: {error}")
+            sys.exit(f"Error: {hide_passwords(str(error))}")
         if isinstance(error, OSError):
             sys.exit(
-                f"Error: {error}. Check the path, its permissions and the "
+                f"Error: {hide_passwords(str(error))}. Check the path, its permissions and the "
                 "free space, then run again."
             )
         raise

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from ood_edge.cli import options as o
 
@@ -23,6 +23,11 @@ def calibrate(
     review_below: o.ReviewBelow = None,
     min_confidence: o.MinConfidence = None,
     backend: o.Backend = "auto",
+    classifier: o.Classifier = None,
+    classify: Annotated[
+        list[str] | None,
+        Option(metavar="CLASS", help="Give the classifier only these boxes. Repeatable."),
+    ] = None,
 ) -> None:
     """Set the thresholds from held-out known images.
 
@@ -32,16 +37,18 @@ def calibrate(
     from ood_edge.cli.reports import describe_calibration
 
     options = library.CalibrationOptions(
-        review_rate, confidence, score, review_below, min_confidence, backend
+        review_rate, confidence, score, review_below, min_confidence, backend, tuple(classify or ())
     )
-    library.calibrate(bundle, data, options)
-    print(describe_calibration(library.summarize(bundle)))
+    library.calibrate(bundle, data, options, classifier=classifier)
+    print(describe_calibration(library.summarize(bundle, classifier)))
 
 
-def inspect(bundle: o.BundlePath, as_json: o.AsJson = False) -> None:
+def inspect(
+    bundle: o.BundlePath, classifier: o.Classifier = None, as_json: o.AsJson = False
+) -> None:
     """Verify a bundle, and show what is in it."""
     from ood_edge.calibrate import summarize
     from ood_edge.cli.reports import describe_bundle, to_json
 
-    summary = summarize(bundle)
+    summary = summarize(bundle, classifier)
     print(to_json(summary) if as_json else describe_bundle(summary))

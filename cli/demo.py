@@ -52,6 +52,7 @@ def demo(
 def _classifier(folder: Path, backbone: str | None, weights: str | None) -> None:
     from ood_edge.cli.drawings import draw_photos
     from ood_edge.export import ClassifierOptions, build
+    from ood_edge.runtime import RunOptions
 
     photos, card, bundle = folder / "photos", folder / "card", folder / "bundle"
     results, heatmaps = folder / "results.jsonl", folder / "heatmaps"
@@ -59,7 +60,7 @@ def _classifier(folder: Path, backbone: str | None, weights: str | None) -> None
     _show("build", photos, "-o", bundle, "--cae-epochs 3")
     build(photos, bundle, ClassifierOptions(backbone=backbone, weights=weights, cae_epochs=3))
     _show("run", bundle, card, "-o", results, "--heatmaps", heatmaps)
-    running.run(bundle, [str(card)], results, heatmaps=heatmaps)
+    running.run_with(bundle, [str(card)], RunOptions(output=results, heatmaps=heatmaps))
     _show("evaluate", bundle, card / "known", "--unknown", card / "unknown")
     evaluating.evaluate(bundle, card / "known", card / "unknown")
 
@@ -67,6 +68,7 @@ def _classifier(folder: Path, backbone: str | None, weights: str | None) -> None
 def _detector(folder: Path, backbone: str | None, weights: str | None) -> None:
     from ood_edge.cli.drawings import draw_parts
     from ood_edge.export import DetectorOptions, build
+    from ood_edge.runtime import RunOptions
 
     data, images = folder / "parts/data.yaml", folder / "parts/test/images"
     bundle, results, annotated = folder / "bundle", folder / "results.jsonl", folder / "annotated"
@@ -74,7 +76,7 @@ def _detector(folder: Path, backbone: str | None, weights: str | None) -> None:
     _show("build", data, "-o", bundle, "--epochs 10")
     build(data, bundle, DetectorOptions(backbone=backbone, weights=weights, epochs=10))
     _show("run", bundle, images, "-o", results, "--annotate", annotated)
-    running.run(bundle, [str(images)], results, annotate=annotated)
+    running.run_with(bundle, [str(images)], RunOptions(output=results, annotate=annotated))
     _show("evaluate", bundle, data)
     evaluating.evaluate(bundle, data)
 

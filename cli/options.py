@@ -27,6 +27,10 @@ NewBundle = Annotated[
 NewCheckpoint = Annotated[
     Path, Option("--output", "-o", metavar="CHECKPOINT", help="The folder to create.")
 ]
+Classifier = Annotated[
+    Path | None,
+    Option(metavar="BUNDLE", help="Detectors: this classifier labels and scores each box."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Backend = Annotated[
     str, Option(metavar="NAME", help="tensorrt, cuda or cpu; auto tries them in that order.")

@@ -41,6 +41,10 @@ def describe_bundle(summary: BundleSummary) -> str:
         "Default score": summary.default_score,
         "Fused score": " + ".join(training.fused_scores),
     }
+    if regions := summary.preprocessing.ignore_regions:
+        facts["Masked"] = " and ".join(",".join(f"{edge:g}" for edge in one) for one in regions)
+    if summary.crops:
+        facts["Learnt from"] = "crops: use it behind a detector, with --classifier"
     if detector := summary.detector:
         facts |= {
             "Classes": f"{counts} boxes",
@@ -103,7 +107,7 @@ def describe_calibration(summary: BundleSummary) -> str:
         for i in load.threshold_images
     ]
     if summary.detector:
-        shares = [row[:2] for row in shares]
+        shares = shares if calibration.classify else [row[:2] for row in shares]
         quality = (
             f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
             f"cut-off of {calibration.min_confidence:g}"
@@ -123,6 +127,11 @@ def describe_calibration(summary: BundleSummary) -> str:
         f"{table(shares)}\nUnknown things and unreadable files come on top.",
         f"These images set the threshold. Check their labels:\n{table(strangest, '  ')}",
     ]
+    if calibration.classify:
+        parts.append(
+            f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "
+            f"classifier judges the boxes of: {', '.join(calibration.classify)}."
+        )
     if load.objects_unseen is not None:
         parts.append(
             f"{load.objects_unseen:.1%} of the frames with known objects are accepted with no box. "

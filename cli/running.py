@@ -1,21 +1,30 @@
 """The `run` command."""
 
+import signal
 import sys
 import time
-from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from ood_edge.cli import options as o
+from ood_edge.cli.config import Config
+
+if TYPE_CHECKING:
+    from ood_edge.runtime import RunOptions
 
 
 def run(
+    context: Context,
     bundle: o.BundlePath,
     sources: Annotated[
-        list[str], Argument(metavar="SOURCE", help="Image files, and folders to search.")
+        list[str],
+        Argument(
+            metavar="SOURCE...", help="Images, videos, folders, rtsp:// URLs and /dev/videoN."
+        ),
     ],
     output: Annotated[
         Path | None,
@@ -26,6 +35,22 @@ def run(
             help="A JSON Lines file to write or resume.  [default: stdout]",
         ),
     ] = None,
+    classifier: o.Classifier = None,
+    watch: Annotated[
+        bool, Option("--watch", help="Keep scoring the files that arrive in the folders.")
+    ] = False,
+    fps: Annotated[
+        float | None,
+        Option(help="The most frames a second of each video or camera.  [default: all]"),
+    ] = None,
+    timeout: Annotated[
+        float,
+        Option(metavar="SECONDS", help="Until a silent camera is down, or a broken file is final."),
+    ] = 10,
+    max_silence: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="A watched folder that is quiet this long is an error."),
+    ] = None,
     heatmaps: Annotated[
         Path | None,
         Option(metavar="DIR", help="Classifiers: save attention overlays of the reviews."),
@@ -33,65 +58,66 @@ def run(
     annotate: Annotated[
         Path | None, Option(metavar="DIR", help="Detectors: save each image with its boxes drawn.")
     ] = None,
+    keep: Annotated[
+        Path | None, Option(metavar="DIR", help="Save a copy of each frame sent to review.")
+    ] = None,
+    keep_max_mib: Annotated[float, Option(help="The most that --keep may hold.")] = 2048,
+    keep_free_mib: Annotated[float, Option(help="The disk space that --keep leaves free.")] = 512,
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="Publish results: mqtt[s]://HOST[:PORT]/TOPIC.")
+    ] = None,
+    mqtt_ca: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The authority that signed the broker's certificate."),
+    ] = None,
     pass_class: o.PassClass = None,
     pass_empty: o.PassEmpty = False,
     backend: o.Backend = "auto",
     workers: o.Workers = None,
+    config: Config = None,
 ) -> None:
-    """Score images: known things get a label, others go to review."""
-    from ood_edge.runtime import Bundle, OodEdgeError, ResultsFile, Scorer
-    from ood_edge.runtime.progress import log, track
-    from ood_edge.runtime.sources import describe_skipped, find_images
-    from ood_edge.runtime.storage import require_outside
-    from ood_edge.runtime.tally import Tally
-    from ood_edge.runtime.verdict import make_pass_rule
+    """Score images, videos and cameras: known things get a label, others go to review."""
+    from ood_edge.runtime import RunOptions
 
-    opened = Bundle.open(bundle)
-    calibration = opened.calibration()
-    rule = make_pass_rule(opened, calibration, pass_class or (), pass_empty)
-    if output and output.suffix.lower() in (".csv", ".tsv", ".xlsx"):
-        raise OodEdgeError(f"Results are JSON Lines, not a table. Name {output} results.jsonl.")
-    skipped: Counter[str] = Counter()
-    total = sum(1 for _ in find_images(sources, skipped))
-    if not total:
-        passed_over = f" {describe_skipped(skipped)}" if skipped else ""
-        raise OodEdgeError(
-            f"No images in {', '.join(sources)}.{passed_over} Check that the "
-            "card or drive is mounted."
-        )
-    for written in filter(None, (output, heatmaps, annotate)):
-        require_outside(written, [bundle, *map(Path, sources)])
-    with ExitStack() as stack:
-        file = (
-            stack.enter_context(ResultsFile(output, opened.manifest.id, calibration.id, rule))
-            if output
-            else None
-        )
-        scorer = stack.enter_context(
-            Scorer(
-                opened,
-                backend=backend,
-                workers=workers,
-                heatmaps=heatmaps,
-                annotate=annotate,
-                pass_classes=pass_class or (),
-                pass_empty=pass_empty,
-            )
-        )
-        tally, started = Tally(), time.monotonic()
-        outcomes = scorer.resume(find_images(sources), file.scored if file else ())
+    given: dict[str, Any] = context.params | {"pass_classes": tuple(pass_class or ())}
+    run_with(bundle, sources, RunOptions(**{f.name: given[f.name] for f in fields(RunOptions)}))
+
+
+def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
+    from ood_edge.runtime import Run
+    from ood_edge.runtime.progress import log, track
+    from ood_edge.runtime.sources import describe_skipped
+
+    output = options.output
+    with Run(bundle, sources, options) as running:
+        steps, started = running.steps(), time.monotonic()
+        if running.inputs.is_live:
+            _stop_on_signals(running.stop)
+            log.info("Running until Ctrl-C or SIGTERM.")
         # Rows on a terminal are their own progress, and a bar would garble them.
-        for result in (
-            outcomes if file is None and sys.stdout.isatty() else track(outcomes, "Scoring", total)
-        ):
-            tally.add(result)
-            if result is not None and file is not None:
-                file.append(result)
-            elif result is not None:
+        elif output is not None or not sys.stdout.isatty():
+            steps = track(steps, "Scoring", running.inputs.total)
+        for result in steps:
+            if result is not None and output is None:
                 sys.stdout.buffer.write(result.to_json())
                 sys.stdout.buffer.flush()
-        log.info(tally.describe(time.monotonic() - started))
-    if tally.already_scored and (heatmaps or annotate):
-        log.warning("Images that were already scored get no picture. For those, leave out -o.")
-    if skipped:
-        log.info(describe_skipped(skipped))
+        log.info(running.tally.describe(time.monotonic() - started))
+    if running.tally.already_scored and len(options.written) > 1 and not options.watch:
+        log.warning("Images that were already scored get no picture. For those, use a new -o.")
+    if drifting := running.cameras.drifting:
+        log.warning("The drift alarm is on for %s.", ", ".join(drifting[:10]))
+    if running.inputs.skipped:
+        log.info(describe_skipped(running.inputs.skipped))
+
+
+def _stop_on_signals(stop: Callable[[], None]) -> None:
+    """A live run ends well on the first signal, and at once on the second."""
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def handle(*_: object) -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        stop()
+
+    for number in before:
+        signal.signal(number, handle)

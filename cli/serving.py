@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from ood_edge.cli import options as o
+from ood_edge.cli.config import Config
 
 
 def serve(
@@ -18,10 +19,12 @@ def serve(
         int, Option(min=1, max=1024, help="Requests in hand at once. More get a 503.")
     ] = 32,
     max_body_mib: Annotated[int, Option(min=1, max=256, help="The largest image.")] = 32,
+    classifier: o.Classifier = None,
     pass_class: o.PassClass = None,
     pass_empty: o.PassEmpty = False,
     backend: o.Backend = "auto",
     workers: o.Workers = None,
+    config: Config = None,
 ) -> None:
     """Score images over HTTP: POST a file's bytes to /score."""
     from ood_edge.runtime import Scorer, service
@@ -31,7 +34,11 @@ def serve(
     with (
         service.listen(host, port, token) as listener,
         Scorer(
-            bundle, backend=backend, pass_classes=pass_class or (), pass_empty=pass_empty
+            bundle,
+            classifier=classifier,
+            backend=backend,
+            pass_classes=pass_class or (),
+            pass_empty=pass_empty,
         ) as scorer,
     ):
         service.serve(service.create_app(scorer, token, limits), listener)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 from ood_edge.runtime.images import Region
 
 MAX_REGIONS = 100
@@ -10,11 +10,6 @@ _REGION_HELP = (
     "Give a part of the frame as LEFT,TOP,RIGHT,BOTTOM, in shares from 0 to 1: 0,0.95,1,1 is "
     "a bar along the bottom."
 )
-
-
-def require_range(option: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not low <= value <= high:
-        raise OodEdgeError(f"--{option} is {value}. Give a value from {low} to {high}.")
 
 
 def parse_region(text: str) -> Region:

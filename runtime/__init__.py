@@ -2,6 +2,8 @@
 
 from ood_edge.runtime.bundle import Bundle
 from ood_edge.runtime.errors import BackendError, OodEdgeError
+from ood_edge.runtime.field.options import RunOptions
+from ood_edge.runtime.field.run import Run
 from ood_edge.runtime.results import Detection, Guess, Result
 from ood_edge.runtime.results_file import ResultsFile, read_results
 from ood_edge.runtime.scorer import Scorer
@@ -14,6 +16,8 @@ __all__ = [
     "OodEdgeError",
     "Result",
     "ResultsFile",
+    "Run",
+    "RunOptions",
     "Scorer",
     "read_results",
 ]

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from ood_edge.runtime.calibration import Calibration
+from ood_edge.runtime.calibration import Calibration, Policy
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
@@ -16,6 +16,7 @@ from ood_edge.runtime.storage import StrPath, read_document, sha256_file
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"
 CALIBRATION = "calibration.json"
+PAIRS = "pairs"
 PROBES = "probes.json"
 SEEN = "seen.npy"
 CAE = "cae"
@@ -112,9 +113,11 @@ class Manifest(msgspec.Struct, frozen=True):
 class Bundle:
     path: Path
     manifest: Manifest
+    classifier: "Bundle | None" = None
+    """Makes this detector half of a pair, which has a calibration of its own."""
 
     @classmethod
-    def open(cls, path: StrPath) -> "Bundle":
+    def open(cls, path: StrPath, classifier: StrPath | None = None) -> "Bundle":
         """Read the manifest and verify every file that it lists."""
         folder = Path(path)
         if not (folder / MANIFEST).is_file():
@@ -126,7 +129,12 @@ class Bundle:
         manifest = read_document(
             folder / MANIFEST, Manifest, version=FORMAT_VERSION, remedy=_COPY_AGAIN
         )
-        bundle = cls(folder, manifest)
+        bundle = cls(folder, manifest, None if classifier is None else cls.open(classifier))
+        if bundle.classifier and (bundle.classifier.model.detector or not bundle.model.detector):
+            raise OodEdgeError(
+                f"{folder} is a {bundle.model.kind} and {classifier} is a "
+                f"{bundle.classifier.model.kind}. Give a detector, then --classifier CLASSIFIER."
+            )
         needed = {PROBES, SEEN, *(f for g in manifest.graphs for f in (g.file, g.score_file))}
         list(ordered_map(bundle._verify, sorted(needed | manifest.checksums.keys())))
         return bundle
@@ -144,15 +152,34 @@ class Bundle:
     def model(self) -> ModelCard:
         return self.manifest.model
 
+    def labels(self, policy: Policy) -> list[str]:
+        """Every label that a result can have."""
+        own = [name for name in self.model.classes if name not in policy.classify]
+        return (
+            list(dict.fromkeys([*self.classifier.model.classes, *own])) if self.classifier else own
+        )
+
+    @property
+    def calibration_file(self) -> Path:
+        if self.classifier is None:
+            return self.path / CALIBRATION
+        return self.path / PAIRS / f"{self.classifier.manifest.id}.json"
+
     @property
     def is_calibrated(self) -> bool:
-        return (self.path / CALIBRATION).exists()
+        return self.calibration_file.exists()
+
+    @property
+    def calibrate_command(self) -> str:
+        partner = f" --classifier {self.classifier.path}" if self.classifier else ""
+        return f"ood-edge calibrate {self.path} DATA{partner}"
 
     def calibration(self) -> Calibration:
-        remedy = f"Run `ood-edge calibrate {self.path} DATA` with held-out known images."
+        remedy = f"Run `{self.calibrate_command}` with held-out known images."
         if not self.is_calibrated:
-            raise OodEdgeError(f"{self.path} is not calibrated. {remedy}")
-        file = self.path / CALIBRATION
+            together = f" together with {self.classifier.path}" if self.classifier else ""
+            raise OodEdgeError(f"{self.path} is not calibrated{together}. {remedy}")
+        file = self.calibration_file
         calibration = read_document(file, Calibration, version=FORMAT_VERSION, remedy=remedy)
         if calibration.bundle_id != self.manifest.id:
             raise OodEdgeError(f"{file} was made for another bundle. {remedy}")
@@ -168,6 +195,12 @@ class Bundle:
         preferred = next((g for g in self.manifest.graphs if g.target == target), self.float_graph)
         return [preferred] if preferred.precision == "fp32" else [preferred, self.float_graph]
 
+    def classifier_graph(self, graph: Graph) -> Graph:
+        """The graph of the pair's classifier that runs behind this detector's `graph`."""
+        assert self.classifier is not None
+        is_fallback = graph != self.graphs_for(graph.target)[0]
+        return self.classifier.graphs_for(graph.target)[-1 if is_fallback else 0]
+
     def exported_probes(self, graph: Graph) -> ProbeOutputs:
         """What `graph` gave for the probe images when it was exported."""
         data = (self.path / PROBES).read_bytes()
@@ -175,4 +208,5 @@ class Bundle:
 
     def seen_hashes(self) -> set[int]:
         """Short hashes of the training and validation images."""
-        return set(np.load(self.path / SEEN, allow_pickle=False).tolist())
+        own = set(np.load(self.path / SEEN, allow_pickle=False).tolist())
+        return own | self.classifier.seen_hashes() if self.classifier else own

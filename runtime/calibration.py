@@ -16,6 +16,9 @@ class Policy(msgspec.Struct, frozen=True):
     review_below: float
     min_confidence: float | None = None
     """Detectors only."""
+    classify: tuple[str, ...] = ()
+    classifier_score: str | None = None
+    """Pairs only: the detector's classes whose boxes the classifier sees, and its score."""
 
 
 class CalibrationImages(msgspec.Struct, frozen=True):
@@ -51,6 +54,8 @@ class Record(msgspec.Struct, frozen=True):
     confidences: list[float] = []
     """A classifier's labels, and how sure it was of them."""
     boxes: BoxRecord | None = None
+    classifier: "Record | None" = None
+    """Pairs only: the classifier's graph and probes."""
     threshold: float = 0.0
     """A deciding score strictly above this is `unfamiliar`."""
 

@@ -20,6 +20,11 @@ def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
         raise OodEdgeError(f"Unknown --{option} {value!r}. Choose from: {', '.join(choices)}.")
 
 
+def require_range(option: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise OodEdgeError(f"--{option} is {value:g}. Give a value from {low} to {high}.")
+
+
 def require_extra(extra: str, modules: tuple[str, ...], who_needs: str) -> None:
     if missing := [name for name in modules if find_spec(name) is None]:
         raise OodEdgeError(

@@ -20,7 +20,7 @@ def load_calibrated(
     `auto` moves on to the float32 graph, then to the next backend, and says so. A backend named
     outright raises `BackendError` instead.
     """
-    with_cae = with_cae or calibration.policy.score == CAE
+    with_cae = with_cae or CAE in (calibration.policy.score, calibration.policy.classifier_score)
     problems = []
     for backend in candidate_backends(backend_name):
         for graph in bundle.graphs_for(backend.target):
@@ -49,9 +49,10 @@ def matching_record(model: Model, calibration: Calibration) -> Record:
     )
     problem = f"{model.graph.file} has no calibration record"
     for record in records:
-        if record.fingerprint == model.fingerprint:
-            return record
         failures = _check_once(model, record, calibration.policy.score)
+        if model.classifier and record.classifier and not failures:
+            score = str(calibration.policy.classifier_score)
+            failures = _check_once(model.classifier, record.classifier, score)
         if not failures:
             return record
         problem = (
@@ -59,13 +60,15 @@ def matching_record(model: Model, calibration: Calibration) -> Record:
             f"{model.graph.file} was calibrated with, on {record.backend_details}: {failures}"
         )
     raise BackendError(
-        f"{problem}. Calibrate on this machine: `ood-edge calibrate {model.bundle.path} DATA "
+        f"{problem}. Calibrate on this machine: `{model.bundle.calibrate_command} "
         f"--backend {model.backend.name}`."
     )
 
 
 def _check_once(model: Model, record: Record, score: str) -> str:
     """What fails on the probes, as text; empty if nothing does. The verdict is remembered."""
+    if record.fingerprint == model.fingerprint:
+        return ""
     key = [model.bundle.manifest.id, record.graph, record.fingerprint, model.fingerprint, score]
     verdict = cache_dir() / "probes" / short_hash(key)
     with suppress(OSError):

@@ -1,13 +1,16 @@
 """A model's two graphs, run together; and the same, loaded from a bundle on a backend."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ood_edge.runtime.backends import Backend, Session
 from ood_edge.runtime.bundle import CAE, Bundle, Graph, ModelCard
+from ood_edge.runtime.calibration import Policy
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.images import decode_crops
 from ood_edge.runtime.outputs import Classified, Detected
 from ood_edge.runtime.probes import SCORE
 from ood_edge.runtime.storage import short_hash
@@ -78,12 +81,16 @@ class Model(Graphs):
     def __init__(self, bundle: Bundle, graph: Graph, backend: Backend, *, with_cae: bool) -> None:
         super().__init__(bundle.model, [])
         self.bundle, self.graph, self.backend = bundle, graph, backend
+        self.classifier: Model | None = None
         both = with_cae or self.card.kind == "detector"
         try:
             for file in (graph.file, graph.score_file) if both else (graph.file,):
                 checksum = bundle.manifest.checksums[file]
                 self.sessions.append(backend.load(bundle.path / file, checksum))
             self._warm_up()
+            if bundle.classifier:
+                behind = bundle.classifier_graph(graph)
+                self.classifier = Model(bundle.classifier, behind, backend, with_cae=with_cae)
         except BaseException:
             self.close()
             raise
@@ -102,6 +109,32 @@ class Model(Graphs):
         elif len(self.sessions) > 1:
             self.sessions[1].run(raw["attention"])
 
+    def classify_boxes(
+        self, image: bytes | np.ndarray, found: Detected, policy: Policy
+    ) -> Detected:
+        """Show a pair's classifier the boxes, each of which keeps the stranger of its two scores.
+
+        The detector's scores are standardised on its validation frames, so the classifier's is too.
+        """
+        if self.classifier is None or policy.classifier_score is None or not found.is_finite:
+            return found
+        classifier, score = self.classifier, policy.classifier_score
+        boxes = [n for n, c in enumerate(found.labels) if self.card.classes[c] in policy.classify]
+        regions = [tuple(xyxy) for xyxy in found.xyxy[boxes].clip(0, 1).tolist()]
+        pixels = decode_crops(image, classifier.card.preprocessing, regions)
+        crops = dict(zip(boxes, map(classifier.classify, pixels), strict=True))
+        mean, spread = classifier.bundle.manifest.score_scales[score]
+        strangeness = np.full(len(found.labels), -np.inf, np.float32)
+        strangeness[boxes] = [(crop.scores[score] - mean) / spread for crop in crops.values()]
+        return replace(
+            found,
+            box_scores={
+                name: np.maximum(own, strangeness) for name, own in found.box_scores.items()
+            },
+            is_finite=all(crop.is_finite for crop in crops.values()),
+            crops=crops,
+        )
+
     @property
     def fingerprint(self) -> str:
         """Equal fingerprints give equal answers."""
@@ -111,6 +144,8 @@ class Model(Graphs):
     def close(self) -> None:
         for session in self.sessions:
             session.close()
+        if self.classifier:
+            self.classifier.close()
 
     def __enter__(self) -> "Model":
         return self

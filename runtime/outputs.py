@@ -41,6 +41,8 @@ class Detected:
     is_finite: bool
     features: np.ndarray = field(default_factory=lambda: np.zeros(0))
     """[width]: near each other for frames that look alike."""
+    crops: dict[int, Classified] = field(default_factory=dict)
+    """By box number: what a pair's classifier made of it."""
 
     @property
     def scores(self) -> dict[str, float]:

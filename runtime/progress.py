@@ -16,6 +16,23 @@ log = logging.getLogger("ood_edge")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+class Trouble:
+    """A fault that may last for months, and is logged once as it begins and once as it ends."""
+
+    def __init__(self) -> None:
+        self.is_on = False
+
+    def begin(self, message: str, *values: object) -> None:
+        if not self.is_on:
+            self.is_on = True
+            log.warning(message, *values)
+
+    def end(self, message: str, *values: object) -> None:
+        if self.is_on:
+            self.is_on = False
+            log.warning(message, *values)
+
+
 def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
     """Yield `items` under a progress bar or, when stderr is a log file, a line now and then."""
     if console.is_terminal and log.isEnabledFor(logging.INFO):

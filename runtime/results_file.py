@@ -2,40 +2,85 @@
 
 import json
 import os
+import threading
+from array import array
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import BinaryIO, Protocol, TypeVar
 
 import msgspec
+import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.id_set import IdSet
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results import SCHEMA, PassRule, Result
-from ood_edge.runtime.storage import StrPath, lock_exclusively, require_writable
+from ood_edge.runtime.storage import StrPath, lock_exclusively, require_writable, sync_folder
 
-T = TypeVar("T")
+SYNC_EVERY_S = 1.0
 
 _MAX_ROW_BYTES = 1 << 20
-_NOT_A_ROW = (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError)
+_NOT_A_ROW = (ValueError, RecursionError, msgspec.DecodeError)
 _ROW_START = b'{"schema": '
+_SCORED, _FAILED, _FOREIGN = range(3)
+
+
+class _Versioned(Protocol):
+    @property
+    def schema(self) -> int: ...
+
+
+T = TypeVar("T", bound=_Versioned)
+
+
+class _Version(msgspec.Struct, gc=False):
+    schema: int
+
+
+class _Id(_Version):
+    id: str
+
+
+class Digest(_Id):
+    """The few fields of a row that resuming needs. Skipping the others is what makes it quick."""
+
+    status: str
+    bundle_id: str
+    calibration_id: str
+    pass_rule: PassRule | None = None
+    reasons: tuple[str, ...] = ()
+    captured_at: str | None = None
+    camera: str | None = None
+    event: str | None = None
+
+
+class WriteError(OodEdgeError):
+    """A row could not be written. The file is as it was, so the same row can be tried again."""
 
 
 class ResultsFile:
     """Opens `path` for appending, after checking that it holds nothing but results.
 
+    Args:
+        recall: called with each row that this bundle and calibration wrote, oldest first.
+
     Attributes:
         scored: the ids whose last row is an `accept` or `review` by this bundle and calibration,
             under this `pass_rule`.
+        rows, size: how many whole rows there are, and their bytes.
+        synced_size: the bytes that would outlive a power cut.
     """
 
     def __init__(
-        self, path: StrPath, bundle_id: str, calibration_id: str, pass_rule: PassRule | None = None
+        self,
+        path: StrPath,
+        bundle_id: str,
+        calibration_id: str,
+        pass_rule: PassRule | None = None,
+        recall: Callable[[Digest], None] = lambda row: None,
     ) -> None:
         self.path = Path(path)
-        self.scored: set[str] = set()
-        self._failed: set[str] = set()
-        self._foreign_rows = 0
         if self.path.exists() and not self.path.is_file():
             raise OodEdgeError(f"{self.path} is not a file. Give a name such as results.jsonl.")
         self._is_new = not self.path.exists()
@@ -45,60 +90,96 @@ class ResultsFile:
             try:
                 self._file = stack.enter_context(self.path.open("a+b", buffering=0))
                 lock_exclusively(self._file.fileno(), self.path)
-                self._resume(bundle_id, calibration_id, json.loads(msgspec.json.encode(pass_rule)))
+                self._resume((bundle_id, calibration_id, pass_rule), recall)
+                sync_folder(self.path.parent)
             except OSError as error:
                 raise self._unwritable(error) from error
             stack.pop_all()
-        if self._foreign_rows:
+        self.synced_size = 0
+        self._sync_failure: OSError | None = None
+        self._closing = threading.Event()
+        self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
+        self._syncer.start()
+
+    def _resume(self, ours: tuple[object, ...], recall: Callable[[Digest], None]) -> None:
+        hashes, states, size, line = array("q"), array("b"), 0, b"\n"
+        self._file.seek(0)
+        with open(self._file.fileno(), "rb", 1 << 20, closefd=False) as reader:
+            for line, row in _parse_lines(reader, self.path, Digest):
+                size += len(line)
+                if row is None:
+                    continue
+                hashes.append(hash(row.id))
+                if (row.bundle_id, row.calibration_id, row.pass_rule) == ours:
+                    states.append(_FAILED if row.status == "error" else _SCORED)
+                    recall(row)
+                else:
+                    states.append(_FOREIGN)
+            if reader.tell() > size:
+                self._file.truncate(size)
+        if not line.endswith(b"\n"):
+            size += self._file.write(b"\n")
+        self.rows, self.size = len(hashes), size
+        keys, last = np.unique(np.asarray(hashes)[::-1], return_index=True)
+        state = np.asarray(states)[::-1][last]
+        self.scored, self._failed = IdSet(keys[state == _SCORED]), IdSet(keys[state == _FAILED])
+        if foreign := int((state == _FOREIGN).sum()):
             log.warning(
                 "%s has %d rows by another bundle, calibration or pass rule. They stay, but images "
                 "scored again get a new row, and readers take the last.",
-                *(self.path, self._foreign_rows),
+                *(self.path, foreign),
             )
 
-    def _resume(self, *ids: object) -> None:
-        self._file.seek(0)
-        with open(self._file.fileno(), "rb", closefd=False) as reader:
-            end = 0
-            for line, _ in _parse_lines(reader, self.path, lambda row: self._note(row, ids)):
-                if not line.endswith(b"\n"):
-                    self._file.write(b"\n")
-                    return
-                end += len(line)
-            if reader.tell() > end:
-                self._file.truncate(end)
-
-    def _note(self, row: dict[str, object], ids: tuple[object, ...]) -> None:
-        identifier = str(row["id"])
-        self.scored.discard(identifier)
-        self._failed.discard(identifier)
-        if (row["bundle_id"], row["calibration_id"], row.get("pass_rule")) == ids:
-            (self._failed if row["status"] == "error" else self.scored).add(identifier)
-        else:
-            self._foreign_rows += 1
+    def repeats(self, result: Result) -> bool:
+        """Whether the file already records this result, or this failure."""
+        return result.id in (self._failed if result.status == "error" else self.scored)
 
     def append(self, result: Result) -> None:
-        """Add a row, unless it repeats a failure that the file already records."""
-        if result.status == "error" and result.id in self._failed:
+        """Add a row, unless it `repeats` one. It is on disk within `SYNC_EVERY_S`."""
+        if self._sync_failure:
+            raise OodEdgeError(
+                f"The drive lost rows of {self.path}: {self._sync_failure.strerror}. Check the "
+                "drive, then run again: what is missing is scored again."
+            )
+        if self.repeats(result):
             return
-        row = result.to_json()
+        row = rest = result.to_json()
         try:
-            while row:
-                row = row[self._file.write(row) :]
+            while rest:
+                rest = rest[self._file.write(rest) :]
         except OSError as error:
+            self._file.truncate(self.size)
             raise self._unwritable(error) from error
+        self.rows, self.size = self.rows + 1, self.size + len(row)
+        (self._failed if result.status == "error" else self.scored).add(result.id)
 
-    def _unwritable(self, error: OSError) -> OodEdgeError:
-        return OodEdgeError(
-            f"Cannot write {self.path}: {error.strerror}. Free some space or choose a file that "
-            "you can write to, then run again: rows already written are kept."
+    def _keep_synced(self) -> None:
+        """On a thread of its own, since an SD card can take a second over it."""
+        try:
+            while not self._closing.wait(SYNC_EVERY_S):
+                self._sync()
+        except OSError as error:
+            self._sync_failure = error
+
+    def _sync(self) -> None:
+        if (size := self.size) != self.synced_size:
+            os.fsync(self._file.fileno())
+            self.synced_size = size
+
+    def _unwritable(self, error: OSError) -> WriteError:
+        return WriteError(
+            f"Cannot write {self.path}: {error.strerror}. Rows already written are kept. Free "
+            "some space, or choose a file that you can write to."
         )
 
     def close(self) -> None:
+        self._closing.set()
+        self._syncer.join()
         with self._file:
-            os.fsync(self._file.fileno())
-            unused = self._is_new and not self._file.tell()
-        if unused:  # An empty file would look like a run that found nothing.
+            self._sync()
+        if (
+            self._is_new and not self.size
+        ):  # An empty file would look like a run that found nothing.
             self.path.unlink(missing_ok=True)
 
     def __enter__(self) -> "ResultsFile":
@@ -109,43 +190,57 @@ class ResultsFile:
 
 
 def read_results(path: StrPath) -> Iterator[Result]:
-    """The last row of each `id`, in the file's order. Only the ids are held in memory."""
-    last = {result.id: number for number, result in _rows(Path(path))}
-    if not last:
+    """The last row of each `id`, in the file's order. Rows appended meanwhile are left out."""
+    hashes = np.fromiter((hash(row.id) for row in _rows(Path(path), _Id)), np.int64)
+    if not len(hashes):
         raise OodEdgeError(f"{path} holds no results. Give the file that `ood-edge run -o` wrote.")
-    return (result for number, result in _rows(Path(path)) if last.get(result.id) == number)
+    is_last = np.zeros(len(hashes), bool)
+    is_last[::-1][np.unique(hashes[::-1], return_index=True)[1]] = True
+    rows = zip(is_last, _rows(Path(path), Result), strict=False)
+    return (result for wanted, result in rows if wanted)
 
 
-def _rows(path: Path) -> Iterator[tuple[int, Result]]:
+def _rows(path: Path, kind: type[T]) -> Iterator[T]:
     if not path.is_file():
         raise OodEdgeError(f"{path} is not a file. Give the file that `ood-edge run -o` wrote.")
-    with path.open("rb") as file:
-        lines = _parse_lines(file, path, lambda row: msgspec.convert(row, Result))
-        yield from ((n, result) for n, (_, result) in enumerate(lines) if result is not None)
+    with path.open("rb", 1 << 20) as file:
+        yield from (row for _, row in _parse_lines(file, path, kind) if row is not None)
 
 
-def _parse_lines(
-    file: BinaryIO, path: Path, parse: Callable[[dict[str, object]], T]
-) -> Iterator[tuple[bytes, T | None]]:
-    """Each line but a torn last one, with `parse` of its row; None for a blank line."""
+def _parse_lines(file: BinaryIO, path: Path, kind: type[T]) -> Iterator[tuple[bytes, T | None]]:
+    """Each line but a torn last one, with its row; None for a blank line."""
+    decode = msgspec.json.Decoder(kind).decode
     for number, line in enumerate(iter(lambda: file.readline(_MAX_ROW_BYTES), b""), 1):
         try:
-            parsed = parse(_decode(line, path)) if line.strip() else None
-        except _NOT_A_ROW as error:
-            if _is_torn(line, number > 1) and not file.read(1):
-                return
-            raise OodEdgeError(
-                f"Line {number} of {path} is not an ood-edge result. The file was left alone: "
-                "choose another, or fix that line."
-            ) from error
-        yield line, parsed
+            row: T | None = decode(line)
+        except _NOT_A_ROW:
+            try:
+                row = _parse_slowly(line, path, kind)
+            except _NOT_A_ROW as error:
+                if _is_torn(line, number > 1) and not file.read(1):
+                    return
+                raise OodEdgeError(
+                    f"Line {number} of {path} is not an ood-edge result. The file was left alone: "
+                    "choose another, or fix that line."
+                ) from error
+        if row is not None and row.schema > SCHEMA:
+            raise _too_new(path)
+        yield line, row
 
 
-def _decode(line: bytes, path: Path) -> dict[str, object]:
-    row = json.loads(line)
-    if int(str(row["schema"])) > SCHEMA:
-        raise OodEdgeError(f"{path} was written by a newer ood-edge. Upgrade ood-edge.")
-    return row
+def _parse_slowly(line: bytes, path: Path, kind: type[T]) -> T | None:
+    """msgspec refuses the escapes that stand for a file name's bytes where they are not UTF-8."""
+    if not line.strip():
+        return None
+    fields = json.loads(line)
+    with suppress(msgspec.ValidationError):
+        if msgspec.convert(fields, _Version).schema > SCHEMA:
+            raise _too_new(path)
+    return msgspec.convert(fields, kind)
+
+
+def _too_new(path: Path) -> OodEdgeError:
+    return OodEdgeError(f"{path} was written by a newer ood-edge. Upgrade ood-edge.")
 
 
 def _is_torn(line: bytes, follows_rows: bool) -> bool:

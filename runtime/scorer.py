@@ -1,11 +1,13 @@
 """The front door: a calibrated bundle that turns images into results."""
 
-import hashlib
 import os
-from collections.abc import Container, Iterable, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -13,16 +15,17 @@ import numpy as np
 from ood_edge.runtime.bundle import Bundle
 from ood_edge.runtime.decision import DecisionRule
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.images import decode, read_file
+from ood_edge.runtime.images import Frame, decode, read_file
 from ood_edge.runtime.loading import load_calibrated
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.pictures import save_boxes, save_heatmap
-from ood_edge.runtime.results import Result
-from ood_edge.runtime.sources import SourceFile, find_images
+from ood_edge.runtime.progress import Trouble
+from ood_edge.runtime.results import Result, image_id
+from ood_edge.runtime.sources import Shot, SourceFile, camera_name, find_images
 from ood_edge.runtime.storage import StrPath, require_writable
 from ood_edge.runtime.verdict import judge, make_pass_rule
 
-ImageInput = StrPath | SourceFile | bytes | np.ndarray
+ImageInput = StrPath | SourceFile | Shot | bytes | np.ndarray
 
 
 class Scorer:
@@ -35,12 +38,14 @@ class Scorer:
 
     Args:
         bundle: a bundle's folder, or an open `Bundle`.
+        classifier: a bundle that labels and scores each of this detector's boxes.
         backend: `auto`, or the name of the one backend to use.
         workers: images scored at once by `score_many`; by default one a core, up to eight.
         heatmaps: a folder for a classifier's attention overlays of the images that go to review.
         annotate: a folder for a detector's pictures of every image, with its boxes.
         pass_classes: the classes of good parts. With these, each result gets a `verdict`.
         pass_empty: whether a detector's accepted frame with no box is a good part.
+        keep: called with each result under review and its image; returns the path of a copy.
 
     Raises:
         OodEdgeError: if the bundle is damaged or uncalibrated, or the backend cannot run it.
@@ -50,17 +55,22 @@ class Scorer:
         self,
         bundle: StrPath | Bundle,
         *,
+        classifier: StrPath | None = None,
         backend: str = "auto",
         workers: int | None = None,
         heatmaps: StrPath | None = None,
         annotate: StrPath | None = None,
         pass_classes: Iterable[str] = (),
         pass_empty: bool = False,
+        keep: Callable[[Result, bytes | np.ndarray], str | None] | None = None,
     ) -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
+        if isinstance(bundle, Bundle) and classifier is not None:
+            bundle = bundle.path
+        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, classifier)
         self.calibration = self.bundle.calibration()
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
-        self._workers = workers
+        self._workers, self._keep = workers, keep
+        self._picture_failed = Trouble()
         detects = self.bundle.model.kind == "detector"
         if detects and heatmaps is not None:
             raise OodEdgeError(f"{self.bundle.path} is a detector. Use --annotate, not --heatmaps.")
@@ -73,101 +83,124 @@ class Scorer:
         if self._pictures is not None:
             require_writable(self._pictures)
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
-        self._decide = DecisionRule(self.bundle.model.classes, self.calibration, record)
+        self._decide = DecisionRule(self.bundle, self.calibration, record)
 
     def score(self, image: ImageInput, part_id: str | None = None) -> Result:
         """Score a path, an encoded file's bytes, or an RGB or grey array.
 
         An image that cannot be read gives an `error` result, not an exception.
         """
-        result = self._judged(image, skip=())
+        result = self.score_unless(image, ())
         assert result is not None
         return msgspec.structs.replace(result, part_id=part_id)
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, and every image under any folder, on all cores and in order."""
-        return (result for result in self.resume(images, ()) if result is not None)
+        return ordered_map(self.score, _expand(images), self._workers)
 
-    def resume(
-        self, images: ImageInput | Iterable[ImageInput], scored: Container[str]
-    ) -> Iterator[Result | None]:
-        """Like `score_many`, but gives `None` for each id in `scored` (see `ResultsFile`)."""
-        return ordered_map(partial(self._judged, skip=scored), _expand(images), self._workers)
-
-    def _judged(self, image: ImageInput, skip: Container[str]) -> Result | None:
-        result, rule = self._score(image, skip), self.pass_rule
+    def score_unless(self, image: ImageInput, scored: Container[str]) -> Result | None:
+        """Like `score`, but gives `None` if the image's id is in `scored`."""
+        result, rule = self._score(image, scored), self.pass_rule
         if result is None or rule is None:
             return result
         return msgspec.structs.replace(result, verdict=judge(rule, result), pass_rule=rule)
 
-    def _score(self, image: ImageInput, skip: Container[str]) -> Result | None:
+    def _score(self, image: ImageInput, scored: Container[str]) -> Result | None:
+        if isinstance(image, Shot):
+            return None if image.id in scored else self._score_shot(image)
         if isinstance(image, str | os.PathLike):
             image = SourceFile(os.fspath(image), os.fspath(image))
         elif not isinstance(image, SourceFile | bytes | bytearray | memoryview | np.ndarray):
             raise TypeError(f"Give a path, bytes or a numpy array, not {type(image).__name__}.")
-        source = image if isinstance(image, SourceFile) else None
-        if source is not None and source.problem:
-            return self._blank(source, b"", source.problem)
+        path, root = (image.path, image.root) if isinstance(image, SourceFile) else (None, None)
         try:
+            if isinstance(image, SourceFile) and image.problem:
+                raise ImageError(image.problem)
             content = read_file(image.path) if isinstance(image, SourceFile) else image
         except ImageError as error:
-            return self._blank(source, b"", str(error))
-        blank = self._blank(source, content, None)
-        if blank.id in skip:
-            return None
-        try:
-            return self._fill(blank, content)
-        except ImageError as error:
-            return msgspec.structs.replace(blank, error=str(error))
+            return self._blank(image_id(path, b""), path, root, error=str(error))
+        identifier = image_id(path, _as_bytes(content))
+        return (
+            None
+            if identifier in scored
+            else self._fill(self._blank(identifier, path, root), content)
+        )
+
+    def _score_shot(self, shot: Shot) -> Result:
+        blank = self._blank(
+            shot.id,
+            shot.source,
+            shot.root,
+            frame=shot.frame,
+            frame_rate=shot.frame_rate,
+            captured_at=shot.captured_at and shot.captured_at.isoformat(timespec="milliseconds"),
+            camera=camera_name(shot.source, "") if shot.event else shot.source,
+            event=shot.event,
+            error=shot.problem,
+        )
+        return self._fill(blank, shot.pixels(), shot.damaged) if shot.pixels else blank
 
     def _blank(
-        self, source: SourceFile | None, content: bytes | np.ndarray, error: str | None
+        self, identifier: str, source: str | None, root: str | None, **fields: Any
     ) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
-        digest = hashlib.sha256(os.fsencode(os.path.normpath(source.path)) if source else b"")
-        if isinstance(content, np.ndarray):
-            digest.update(f"\0{content.shape}{content.dtype}".encode())
-            content = content.tobytes()
-        digest.update(b"\0")
-        digest.update(content)
         return Result(
-            id=digest.hexdigest()[:32],
-            source=source.path if source else None,
-            root=source.root if source else None,
+            id=identifier,
+            source=source,
+            root=root,
             status="error",
-            error=error,
             threshold=self._decide.threshold,
             processed_at=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             bundle_id=self.bundle.manifest.id,
+            classifier_id=self.bundle.classifier.manifest.id if self.bundle.classifier else None,
             calibration_id=self.calibration.id,
             backend=self.model.backend.name,
             graph=self.model.graph.file,
+            **fields,
         )
 
-    def _fill(self, blank: Result, content: bytes | np.ndarray) -> Result:
-        card, min_confidence = self.bundle.model, self.calibration.policy.min_confidence
-        frame = decode(content, card.preprocessing)
+    def _fill(self, blank: Result, content: bytes | np.ndarray, damaged: bool = False) -> Result:
+        try:
+            frame = decode(content, self.bundle.model.preprocessing)
+            result = self._judge(blank, replace(frame, damaged=True) if damaged else frame, content)
+        except ImageError as error:
+            return msgspec.structs.replace(blank, error=str(error))
+        if self._keep and result.status == "review":
+            return msgspec.structs.replace(result, kept=self._keep(result, content))
+        return result
+
+    def _judge(self, blank: Result, frame: Frame, content: bytes | np.ndarray) -> Result:
+        preprocessing, policy = self.bundle.model.preprocessing, self.calibration.policy
         result = msgspec.structs.replace(
             blank,
             width=frame.size_wh[0],
             height=frame.size_wh[1],
-            captured_at=frame.captured_at.isoformat() if frame.captured_at else None,
+            captured_at=frame.captured_at.isoformat() if frame.captured_at else blank.captured_at,
+            camera=blank.camera or (blank.source and camera_name(blank.source, frame.camera)),
         )
+        if policy.min_confidence is not None:
+            found = self.model.detect(frame.pixels, policy.min_confidence)
+            found = self.model.classify_boxes(content, found, policy)
+            result = self._decide.on_boxes(result, frame, found)
+            return self._draw(result, partial(save_boxes, content, preprocessing, result))
+        outputs = self.model.classify(frame.pixels)
+        result = self._decide.on_label(result, frame, outputs)
+        save = partial(save_heatmap, content, preprocessing, outputs.attention)
+        return self._draw(result, save) if result.reasons else result
+
+    def _draw(self, result: Result, save: Callable[[Path], None]) -> Result:
+        if self._pictures is None:
+            return result
         # The id keeps equal names from different cameras apart.
-        name = f"{Path(blank.source or 'image').stem[:48]}-{blank.id[:12]}.jpg"
-        picture = None if self._pictures is None else self._pictures / name
-        if min_confidence is not None:
-            detected = self.model.detect(frame.pixels, min_confidence)
-            result = self._decide.on_boxes(result, frame, detected)
-            if picture is not None:
-                save_boxes(content, card.preprocessing, result, picture)
-        else:
-            outputs = self.model.classify(frame.pixels)
-            result = self._decide.on_label(result, frame, outputs)
-            picture = picture if result.reasons else None
-            if picture is not None:
-                save_heatmap(content, card.preprocessing, outputs.attention, picture)
-        return result if picture is None else msgspec.structs.replace(result, picture=str(picture))
+        stem = re.sub(r"[^\w-]", "_", Path(result.source or "image").stem[:48])
+        path = self._pictures / f"{stem}-{result.id[:12]}.jpg"
+        try:
+            save(path)
+        except OodEdgeError as error:  # The result matters more than its picture.
+            self._picture_failed.begin("%s Until then, results have no picture.", error)
+            return result
+        self._picture_failed.end("Pictures are being saved again.")
+        return msgspec.structs.replace(result, picture=str(path))
 
     def close(self) -> None:
         self.model.close()
@@ -179,10 +212,16 @@ class Scorer:
         self.close()
 
 
+def _as_bytes(content: bytes | np.ndarray) -> bytes:
+    if isinstance(content, np.ndarray):
+        return f"{content.shape}{content.dtype}\0".encode() + content.tobytes()
+    return content
+
+
 def _expand(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
     if isinstance(images, np.ndarray) and images.ndim == 4:
         images = list(images)
-    single = isinstance(images, str | os.PathLike | SourceFile | bytes | np.ndarray)
+    single = isinstance(images, str | os.PathLike | SourceFile | Shot | bytes | np.ndarray)
     for image in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):
             yield from find_images([image])

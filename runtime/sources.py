@@ -1,17 +1,26 @@
 """Finding the images under the files and folders that a user names."""
 
 import os
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.images import SUFFIXES
 from ood_edge.runtime.storage import StrPath
 
+EVENT_GAP = timedelta(seconds=60)
+"""Frames from one camera belong to one event until it has been idle for longer than this."""
+
 _SYSTEM_FOLDERS = frozenset(
     {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
 )
+# DCIM/100RECNX, and dates such as 20270102 or 2027/01/02.
+_ROLLOVER = re.compile(r"([/\\](DCIM|\d{3}[A-Z_][A-Z\d_]{4}|20\d\d([-_/\\]?\d\d){2}))+$")
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,45 @@ class SourceFile:
     """The file or folder as the user typed it."""
     problem: str | None = None
     """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shot:
+    """A frame of a video or stream or, with a `problem`, the report that frames are missing."""
+
+    id: str
+    source: str
+    root: str
+    frame: int | None = None
+    frame_rate: float | None = None
+    pixels: Callable[[], np.ndarray] | None = None
+    """Called only if the frame is scored, and on a worker's thread."""
+    captured_at: datetime | None = None
+    event: str | None = None
+    damaged: bool = False
+    problem: str | None = None
+
+
+class Drive:
+    """What holds a folder. An unplugged drive can leave its mount point behind, empty."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._is_mount = folder, os.path.ismount(os.path.realpath(folder))
+
+    def is_there(self) -> bool:
+        is_mount = os.path.ismount(os.path.realpath(self._folder))
+        self._is_mount |= is_mount
+        return os.path.isdir(self._folder) and is_mount == self._is_mount
+
+
+def camera_name(path: str, exif_camera: str) -> str:
+    """The file's folder, less the subfolders that cameras make as they fill, and EXIF's name."""
+    folder = _ROLLOVER.sub("", os.sep + os.path.dirname(os.path.normpath(path)))[1:] or "."
+    return f"{folder} ({exif_camera})" if exif_camera else folder
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
 
 
 def find_images(
@@ -64,7 +112,7 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
             folders = []
             for name, is_folder in entries:
                 suffix = os.path.splitext(name)[1].lower()
-                if name.startswith(".") or name.lower() in _SYSTEM_FOLDERS:
+                if is_clutter(name):
                     skipped["hidden or system"] += 1
                 elif is_folder:
                     folders.append(os.path.join(folder, name))

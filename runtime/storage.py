@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -82,6 +82,16 @@ def lock_exclusively(descriptor: int, name: Path) -> None:
         raise OodEdgeError(
             f"Another ood-edge process is writing {name}. Wait for it, or choose another output."
         ) from error
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names of new files outlive a power cut, where the file system can."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextmanager

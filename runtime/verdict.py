@@ -12,13 +12,13 @@ def make_pass_rule(
     bundle: Bundle, calibration: Calibration, classes: Iterable[str], empty: bool
 ) -> PassRule | None:
     """None if nothing may pass, so that no verdict is wanted."""
-    card = bundle.model
-    spellings = {name.casefold(): name for name in card.classes}
+    card, labels = bundle.model, bundle.labels(calibration.policy)
+    spellings = {name.casefold(): name for name in labels}
     wanted = [classes] if isinstance(classes, str) else list(classes)
     if strangers := [name for name in wanted if name.casefold() not in spellings]:
         raise OodEdgeError(
             f"--pass-class {strangers[0]} is not a class of {bundle.path}. Choose from: "
-            f"{', '.join(card.classes[:50])}."
+            f"{', '.join(labels[:50])}."
         )
     if empty and card.detector is None:
         raise OodEdgeError(f"{bundle.path} is a classifier. Use --pass-class, not --pass-empty.")

@@ -12,6 +12,8 @@ import msgspec
 from fastapi import FastAPI, HTTPException, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.parallel import default_workers
@@ -56,6 +58,7 @@ def create_app(scorer: Scorer, token: str | None = None, limits: Limits | None =
     # The interactive pages would load their scripts from the internet.
     app = FastAPI(title="ood-edge", version=version("ood-edge"), docs_url=None, redoc_url=None)
     app.post("/score", responses=_ANSWERS, openapi_extra=_TAKES)(service.score)
+    app.add_middleware(service.gate)
     app.get("/health")(service.health)
     app.get("/ready")(service.ready)
     app.get("/metrics")(service.metrics)
@@ -74,6 +77,26 @@ class _Service:
         self._metrics = Metrics()
         self._metrics.waiting.set_function(lambda: self._in_hand)
 
+    def gate(self, app: ASGIApp) -> ASGIApp:
+        """Turn overload away before routing, where it costs a fraction as much."""
+        busy = JSONResponse({"detail": "The queue is full. Try again."}, 503, {"Retry-After": "1"})
+        refused = self._metrics.refused.labels(503)
+
+        async def gated(scope: Scope, receive: Receive, send: Send) -> None:
+            if scope.get("path") != "/score":
+                await app(scope, receive, send)
+            elif self._in_hand >= self._limits.queue:
+                refused.inc()
+                await busy(scope, receive, send)
+            else:
+                self._in_hand += 1
+                try:
+                    await app(scope, receive, send)
+                finally:
+                    self._in_hand -= 1
+
+        return gated
+
     async def score(self, request: Request) -> Response:
         """Score one image. The body is the file's own bytes."""
         started, part_id = time.monotonic(), request.query_params.get("part_id")
@@ -82,9 +105,6 @@ class _Service:
             self._refuse(400, f"part_id is over {MAX_PART_ID} characters. Shorten it.")
         if request.headers.get("content-type", "").startswith("multipart/"):
             self._refuse(415, "Send the file itself, not a form: curl --data-binary @FILE.")
-        if self._in_hand >= self._limits.queue:
-            self._refuse(503, "The queue is full. Try again.", {"Retry-After": "1"})
-        self._in_hand += 1
         try:
             image = await asyncio.wait_for(self._read(request), self._limits.upload_s)
             result = await asyncio.wrap_future(
@@ -96,8 +116,6 @@ class _Service:
             self._broken = True
             log.error("%s", error)
             self._refuse(500, "The backend failed. See the service's log.")
-        finally:
-            self._in_hand -= 1
         self._broken = self._broken and result.status == "error"
         self._metrics.record(result, time.monotonic() - started)
         code = 422 if result.status == "error" else 200

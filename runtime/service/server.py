@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.systemd import notify
 
 SHORTEST_TOKEN = 16
 
@@ -38,5 +39,17 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     """Until SIGTERM or Ctrl-C, after which the requests in hand are finished."""
     host, port = listener.getsockname()[:2]
     log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    config = uvicorn.Config(app, log_level="error", access_log=False, server_header=False)
+    config = uvicorn.Config(
+        app,
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        callback_notify=_tell_systemd,
+        timeout_notify=1,
+    )
     uvicorn.Server(config).run([listener])
+
+
+async def _tell_systemd() -> None:
+    notify("READY=1\nWATCHDOG=1")

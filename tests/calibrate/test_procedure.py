@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate, procedure, summarize
+from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate, summarize
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 
 
 @pytest.fixture
 def no_scoring(monkeypatch):
-    monkeypatch.setattr(procedure, "Model", lambda *_, **__: pytest.fail("a graph was loaded"))
+    monkeypatch.setattr(
+        "ood_edge.calibrate.records.Model", lambda *_, **__: pytest.fail("a graph was loaded")
+    )
 
 
 @pytest.fixture

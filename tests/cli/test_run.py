@@ -22,7 +22,7 @@ def card(photos, tmp_path):
         "101/사슴.jpeg",
         "100/._IMG_1.JPG",
         "$RECYCLE.BIN/old.jpg",
-        "100/clip.AVI",
+        "100/notes.TXT",
     ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(good, root / name)
@@ -56,7 +56,7 @@ def test_a_messy_card(bundle, card):
     assert len({row["id"] for row in rows(done.stdout)}) == 6
     assert {row["root"] for row in rows(done.stdout)} == {"./card/"}
     assert "3 error" in done.stderr
-    assert "2 hidden or system, 1 .avi" in done.stderr
+    assert "2 hidden or system, 1 .txt" in done.stderr
     assert snapshot(card) == before
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from ood_edge.runtime import images
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.images import Preprocessing, decode, read_file
+from ood_edge.runtime.images import Preprocessing, decode, decode_crops, read_file
 from tests.support import STORED, encode, exif
 
 PREPROCESSING = Preprocessing(32)
@@ -170,3 +170,34 @@ def test_capture_time(stamp, expected):
         decode(encode(noise(), "JPEG", exif=exif(taken=stamp)), PREPROCESSING).captured_at
         == expected
     )
+
+
+edges = st.lists(st.integers(0, 100), min_size=2, max_size=2, unique=True).map(sorted)
+regions = st.tuples(edges, edges).map(lambda e: tuple(v / 100 for v in np.ravel(e, "F").tolist()))
+
+
+@given(regions, regions, st.sampled_from(sorted(STORED)), st.sampled_from([16, 100]))
+def test_nothing_under_a_mask_reaches_the_model(mask, crop, orientation, side):
+    preprocessing = Preprocessing(side, ignore_regions=(mask,))
+    picture = np.random.default_rng(0).integers(256, size=(100, 200, 3), dtype=np.uint8)
+    left, top, right, bottom = np.round(np.multiply(mask, (200, 100, 200, 100))).astype(int)
+    other = picture.copy()
+    other[top:bottom, left:right] ^= 255
+    files = [encode(STORED[orientation](p), exif=exif(orientation)) for p in (picture, other)]
+    for part in (None, crop):
+        assert np.array_equal(*(decode(file, preprocessing, part).pixels for file in files))
+
+
+@given(st.lists(regions, min_size=1, max_size=3), st.sampled_from(["JPEG", "PNG"]))
+def test_a_crop_is_the_same_alone_and_among_others(crops, kind):
+    file = encode(np.random.default_rng(0).integers(256, size=(200, 300, 3), dtype=np.uint8), kind)
+    together = decode_crops(file, Preprocessing(16), crops)
+    assert np.array_equal(together, [decode(file, Preprocessing(16), c).pixels for c in crops])
+
+
+@pytest.mark.parametrize("orientation", sorted(STORED))
+def test_a_crop_is_placed_on_the_upright_frame(orientation):
+    picture = np.zeros((64, 128, 3), np.uint8)
+    picture[:32, 96:] = 255
+    file = encode(STORED[orientation](picture), exif=exif(orientation))
+    assert decode(file, Preprocessing(8), (0.75, 0, 1, 0.5)).pixels.min() == 255

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_edge.runtime import OodEdgeError, Result, ResultsFile
+from ood_edge.runtime import OodEdgeError, Result, ResultsFile, read_results
+from ood_edge.runtime.id_set import IdSet
 
 
 def result(number, status="accept", calibration="c"):
@@ -58,7 +59,7 @@ def test_any_other_file_is_refused_and_left_alone(tmp_path, content):
 def test_only_the_last_row_of_an_id_counts(tmp_path, caplog):
     (tmp_path / "out").write_bytes(WHOLE + result(1, calibration="other").to_json())
     with ResultsFile(tmp_path / "out", "b", "c") as file:
-        assert file.scored == {"0", "2"}
+        assert [number in file.scored for number in "012"] == [True, False, True]
     assert "1 rows by another bundle" in caplog.text
 
 
@@ -75,3 +76,18 @@ def test_errors_are_tried_again_but_not_written_twice(tmp_path):
 def test_a_second_writer_is_refused(tmp_path):
     with ResultsFile(tmp_path / "out", "b", "c"), pytest.raises(OodEdgeError, match="Another"):
         ResultsFile(tmp_path / "out", "b", "c")
+
+
+def test_a_file_name_that_is_not_utf_8_resumes_and_reads_back(tmp_path):
+    odd = msgspec.structs.replace(result(0), source="\udcff/1.jpg", camera="\udcff")
+    (tmp_path / "out").write_bytes(odd.to_json())
+    with ResultsFile(tmp_path / "out", "b", "c") as file:
+        assert "0" in file.scored
+    assert list(read_results(tmp_path / "out")) == [odd]
+
+
+def test_an_id_set_forgets_nothing_as_it_grows():
+    ids = IdSet()
+    for number in range(0, 20_000, 2):
+        ids.add(str(number))
+    assert [str(number) in ids for number in range(20_000)] == [True, False] * 10_000

@@ -1,0 +1,81 @@
+"""`--config`: a command's options from a TOML file."""
+
+import difflib
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import BadParameter, Context, Option
+
+MAX_CONFIG_BYTES = 2**20
+
+_PATHS = {"bundle", "classifier", "output", "heatmaps", "annotate", "keep", "mqtt_ca", "sources"}
+
+
+def _load(context: Context, path: Path | None) -> None:
+    """Make the file's values the defaults, so that the command line still wins."""
+    if path is None:
+        return
+    from ood_edge.runtime.errors import OodEdgeError
+
+    known = {
+        max(parameter.opts, key=len).lstrip("-"): parameter
+        for parameter in context.command.params
+        if parameter.name != "config"
+    }
+    defaults: dict[str, Any] = {}
+    for key, value in _read(path).items():
+        if (parameter := known.get(key.lower().replace("_", "-"))) is None:
+            close = difflib.get_close_matches(key.lower(), known, 1) or known
+            raise OodEdgeError(
+                f"{path} sets `{key}`, which is no option of `{context.info_name}`. Use no "
+                f"[tables], and choose from: {', '.join(close)}."
+            )
+        takes_many = parameter.multiple or parameter.nargs == -1
+        values = value if isinstance(value, list) and takes_many else [value]
+        try:
+            if not all(isinstance(one, str | int | float) for one in values):
+                raise BadParameter("give one plain value.")
+            texts = [
+                _anchor(str(one), path) if parameter.name in _PATHS else str(one) for one in values
+            ]
+            defaults[str(parameter.name)] = texts if takes_many else texts[0]
+            parameter.process_value(context, defaults[str(parameter.name)])
+        except BadParameter as error:
+            raise OodEdgeError(
+                f"{path}, `{key}`: {error.message.rstrip('.')}. Correct it."
+            ) from error
+    context.default_map = defaults
+
+
+def _read(path: Path) -> dict[str, Any]:
+    import tomli
+
+    from ood_edge.runtime.errors import OodEdgeError
+
+    if not path.is_file() or path.stat().st_size > MAX_CONFIG_BYTES:
+        raise OodEdgeError(f"--config {path} is not a file of under 1 MiB. Check the path.")
+    try:
+        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise OodEdgeError(
+            f"{path} is not TOML ({error}). Save it as UTF-8, with text and paths in 'quotes'."
+        ) from error
+
+
+def _anchor(value: str, config: Path) -> str:
+    from ood_edge.runtime.urls import is_url
+
+    folder = os.path.dirname(os.path.abspath(config))
+    return value if is_url(value) else os.path.join(folder, os.path.expanduser(value))
+
+
+Config = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        callback=_load,
+        is_eager=True,
+        help="A TOML file of these options and arguments. The command line overrides it.",
+    ),
+]

@@ -1,0 +1,175 @@
+"""One run: from sources, through the model, to the results file and whoever listens."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.field.cameras import Cameras
+from ood_edge.runtime.field.feeds import TICK_S, Item
+from ood_edge.runtime.field.inputs import Inputs
+from ood_edge.runtime.field.keeping import Keeper
+from ood_edge.runtime.field.options import RunOptions
+from ood_edge.runtime.id_set import IdSet
+from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.progress import Trouble
+from ood_edge.runtime.results import Result
+from ood_edge.runtime.results_file import ResultsFile, WriteError
+from ood_edge.runtime.scorer import Scorer
+from ood_edge.runtime.storage import StrPath, require_outside
+from ood_edge.runtime.systemd import Heartbeat, notify
+from ood_edge.runtime.tally import Tally
+from ood_edge.runtime.verdict import make_pass_rule
+
+if TYPE_CHECKING:
+    from ood_edge.runtime.field.mqtt import Publisher
+
+_NOTHING = "nothing"
+"""The outcome of a tick, which passes through the workers to show that they are alive."""
+
+
+class Run:
+    """Everything that `ood-edge run` does. Iterating gives each new result once it is written.
+
+    Example:
+        with Run("bundle", ["inbox"], RunOptions(output="results.jsonl", watch=True)) as run:
+            for result in run:
+                print(result.source, result.status)
+
+    Raises:
+        OodEdgeError: at once, for anything wrong with the bundle, the sources or the outputs.
+    """
+
+    def __init__(
+        self,
+        bundle: StrPath,
+        sources: StrPath | Iterable[StrPath],
+        options: RunOptions | None = None,
+    ) -> None:
+        self._options = options = options or RunOptions()
+        opened = Bundle.open(bundle, options.classifier)
+        calibration = opened.calibration()
+        rule = make_pass_rule(opened, calibration, options.pass_classes, options.pass_empty)
+        typed = [sources] if isinstance(sources, str | os.PathLike) else sources
+        self.inputs = Inputs([os.fspath(source) for source in typed], options)
+        read = [Path(path) for path in (bundle, options.classifier, *self.inputs.paths) if path]
+        for written in options.written:
+            require_outside(written, read)
+        if options.mqtt is not None:
+            from ood_edge.runtime.field import mqtt  # Its TLS is slow to import.
+
+            broker = mqtt.Broker(options.mqtt, options.mqtt_ca)
+        self.tally, self.cameras = Tally(), Cameras(calibration)
+        self._heartbeat, self._disk = Heartbeat(), Trouble()
+        self._file: ResultsFile | None = None
+        self._publisher: Publisher | None = None
+        self._scored, keeper = IdSet(), None
+        with ExitStack() as stack:
+            if options.output is not None:
+                ids = opened.manifest.id, calibration.id, rule
+                file = stack.enter_context(ResultsFile(options.output, *ids, self.cameras.recall))
+                self._file, self._scored = file, file.scored
+                if options.keep is not None:
+                    limits = options.keep_max_mib * 2**20, options.keep_free_mib * 2**20
+                    keeper = stack.enter_context(
+                        closing(Keeper(Path(options.keep), file.path, *limits))
+                    )
+            self._scorer = stack.enter_context(
+                Scorer(
+                    opened,
+                    backend=options.backend,
+                    heatmaps=options.heatmaps,
+                    annotate=options.annotate,
+                    pass_classes=options.pass_classes,
+                    pass_empty=options.pass_empty,
+                    keep=keeper,
+                )
+            )
+            if self._file and options.mqtt is not None:
+                self._publisher = stack.enter_context(closing(mqtt.Publisher(broker, self._file)))
+            self._stack = stack.pop_all()
+
+    def __iter__(self) -> Iterator[Result]:
+        return (result for result in self.steps() if result is not None)
+
+    def steps(self) -> Iterator[Result | None]:
+        """Like iterating, but with None for each image that the results file already has."""
+        outcomes = ordered_map(self._score, self.inputs, self._options.workers)
+        self._stack.callback(outcomes.close)
+        self._stack.callback(self.inputs.close)
+        notify("READY=1")
+        for outcome in outcomes:
+            if self._heartbeat.is_due():
+                self._beat()
+            if not isinstance(outcome, str):
+                result = outcome and self._record(outcome)
+                self.tally.add(result or outcome)
+                yield result
+        if self._publisher and not self.inputs.is_live:
+            self._require_published(self._publisher)
+
+    def _score(self, item: Item | None) -> Result | str | None:
+        return _NOTHING if item is None else self._scorer.score_unless(item, self._scored)
+
+    def _record(self, result: Result) -> Result | None:
+        if result.status == "error":
+            self.inputs.require_plugged_in(result)
+        if self._file.repeats(result) if self._file else result.id in self._scored:
+            return None
+        sequence = self._file.rows if self._file else self.tally.statuses.total()
+        result = msgspec.structs.replace(self.cameras.place(result), sequence=sequence)
+        if self._file:
+            self._write(self._file, result)
+        elif self._options.watch:
+            self._scored.add(result.id)
+        return result
+
+    def _write(self, file: ResultsFile, result: Result) -> None:
+        """A live run waits for a full disk: its sources report what they drop meanwhile."""
+        while True:
+            try:
+                file.append(result)
+                break
+            except WriteError as error:
+                if not self.inputs.is_live or self.inputs.is_stopping:
+                    raise
+                self._disk.begin("%s Waiting until it can be written.", error)
+                self._beat()
+                time.sleep(TICK_S)
+        self._disk.end("%s can be written again.", file.path)
+        if self._publisher:
+            self._publisher.wake()
+
+    def _beat(self) -> None:
+        faults = ["disk_full"] * self._disk.is_on + ["drift"] * bool(self.cameras.drifting)
+        counts = (f"{count} {status}" for status, count in sorted(self.tally.statuses.items()))
+        self._heartbeat.beat(", ".join([*counts, *faults]) or "No results yet")
+        if self._publisher:
+            self._publisher.announce(faults)
+
+    def _require_published(self, publisher: "Publisher") -> None:
+        if not publisher.drain(self._options.timeout):
+            raise OodEdgeError(
+                f"Every result is in {self._options.output}, but the MQTT broker has not taken "
+                "them all. Run again when it is back, and the rest are sent."
+            )
+
+    def stop(self) -> None:
+        """End the iteration after the images in hand. Any thread or signal may call this."""
+        self.inputs.stop()
+
+    def close(self) -> None:
+        notify("STOPPING=1")
+        self._stack.close()
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,113 @@
+"""A classifier of crops behind a detector. It is trained with a mask, from two sources."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from ood_edge.calibrate import CalibrationOptions, calibrate
+from ood_edge.runtime import OodEdgeError, Scorer
+from tests.boxed import draw_frames, write_voc, write_yolo
+from tests.support import ood_edge, rows
+
+SPECIES = {"green": "frog", "red": "fox"}
+
+
+def renamed(count, seed):
+    frames = draw_frames(("green", "red"), count, seed)
+    return [(pixels, [(SPECIES[kind], box) for kind, box in boxes]) for pixels, boxes in frames]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, tiny_vit, detector_bundle):
+    folder = tmp_path_factory.mktemp("pair")
+    data = write_voc(folder / "one", renamed(90, 21)), write_yolo(folder / "two", renamed(90, 22))
+    options = (
+        f"--crops --ignore-region 0,0.97,1,1 --cae-epochs 1 --target cpu --backbone {tiny_vit}"
+    )
+    built = ood_edge("build", *data, "-o", folder / "classifier", *options.split())
+    assert built.returncode == 0, built.stderr
+    shutil.copytree(detector_bundle, folder / "detector")
+    write_voc(folder / "held-out", renamed(120, 23))
+    done = ood_edge("calibrate", "detector", "held-out", "--classifier", "classifier", cwd=folder)
+    assert "judges the boxes of: green, red" in done.stdout, done.stderr
+    return folder
+
+
+def test_a_pair_names_each_box_and_keeps_the_review_rate(folder):
+    frames = renamed(300, 24)
+    with Scorer(folder / "detector", classifier=folder / "classifier", backend="cpu") as pair:
+        results = list(pair.score_many(pixels for pixels, _ in frames))
+    boxes = [box for result in results for box in result.detections]
+    assert len(boxes) > 300
+    assert np.mean([box.label == SPECIES[box.detector.label] for box in boxes]) > 0.95
+    assert 0 < np.mean(["unfamiliar" in result.reasons for result in results]) <= 0.1
+    for result in results:
+        scores = [result.frame_score, *(box.ood_score for box in result.detections)]
+        assert result.ood_score == pytest.approx(max(scores))
+        assert result.status == "review" or {d.status for d in result.detections} <= {"accept"}
+
+
+def test_the_classifier_doubts_boxes_that_the_detector_does_not(folder):
+    frames = [pixels for pixels, _ in draw_frames(("red",), 20, 25, least=1)]
+    odd = [np.where(p[..., :1] > 150, p + np.uint8([0, 0, 90]), p) for p in frames]
+    with (
+        Scorer(folder / "detector") as alone,
+        Scorer(folder / "detector", classifier=folder / "classifier") as pair,
+    ):
+        own, joint = (
+            np.array([box.ood_score for r in scorer.score_many(odd) for box in r.detections])
+            for scorer in (alone, pair)
+        )
+    assert (joint >= own).all()
+    assert np.mean(joint > own) > 0.3
+
+
+def test_only_chosen_classes_are_classified(folder, tmp_path):
+    detector = shutil.copytree(folder / "detector", tmp_path / "detector")
+    own = (detector / "calibration.json").read_bytes()
+    pair = ("--classifier", folder / "classifier")
+    options = CalibrationOptions(classify=("Red",), backend="cpu")
+    calibrate(detector, folder / "held-out", options, classifier=pair[1])
+    assert calibrate(
+        detector, None, CalibrationOptions(0.1), classifier=pair[1]
+    ).policy.classify == ("red",)
+    found = rows(ood_edge("run", detector, folder / "one", *pair, "--pass-class", "fox").stdout)
+    boxes = [box for row in found for box in row["detections"]]
+    assert {box["label"] for box in boxes if not box["detector"]} == {"green"}
+    assert {box["detector"]["label"] for box in boxes if box["detector"]} == {"red"}
+    passed = [row for row in found if row["verdict"] == "pass"]
+    assert {box["label"] for row in passed for box in row["detections"]} == {"fox"}
+    assert (detector / "calibration.json").read_bytes() == own
+
+
+def test_refusals(folder, bundle):
+    with pytest.raises(OodEdgeError, match=r"not calibrated together.*DATA --classifier"):
+        Scorer(folder / "detector", classifier=bundle)
+    with pytest.raises(OodEdgeError, match="Give a detector, then --classifier"):
+        Scorer(folder / "classifier", classifier=folder / "detector")
+    with pytest.raises(OodEdgeError, match="used in training"):
+        calibrate(folder / "detector", folder / "one", classifier=folder / "classifier")
+
+
+def test_the_mask_and_both_sources_are_in_the_bundle(folder):
+    summary = json.loads(ood_edge("inspect", folder / "classifier", "--json").stdout)
+    assert summary["preprocessing"]["ignore_regions"] == [[0, 0.97, 1, 1]]
+    assert (summary["classes"], summary["crops"]) == (["fox", "frog"], True)
+    held_out = (folder / "classifier.checkpoint/held-out.json").read_text()
+    assert "/one/" in held_out
+    assert "/two/" in held_out
+    picture = renamed(1, 0)[0][0]
+    stamped = np.concatenate([picture[:-2], 255 - picture[-2:]])
+    with Scorer(folder / "classifier") as scorer:
+        assert scorer.score(picture).ood_score == scorer.score(stamped).ood_score
+
+
+@pytest.mark.parametrize("region", ["0,950,1920,1080", "bottom", "0,0,1,1", "0.5,0,0.2,1"])
+def test_a_wrong_region_is_explained(region):
+    from ood_edge.export import ClassifierOptions
+    from ood_edge.export.options import parse_region
+
+    with pytest.raises(OodEdgeError, match="in shares from 0 to 1"):
+        ClassifierOptions(ignore_regions=(parse_region(region),))
