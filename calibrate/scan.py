@@ -44,11 +44,12 @@ def load_frame(sample: Sample, preprocessing: Preprocessing) -> Frame:
 
 
 def crops_of(frames: list[ScannedImage]) -> list[ScannedImage]:
-    """One image for each box, in its frame's group and with its frame's hashes."""
+    """One image for each clear box, in its frame's group and with its frame's hashes."""
     return [
         replace(frame, sample=replace(frame.sample, label=box.label, boxes=(), crop=box.xyxy))
         for frame in frames
         for box in frame.sample.boxes
+        if box.kind == "object"
     ]
 
 

@@ -70,6 +70,9 @@ def run(
         Path | None,
         Option(metavar="FILE", help="The authority that signed the broker's certificate."),
     ] = None,
+    ray: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Score on a Ray cluster; local starts one here.")
+    ] = None,
     pass_class: o.PassClass = None,
     pass_empty: o.PassEmpty = False,
     backend: o.Backend = "auto",

@@ -6,7 +6,7 @@ from ood_edge.calibrate.dataset import Data, class_counts, data_name, data_paths
 from ood_edge.calibrate.formats import has_boxes
 from ood_edge.calibrate.formats.coco import write_coco
 from ood_edge.calibrate.policy import CalibrationOptions
-from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.scan import ScannedImage, crops_of
 from ood_edge.calibrate.splits import count_groups, split
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
@@ -57,6 +57,11 @@ def build(
             calibration.score, len(class_counts(image.sample for image in images))
         )
     rest, held_out = _set_calibration_aside(images, data_name(data), training.seed, calibration)
+    if isinstance(training, ClassifierOptions) and training.crops:
+        # Frames were split, not crops, so that a detector from the same data holds out the same.
+        what = f"The part of {data_name(data)} that is kept for calibration and has boxes"
+        rates = calibration.review_rate, calibration.confidence
+        require_groups(count_groups(crops_of(held_out)), *rates, what)
     folder = bundle.parent / f"{bundle.resolve().name}.checkpoint"
     if folder.exists():
         checkpoint = Checkpoint.load(folder)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ood_edge.calibrate.dataset import MAX_CLASSES, Sample, class_counts
-from ood_edge.calibrate.scan import ScannedImage, load_frame
+from ood_edge.calibrate.scan import ScannedImage, crops_of, load_frame
 from ood_edge.calibrate.splits import count_groups, split
 from ood_edge.export.options import Options
 from ood_edge.export.statistics import balanced_subset
@@ -69,8 +69,8 @@ def set_validation_aside(
 def require_boxes(
     classes: list[str], train: list[ScannedImage], validation: list[ScannedImage], name: str
 ) -> None:
-    lacking = set(classes) - class_counts(image.sample for image in train).keys()
-    if lacking or not any(image.sample.boxes for image in validation):
+    lacking = set(classes) - class_counts(image.sample for image in crops_of(train)).keys()
+    if lacking or not crops_of(validation):
         raise OodEdgeError(
             f"{name} has too few frames with {', '.join(sorted(lacking)) or 'boxes'} to both train "
             "and validate on. Add frames of separate events or parts."

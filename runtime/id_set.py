@@ -1,8 +1,16 @@
 """A set of result ids that takes eight bytes for each."""
 
+from hashlib import blake2b
+
 import numpy as np
 
 _MERGE_AT = 4096
+
+
+def id_hash(identifier: str) -> int:
+    """Unlike `hash`, it is the same in every process."""
+    digest = blake2b(identifier.encode(errors="surrogatepass"), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
 class IdSet:
@@ -13,7 +21,7 @@ class IdSet:
         self._recent: set[int] = set()
 
     def __contains__(self, identifier: object) -> bool:
-        key = hash(identifier)
+        key = id_hash(str(identifier))
         if key in self._recent:
             return True
         settled = self._settled
@@ -24,7 +32,7 @@ class IdSet:
         return len(self._settled) + len(self._recent)
 
     def add(self, identifier: str) -> None:
-        self._recent.add(hash(identifier))
+        self._recent.add(id_hash(identifier))
         if len(self._recent) >= _MERGE_AT:
             recent = np.array(sorted(self._recent), np.int64)
             self._settled = np.insert(self._settled, self._settled.searchsorted(recent), recent)

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.id_set import IdSet
+from ood_edge.runtime.id_set import IdSet, id_hash
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results import SCHEMA, PassRule, Result
 from ood_edge.runtime.storage import StrPath, lock_exclusively, require_writable, sync_folder
@@ -109,7 +109,7 @@ class ResultsFile:
                 size += len(line)
                 if row is None:
                     continue
-                hashes.append(hash(row.id))
+                hashes.append(id_hash(row.id))
                 if (row.bundle_id, row.calibration_id, row.pass_rule) == ours:
                     states.append(_FAILED if row.status == "error" else _SCORED)
                     recall(row)

@@ -26,6 +26,7 @@ from ood_edge.runtime.storage import StrPath, require_writable
 from ood_edge.runtime.verdict import judge, make_pass_rule
 
 ImageInput = StrPath | SourceFile | Shot | bytes | np.ndarray
+Keep = Callable[[Result, bytes | np.ndarray], str | None]
 
 
 class Scorer:
@@ -62,7 +63,7 @@ class Scorer:
         annotate: StrPath | None = None,
         pass_classes: Iterable[str] = (),
         pass_empty: bool = False,
-        keep: Callable[[Result, bytes | np.ndarray], str | None] | None = None,
+        keep: Keep | None = None,
     ) -> None:
         if isinstance(bundle, Bundle) and classifier is not None:
             bundle = bundle.path

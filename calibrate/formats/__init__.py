@@ -57,14 +57,14 @@ def read_boxed(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample
 
 
 def read_for_crops(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
-    """The frames of `read_boxed` with a box around one clear object, and only those boxes."""
+    """`read_boxed`, for data that must have something to crop."""
     frames = read_boxed(data, use, classes)
-    clear = [replace(s, boxes=tuple(b for b in s.boxes if b.kind == "object")) for s in frames]
-    if unclear := sum(len(a.boxes) - len(b.boxes) for a, b in zip(frames, clear, strict=True)):
-        log.info("%s: %d difficult or crowd boxes give no crop.", data_name(data), unclear)
-    if not any(frame.boxes for frame in clear):
+    kinds = Counter(box.kind for frame in frames for box in frame.boxes)
+    if not kinds["object"]:
         raise OodEdgeError(f"{data_name(data)} has no boxes to crop. {_BOXES_EXPECTED}")
-    return [frame for frame in clear if frame.boxes]
+    if unclear := kinds.total() - kinds["object"]:
+        log.info("%s: %d difficult or crowd boxes give no crop.", data_name(data), unclear)
+    return frames
 
 
 def _read_whole(path: Path, labelled: bool) -> list[Sample]:

@@ -8,7 +8,7 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.field.feeds import Feeds, Item, Lane
 from ood_edge.runtime.field.options import RunOptions
 from ood_edge.runtime.field.streams import Stream, is_camera
-from ood_edge.runtime.field.video import VIDEO_SUFFIXES, is_video, require_video, video_frames
+from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video, require_video
 from ood_edge.runtime.field.watching import Watcher
 from ood_edge.runtime.images import SUFFIXES
 from ood_edge.runtime.results import Result
@@ -34,13 +34,15 @@ class Inputs:
         self._finite = [path for path in self.paths if path not in self._watched]
         self._drives = {path: Drive(path) for path in self._finite if os.path.isdir(path)}
         self.skipped: Counter[str] = Counter()
-        videos = Counter(is_video(file.path) for file in self._files(self.skipped))
+        videos = Counter(is_video(file.path) for file in self.files(self.skipped))
         self.is_live = bool(self._streams or self._watched)
         self.total = None if self.is_live or videos[True] else videos[False]
         if any(map(is_video, self._finite)):
             require_video()
         if len(self._streams) + len(self._watched) > MAX_LIVE_SOURCES:
             raise OodEdgeError(f"One run takes {MAX_LIVE_SOURCES} live sources. Start several.")
+        if options.ray and self.is_live:
+            raise OodEdgeError("--ray is for archives. Leave it out for cameras and --watch.")
         if options.watch and not self.is_live:
             raise OodEdgeError("--watch needs a folder. Give one, or leave --watch out.")
         if not (self.is_live or videos):
@@ -50,13 +52,13 @@ class Inputs:
                 "card or drive is mounted."
             )
 
-    def _files(self, skipped: Counter[str] | None = None) -> Iterator[SourceFile]:
+    def files(self, skipped: Counter[str] | None = None) -> Iterator[SourceFile]:
+        """Those of the sources that are not live."""
         return find_images(self._finite, skipped, SUFFIXES | VIDEO_SUFFIXES)
 
     def _finite_items(self) -> Iterator[Item]:
-        for file in self._files():
-            plays = is_video(file.path) and not file.problem
-            for item in video_frames(file, self._options.fps) if plays else [file]:
+        for file in self.files():
+            for item in frames_of(file, self._options.fps):
                 if self._feeds.stopping.is_set():
                     return
                 yield item

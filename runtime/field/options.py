@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ood_edge.runtime.errors import OodEdgeError, require_range
+from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.errors import OodEdgeError, require_extra, require_range
+from ood_edge.runtime.scorer import Keep, Scorer
 from ood_edge.runtime.storage import StrPath
 
 _DAY_S = 86_400
@@ -33,6 +35,7 @@ class RunOptions:
     keep_free_mib: float = 512
     mqtt: str | None = None
     mqtt_ca: StrPath | None = None
+    ray: str | None = None
 
     def __post_init__(self) -> None:
         require_range("workers", self.workers, 1, 256)
@@ -51,6 +54,10 @@ class RunOptions:
                 raise OodEdgeError(
                     f"--{option.replace('_', '-')} needs --{needed}. Add it, or leave both out."
                 )
+        if self.ray is not None:
+            if self.keep is not None:
+                raise OodEdgeError("--keep is for a device, and --ray for an archive. Choose one.")
+            require_extra("ray", ("ray",), "--ray needs")
         if self.output and Path(self.output).suffix.lower() in (".csv", ".tsv", ".xlsx"):
             raise OodEdgeError(
                 f"Results are JSON Lines, not a table. Name {self.output} results.jsonl."
@@ -60,3 +67,14 @@ class RunOptions:
     def written(self) -> list[Path]:
         paths = (self.output, self.heatmaps, self.annotate, self.keep)
         return [Path(path) for path in paths if path is not None]
+
+    def open_scorer(self, bundle: Bundle, keep: Keep | None = None) -> Scorer:
+        return Scorer(
+            bundle,
+            backend=self.backend,
+            heatmaps=self.heatmaps,
+            annotate=self.annotate,
+            pass_classes=self.pass_classes,
+            pass_empty=self.pass_empty,
+            keep=keep,
+        )

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,13 +22,13 @@ from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.results_file import ResultsFile, WriteError
-from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath, require_outside
 from ood_edge.runtime.systemd import Heartbeat, notify
 from ood_edge.runtime.tally import Tally
 from ood_edge.runtime.verdict import make_pass_rule
 
 if TYPE_CHECKING:
+    from ood_edge.runtime.field.cluster import Cluster
     from ood_edge.runtime.field.mqtt import Publisher
 
 _NOTHING = "nothing"
@@ -80,17 +81,14 @@ class Run:
                     keeper = stack.enter_context(
                         closing(Keeper(Path(options.keep), file.path, *limits))
                     )
-            self._scorer = stack.enter_context(
-                Scorer(
-                    opened,
-                    backend=options.backend,
-                    heatmaps=options.heatmaps,
-                    annotate=options.annotate,
-                    pass_classes=options.pass_classes,
-                    pass_empty=options.pass_empty,
-                    keep=keeper,
-                )
-            )
+            self._cluster: Cluster | None = None
+            if options.ray is None:
+                self._scorer = stack.enter_context(options.open_scorer(opened, keeper))
+            else:
+                from ood_edge.runtime.field import cluster
+
+                self._cluster = cluster.Cluster(opened, options, self._scored)
+                stack.callback(self._cluster.close)
             if self._file and options.mqtt is not None:
                 self._publisher = stack.enter_context(closing(mqtt.Publisher(broker, self._file)))
             self._stack = stack.pop_all()
@@ -100,7 +98,13 @@ class Run:
 
     def steps(self) -> Iterator[Result | None]:
         """Like iterating, but with None for each image that the results file already has."""
-        outcomes = ordered_map(self._score, self.inputs, self._options.workers)
+        outcomes = (
+            self._cluster.score(
+                takewhile(lambda _: not self.inputs.is_stopping, self.inputs.files())
+            )
+            if self._cluster
+            else ordered_map(self._score, self.inputs, self._options.workers)
+        )
         self._stack.callback(outcomes.close)
         self._stack.callback(self.inputs.close)
         notify("READY=1")

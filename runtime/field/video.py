@@ -1,7 +1,7 @@
 """Frames of video files, through PyAV; and the decoding that streams share."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -85,6 +85,11 @@ def decode_frames(container: Any) -> Iterator[tuple[Any, bool]]:
 def to_pixels(frame: Any) -> np.ndarray:
     """Upright RGB."""
     return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+
+
+def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Shot]:
+    """A video's frames, or else the file itself."""
+    return video_frames(file, fps) if is_video(file.path) and not file.problem else [file]
 
 
 def video_frames(file: SourceFile, fps: float | None) -> Iterator[Shot]:

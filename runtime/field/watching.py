@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.field.feeds import Lane
-from ood_edge.runtime.field.video import VIDEO_SUFFIXES, is_video, video_frames
+from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.images import SUFFIXES, Preprocessing, decode, read_file
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.sources import Drive, SourceFile, is_clutter
@@ -130,8 +130,7 @@ class Watcher:
                 self._arrivals[path] = _Arrival(_stamp(status), time.monotonic())
             elif self._is_finished(path, status, arrival):
                 del self._arrivals[path]
-                file = SourceFile(path, self._root)
-                for item in video_frames(file, self._fps) if is_video(path) else [file]:
+                for item in frames_of(SourceFile(path, self._root), self._fps):
                     if lane.stopping.is_set():
                         return
                     lane.put(item)
