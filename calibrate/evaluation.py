@@ -1,38 +1,16 @@
 """`evaluate`: every score side by side, on the exported graph."""
 
+import os
 from pathlib import Path
 
-import msgspec
-import numpy as np
-
+from ood_edge.calibrate.classifier_evaluation import Evaluation, evaluate_classifier
 from ood_edge.calibrate.detector_evaluation import DetectorEvaluation, evaluate_detector
-from ood_edge.calibrate.metrics import auroc, auroc_interval
+from ood_edge.calibrate.report import write_report
 from ood_edge.calibrate.score_table import write_scores
-from ood_edge.calibrate.trial import Trial, run_trial
+from ood_edge.calibrate.trial import run_trial
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.storage import StrPath, atomic_path, require_writable
-
-
-class ScoreReport(msgspec.Struct, frozen=True):
-    """Shares from 0 to 1. Those that need unknown images are None without them."""
-
-    known_flagged: float
-    """Known images above the threshold that this score would get at the calibrated rate."""
-    unknown_flagged: float | None = None
-    auroc: float | None = None
-    auroc_interval: tuple[float, float] | None = None
-    """95%, resampling groups."""
-
-
-class Evaluation(msgspec.Struct, frozen=True):
-    graph: str
-    backend: str
-    deciding_score: str
-    review_rate: float
-    known_images: int
-    unknown_images: int
-    accuracy: float
-    scores: dict[str, ScoreReport]
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath, atomic_path, require_outside, require_writable
 
 
 def evaluate(
@@ -40,50 +18,45 @@ def evaluate(
     data: StrPath,
     unknown: StrPath | None = None,
     *,
+    report: StrPath | None = None,
     scores: StrPath | None = None,
     backend: str = "auto",
 ) -> Evaluation | DetectorEvaluation:
     """Measure a calibrated bundle on known test images and, if given, unknown ones.
 
-    A detector's test frames may also hold objects of unknown classes.
+    Boxed test frames may also hold objects of unknown classes.
+
+    Args:
+        report: a new HTML file, for a page that explains the figures.
+        scores: a new CSV file, for each image's scores.
     """
-    if scores is not None:
-        if Path(scores).exists():
-            raise OodEdgeError(
-                f"{scores} already exists, and is never overwritten. Choose another."
-            )
-        require_writable(Path(scores).absolute().parent)
+    _check_outputs(
+        [Path(path) for path in (report, scores) if path is not None],
+        [Path(path) for path in (bundle, data, unknown) if path is not None],
+    )
     trial = run_trial(bundle, data, unknown, backend)
     if scores is not None:
         with atomic_path(Path(scores)) as staged:
             write_scores(trial, staged)
-    return evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+        log.info("Wrote %s.", scores)
+    evaluation = evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+    if report is not None:
+        with atomic_path(Path(report)) as staged:
+            write_report(trial, evaluation, staged)
+        log.info("Wrote %s. Open it in a browser.", report)
+    for caution in evaluation.cautions:
+        log.warning("%s", caution)
+    return evaluation
 
 
-def evaluate_classifier(trial: Trial) -> Evaluation:
-    known, groups = trial.kinds == "known", trial.groups
-    reports = {}
-    for name, values in trial.scores.items():
-        flagged = trial.flagged(name)
-        reports[name] = (
-            ScoreReport(float(flagged[known].mean()))
-            if known.all()
-            else ScoreReport(
-                float(flagged[known].mean()),
-                float(flagged[~known].mean()),
-                auroc(values[known], values[~known]),
-                auroc_interval(values[known], groups[known], values[~known], groups[~known]),
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise OodEdgeError(f"--report and --scores both name {outputs[0]}. Give each its own file.")
+    for output in outputs:
+        if os.path.lexists(output):
+            raise OodEdgeError(
+                f"{output} already exists, and is never overwritten. Choose another name or "
+                "delete it."
             )
-        )
-    labels = np.array([image.sample.label for image in trial.images])
-    correct = np.array(trial.card.classes)[trial.predicted] == labels
-    return Evaluation(
-        graph=trial.graph,
-        backend=trial.backend,
-        deciding_score=trial.policy.score,
-        review_rate=trial.policy.review_rate,
-        known_images=int(known.sum()),
-        unknown_images=int((~known).sum()),
-        accuracy=float(correct[known].mean()),
-        scores=reports,
-    )
+        require_outside(output, inputs)
+        require_writable(output.absolute().parent)

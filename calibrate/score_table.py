@@ -6,22 +6,23 @@ from pathlib import Path
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.trial import Trial
 
-_COLUMNS = ("file", "crop", "group", "site", "label", "kind", "prediction", "confidence")
+_COLUMNS = (
+    *("file", "crop", "group", "site", "label", "kind"),
+    *("prediction", "confidence", "unfamiliar", "status"),
+)
 
 
 def write_scores(trial: Trial, path: Path) -> None:
-    classes, unfamiliar = trial.card.classes, trial.flagged(trial.policy.score)
     # The byte order mark is what makes Excel read UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*_COLUMNS, "unfamiliar", *(f"score_{name}" for name in trial.scores)])
+        writer.writerow([*_COLUMNS, *(f"score_{name}" for name in trial.scores)])
         for index, image in enumerate(trial.images):
             sample = image.sample
             if trial.card.detector:
-                boxes = trial.emitted[index]
-                labels, confidence = boxes.labels.tolist(), max(boxes.confidences, default=None)
+                confidence = max(trial.emitted[index].confidences, default=None)
             else:
-                labels, confidence = [trial.predicted[index]], trial.confidences[index]
+                confidence = trial.confidences[index]
             row = (
                 sample.path,
                 " ".join(f"{side:.6g}" for side in sample.crop or ()),
@@ -29,9 +30,10 @@ def write_scores(trial: Trial, path: Path) -> None:
                 sample.site,
                 "; ".join(sample.labels),
                 trial.kinds[index],
-                "; ".join(classes[label] for label in labels),
+                "; ".join(trial.guesses(index)),
                 confidence,
-                int(unfamiliar[index]),
+                int(trial.unfamiliar[index]),
+                "review" if trial.review[index] else "accept",
                 *(float(values[index]) for values in trial.scores.values()),
             )
             writer.writerow(f"'{cell}" if is_formula(cell) else cell for cell in row)

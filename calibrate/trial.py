@@ -1,124 +1,196 @@
 """What a calibrated bundle says about each test image. Every figure of `evaluate` comes from it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Truth
-from ood_edge.calibrate.dataset import Sample, list_some
-from ood_edge.calibrate.formats import has_boxes, read_boxed, read_for_crops, read_samples
-from ood_edge.calibrate.procedure import model_inputs, read_known
-from ood_edge.calibrate.scan import ScannedImage, scan
-from ood_edge.calibrate.scoring import detect_images, score_images
-from ood_edge.calibrate.thresholds import find_threshold
+from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Matches, Outcome, Truth
+from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.scoring import Scored, run_images
+from ood_edge.calibrate.thresholds import find_threshold, groups_needed
+from ood_edge.calibrate.trial_images import read_trial_images, spot_calibration_images
 from ood_edge.runtime.bundle import Bundle, ModelCard
 from ood_edge.runtime.calibration import Policy
-from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.loading import load_calibrated
-from ood_edge.runtime.outputs import Detected
-from ood_edge.runtime.progress import log
+from ood_edge.runtime.looks import heat_levels
+from ood_edge.runtime.model import Model
+from ood_edge.runtime.outputs import Classified, Detected
 from ood_edge.runtime.storage import StrPath
 
+OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Trial:
     """Lists and arrays have one entry an image."""
 
+    bundle_name: str
+    bundle_id: str
     card: ModelCard
     policy: Policy
     graph: str
     backend: str
+    calibration_groups: int
     thresholds: dict[str, float]
     """For each score, the threshold that it would get at the calibrated rate."""
+    rate_thresholds: dict[float, float]
+    """The deciding score's, at the calibrated rate and those of `OTHER_RATES` within reach."""
+    cautions: list[str]
+    """Why these images may be no fair test."""
     images: list[ScannedImage]
     kinds: np.ndarray
     """`known` or `unknown`. A detector's frame can also hold `both`."""
     scores: dict[str, np.ndarray]
-    predicted: list[int]
-    confidences: list[float]
-    """Classifiers only."""
-    found: list[Detected]
-    """Detectors only: the boxes down to `LOWEST_CONFIDENCE`."""
+    doubted: np.ndarray
+    """Sent to review at any threshold: `low_confidence`, `damaged` or `crowded`."""
+    predicted: list[int] = field(default_factory=list)
+    confidences: list[float] = field(default_factory=list)
+    heat: list[np.ndarray] = field(default_factory=list)
+    """These three are a classifier's."""
+    found: list[Detected] = field(default_factory=list)
+    """A detector's boxes, down to `LOWEST_CONFIDENCE`."""
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return self.kinds == "known"
 
     @cached_property
     def groups(self) -> np.ndarray:
         return np.unique([image.group for image in self.images], return_inverse=True)[1]
 
+    @property
+    def score(self) -> np.ndarray:
+        return self.scores[self.policy.score]
+
+    @property
+    def threshold(self) -> float:
+        return self.thresholds[self.policy.score]
+
+    @cached_property
+    def unfamiliar(self) -> np.ndarray:
+        return self.score > self.threshold
+
+    @cached_property
+    def review(self) -> np.ndarray:
+        """Where `run` would say `review`."""
+        return self.unfamiliar | self.doubted
+
     @cached_property
     def emitted(self) -> list[Detected]:
         return [one.above(self.policy.min_confidence or 0) for one in self.found]
 
-    def flagged(self, score: str) -> np.ndarray:
-        return self.scores[score] > self.thresholds[score]
+    @cached_property
+    def truths(self) -> list[Truth]:
+        return [Truth.of(image.sample, self.card.classes) for image in self.images]
+
+    @cached_property
+    def matches(self) -> Matches:
+        return Matches(self.emitted, self.truths)
+
+    def guesses(self, index: int) -> list[str]:
+        """A classifier's label, or those of a detector's boxes, the surest first."""
+        labels = self.emitted[index].labels if self.card.detector else [self.predicted[index]]
+        return [self.card.classes[label] for label in labels]
+
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """How many labels the model gave: one, or one for each box that counts."""
+        if not self.card.detector:
+            return np.ones(len(self.images), int)
+        return self._a_frame(self.matches.frames[~self.matches.having(Outcome.IGNORED)])
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """How many of `answers` are right."""
+        if self.card.detector:
+            return self._a_frame(self.matches.frames[self.matches.having(Outcome.CORRECT)])
+        same = [self.guesses(i) == [image.sample.label] for i, image in enumerate(self.images)]
+        return (np.array(same) & self.known).astype(int)
+
+    @cached_property
+    def mistakes(self) -> np.ndarray:
+        """Wrong answers, and a detector's known objects that got no box."""
+        wrong = self.answers - self.right
+        if not self.card.detector:
+            return wrong
+        truth = self.matches.truth
+        missed = truth.counted & (truth.labels != UNKNOWN) & (self.matches.answers() < 0)
+        return wrong + self._a_frame(self.matches.truth_frames[missed])
+
+    def _a_frame(self, frames: np.ndarray) -> np.ndarray:
+        return np.bincount(frames, minlength=len(self.images))
 
 
 def run_trial(bundle: StrPath, data: StrPath, unknown: StrPath | None, backend: str) -> Trial:
     opened = Bundle.open(bundle)
     calibration, card = opened.calibration(), opened.model
-    policy = calibration.policy
-    known, strange = _read_held_out(opened, data, unknown)
-    images = known + strange
+    policy, groups = calibration.policy, calibration.images.groups
+    images, kinds, cautions = read_trial_images(opened, data, unknown)
     model, record = load_calibrated(opened, calibration, backend, with_cae=True)
-    predicted, confidences, found = [], [], []
     with model:
-        if policy.min_confidence is None:
-            scored = score_images(model, images)
-            scores, predicted, confidences = scored.scores, scored.predicted, scored.confidences
-        else:
-            found = detect_images(model, images, min(LOWEST_CONFIDENCE, policy.min_confidence))
-            frames = [one.above(policy.min_confidence).scores for one in found]
-            scores = {name: [frame[name] for frame in frames] for name in card.scores}
-    rates = policy.review_rate, policy.confidence
+        outputs = (_detect if card.detector else _classify)(model, policy, images)
+
+    def threshold(score: str, rate: float) -> float:
+        return find_threshold(record.scores[score], groups, rate, policy.confidence)
+
+    count, deciding = len(set(groups)), outputs["scores"][policy.score]
+    rates = [rate for rate in OTHER_RATES if groups_needed(rate, policy.confidence) <= count]
+    reused = spot_calibration_images(images, deciding, calibration, record)
     return Trial(
-        card,
-        policy,
-        model.graph.file,
-        model.backend.name,
-        {n: find_threshold(record.scores[n], calibration.images.groups, *rates) for n in scores},
-        images,
-        np.array([_holds(image.sample, card) for image in known] + ["unknown"] * len(strange)),
-        {name: np.array(values) for name, values in scores.items()},
-        predicted,
-        confidences,
-        found,
+        bundle_name=opened.path.resolve().name,
+        bundle_id=opened.manifest.id,
+        card=card,
+        policy=policy,
+        graph=model.graph.file,
+        backend=model.backend.name,
+        calibration_groups=count,
+        thresholds={name: threshold(name, policy.review_rate) for name in outputs["scores"]},
+        rate_thresholds={
+            rate: threshold(policy.score, rate) for rate in sorted({*rates, policy.review_rate})
+        },
+        cautions=cautions + reused,
+        images=images,
+        kinds=np.array(kinds),
+        **outputs,
     )
 
 
-def _read_held_out(
-    bundle: Bundle, data: StrPath, unknown: StrPath | None
-) -> tuple[list[ScannedImage], list[ScannedImage]]:
-    card = bundle.model
-    first = read_boxed(data, "evaluate", card.classes) if card.detector else read_known(data, card)
-    second = _read_unknown(unknown, card) if unknown is not None else []
-    known, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
-    seen = bundle.seen_hashes()
-    if reused := [i.sample.path for i in known + strange if not seen.isdisjoint(i.hashes)]:
-        raise OodEdgeError(
-            f"{len(reused)} of these images were used in training, so they would flatter the "
-            f"model. Evaluate on held-out images:\n{list_some(reused)}"
-        )
-    if both := {i.hashes[0] for i in known} & {i.hashes[0] for i in strange}:
-        log.warning(
-            "%d images are in both DATA and --unknown, which spoils the figures.", len(both)
-        )
-    return known, strange
+def _classify(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
+    heat, damaged = [], []
+
+    def classified() -> Iterator[Classified]:
+        for outputs, broken in run_images(model, model.classify, images):
+            heat.append(heat_levels(outputs.attention))
+            damaged.append(broken)
+            yield outputs
+
+    scored = Scored.of(classified())
+    return {
+        "scores": {name: np.array(values) for name, values in scored.scores.items()},
+        "doubted": np.array(damaged) | (np.array(scored.confidences) < policy.review_below),
+        "predicted": scored.predicted,
+        "confidences": scored.confidences,
+        "heat": heat,
+    }
 
 
-def _read_unknown(data: StrPath, card: ModelCard) -> list[Sample]:
-    if card.detector and has_boxes(data):
-        return read_boxed(data, "evaluate", card.classes)
-    if card.crops and has_boxes(data):
-        return read_for_crops(data, "evaluate", card.classes)
-    return read_samples(data, labelled=False)
+def _detect(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
+    cut_off = policy.min_confidence or 0
 
+    def detect(pixels: np.ndarray) -> Detected:
+        found = model.detect(pixels, min(LOWEST_CONFIDENCE, cut_off))
+        # `crowded` is wanted at the cut-off. Only a list that is full above it can be.
+        full = found.crowded and (found.confidences >= cut_off).all()
+        crowded = bool(full and model.detect(pixels, cut_off).crowded)
+        return replace(found, crowded=crowded, features=np.zeros(0))
 
-def _holds(sample: Sample, card: ModelCard) -> str:
-    unknown = Truth.of(sample, card.classes).labels == UNKNOWN
-    return (
-        "known"
-        if not card.detector or not unknown.any()
-        else "unknown"
-        if unknown.all()
-        else "both"
-    )
+    outcomes = list(run_images(model, detect, images))
+    frames = [found.above(cut_off).scores for found, _ in outcomes]
+    return {
+        "scores": {name: np.array([frame[name] for frame in frames]) for name in frames[0]},
+        "doubted": np.array([found.crowded or damaged for found, damaged in outcomes]),
+        "found": [found for found, _ in outcomes],
+    }

@@ -14,16 +14,21 @@ def evaluate(
     unknown: Annotated[
         Path | None, Option(metavar="DATA", help="Images of things that it was never trained on.")
     ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that explains the figures.")
+    ] = None,
     scores: Annotated[
-        Path | None, Option(metavar="FILE.csv", help="Write each image's scores to a new file.")
+        Path | None, Option(metavar="FILE.csv", help="Write each image's scores.")
     ] = None,
     backend: o.Backend = "auto",
     as_json: o.AsJson = False,
 ) -> None:
-    """Measure accuracy and every score on test images."""
+    """Measure accuracy, the review rate and every score on test images."""
     from ood_edge import calibrate as library
     from ood_edge.cli.evaluations import describe_evaluation
     from ood_edge.cli.reports import to_json
 
-    evaluation = library.evaluate(bundle, data, unknown, scores=scores, backend=backend)
+    evaluation = library.evaluate(
+        bundle, data, unknown, report=report, scores=scores, backend=backend
+    )
     print(to_json(evaluation) if as_json else describe_evaluation(evaluation))

@@ -5,7 +5,11 @@ import io
 
 
 def coco_map50(found, truths):
-    """pycocotools' mAP at an IoU of 0.5, for each frame's `Detected` and `Truth`."""
+    return coco_maps(found, truths)[1]
+
+
+def coco_maps(found, truths):
+    """pycocotools' mAP50-95 and mAP50, for each frame's `Detected` and `Truth`."""
     from pycocotools.coco import COCO
     from pycocotools.cocoeval import COCOeval
 
@@ -35,4 +39,4 @@ def coco_map50(found, truths):
         evaluation.evaluate()
         evaluation.accumulate()
         evaluation.summarize()
-    return evaluation.stats[1]
+    return evaluation.stats[:2].tolist()

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ood_edge.calibrate.box_metrics import UNKNOWN, Matches, Outcome, Truth, match
 from ood_edge.runtime.outputs import Detected
-from tests.oracles import coco_map50
+from tests.oracles import coco_maps
 
 
 def detected(xyxy, labels, confidences):
@@ -40,4 +40,7 @@ def test_map_agrees_with_pycocotools(seed):
         guesses = np.where(random.random(len(copies)) < 0.8, labels[copies], 0)
         moved = xyxy[copies] + random.uniform(-0.08, 0.08, (len(copies), 4))
         found.append(detected(moved, guesses, np.sort(random.random(len(copies)))[::-1]))
-    assert Matches(found, truths).map50() == pytest.approx(coco_map50(found, truths), abs=1e-6)
+    matches = Matches(found, truths)
+    assert [matches.map50_95(), matches.map50()] == pytest.approx(
+        coco_maps(found, truths), abs=1e-6
+    )

@@ -1,0 +1,125 @@
+"""The worst mistakes, as pictures."""
+
+import base64
+import io
+import os
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from PIL import Image
+
+from ood_edge.calibrate.figures import rounded
+from ood_edge.calibrate.report.markup import Content, label, section, tag
+from ood_edge.calibrate.trial import Trial
+from ood_edge.runtime.errors import ImageError
+from ood_edge.runtime.images import read_file
+from ood_edge.runtime.pictures import Mark, draw_heat, draw_marks, open_picture
+
+PICTURES_A_KIND = 6
+_SIDE_PX = 336
+
+
+def gallery(trial: Trial) -> Element:
+    known, accepted = trial.known, ~trial.review
+    if trial.card.detector:
+        flaw, badness = "wrong or missing boxes", trial.mistakes
+        key = (
+            "Left: the true boxes. Right: the model's, with its confidence; one that it doubts is "
+            "dashed orange, with a question mark."
+        )
+    else:
+        flaw, badness = "a wrong label", np.array(trial.confidences)
+        key = "Left: the image. Right: where the model looked, from violet (a little) to yellow."
+    kinds = [
+        (
+            "Unknown, but accepted",
+            "The ones that looked most familiar. Nobody would have checked these.",
+            ~known & accepted,
+            -trial.score,
+        ),
+        (
+            f"Known, accepted with {flaw}",
+            "The ones with the most errors." if trial.card.detector else "The surest ones.",
+            known & accepted & (trial.mistakes > 0),
+            badness,
+        ),
+        (
+            "Known, but called unfamiliar",
+            "The ones that looked strangest. These only cost a person's time.",
+            known & trial.unfamiliar,
+            trial.score,
+        ),
+    ]
+    folders = {os.path.abspath(os.path.dirname(image.sample.path)) for image in trial.images}
+    try:  # Reports get passed around, so they name images by their last folders only.
+        root = os.path.commonpath(list(folders))
+    except ValueError:  # Several drives.
+        root = None
+    parts = [
+        [
+            tag("h3", f"{title}: {int(rows.sum()):,}"),
+            tag("p.note", note),
+            tag("div.cards", (_card(trial, i, root) for i in worst(trial, rows, order))),
+        ]
+        for title, note, rows, order in kinds
+        if rows.any()
+    ]
+    text = (
+        f"At most one image of each burst or event is shown. {key} Check the labels too: a "
+        "mistake may be in the test data."
+    )
+    return section("mistakes", "The worst mistakes", tag("p", text if parts else "None."), parts)
+
+
+def worst(trial: Trial, among: np.ndarray, badness: np.ndarray) -> list[int]:
+    """The worst of `among`, one a group."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(-badness[rows], kind="stable")]
+    first = np.sort(np.unique(trial.groups[rows], return_index=True)[1])
+    return rows[first[:PICTURES_A_KIND]].tolist()
+
+
+def _card(trial: Trial, index: int, root: str | None) -> Element:
+    sample = trial.images[index].sample
+    try:
+        pictures: Content = tag("div", (_embed(*pair) for pair in _pictures(trial, index)))
+    except ImageError as error:  # It was moved since it was scored, which is no reason to stop.
+        pictures = tag("p.note", f"No picture: {error}.")
+    blank = "nothing" if trial.known[index] else "unknown"
+    really = ", ".join(dict.fromkeys(sample.labels)) or blank
+    said = ", ".join(dict.fromkeys(trial.guesses(index))) or "nothing"
+    sure = "" if trial.card.detector else f" ({rounded(trial.confidences[index])} sure)"
+    name = os.path.relpath(sample.path, root) if root else os.path.basename(sample.path)
+    caption: list[Content] = [
+        *("Labelled ", tag("b", label(really)), ". It said ", tag("b", label(said)), f"{sure}."),
+        tag("small", f"Score {trial.score[index]:.4g}, threshold {trial.threshold:.4g}"),
+        tag("small", label(name)),
+    ]
+    return tag("figure", pictures, tag("figcaption", caption))
+
+
+def _pictures(trial: Trial, index: int) -> list[tuple[Image.Image, str]]:
+    sample, preprocessing = trial.images[index].sample, trial.card.preprocessing
+    data = read_file(sample.path)
+    picture = open_picture(data, preprocessing, _SIDE_PX)
+    if trial.card.detector:
+        found = trial.emitted[index]
+        doubts = (found.box_scores[trial.policy.score].astype(float) > trial.threshold).tolist()
+        boxes = zip(found.xyxy, trial.guesses(index), found.confidences, doubts, strict=True)
+        truths = [Mark(box.xyxy, box.label, "truth") for box in sample.boxes]
+        return [
+            (draw_marks(picture, truths), "The true boxes"),
+            (draw_marks(picture, [Mark.of_box(*box) for box in boxes]), "The model's boxes"),
+        ]
+    seen = picture
+    if sample.crop:
+        seen = open_picture(data, preprocessing, _SIDE_PX, sample.crop)
+        picture = draw_marks(picture, [Mark(sample.crop, sample.label, "truth")])
+    return [(picture, "The image"), (draw_heat(seen, trial.heat[index]), "Where the model looked")]
+
+
+def _embed(picture: Image.Image, text: str) -> Element:
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=80)
+    source = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return tag("img", src=source, alt=text)
