@@ -4,10 +4,12 @@ from pathlib import Path
 
 from ood_edge.calibrate.conversion.camtrap_dp import write_camtrap_dp
 from ood_edge.calibrate.conversion.coco_results import write_coco_results
+from ood_edge.calibrate.conversion.findings import judge
 from ood_edge.calibrate.conversion.megadetector import write_megadetector
 from ood_edge.calibrate.conversion.spreadsheet import write_csv
 from ood_edge.calibrate.conversion.survey import SURVEY_OPTIONS, Survey
 from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.labels import read_labels
 from ood_edge.runtime.results_file import read_results
 from ood_edge.runtime.storage import StrPath, atomic_path, require_writable
 
@@ -22,7 +24,7 @@ def convert(
     labels: StrPath | None = None,
     survey: Survey | None = None,
 ) -> None:
-    """Write a results file in another format.
+    """Write a results file in another format, with any labels that `review` saved beside it.
 
     Args:
         labels: for `coco`, the COCO file whose ids to keep.
@@ -38,12 +40,14 @@ def convert(
         raise OodEdgeError(f"{target} already exists, and is never overwritten. Choose another.")
     require_writable(target.absolute().parent)
     rows = read_results(results)
+    judged = judge(rows, read_labels(Path(results)))
     with atomic_path(target) as staged:
         if labels is not None:
+            # This format is for scoring a model, which people's boxes would flatter.
             write_coco_results(rows, staged, Path(labels))
         elif survey is not None:
-            write_camtrap_dp(rows, staged, survey)
+            write_camtrap_dp(judged, staged, survey)
         elif to == "megadetector":
-            write_megadetector(rows, staged)
+            write_megadetector(judged, staged)
         else:
-            write_csv(rows, staged)
+            write_csv(judged, staged)

@@ -1,4 +1,4 @@
-"""A Camtrap DP 1.0.2 package (https://camtrap-dp.tdwg.org), with observations of single images."""
+"""A Camtrap DP 1.0.2 package (https://camtrap-dp.tdwg.org), with observations of single frames."""
 
 import csv
 import json
@@ -9,16 +9,16 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ood_edge.calibrate.conversion.places import EMPTY_CLASSES, by_relative_path, shares
+from ood_edge.calibrate.conversion.findings import EMPTY_CLASSES, Judged
+from ood_edge.calibrate.conversion.places import by_relative_path
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.conversion.survey import Deployment, Survey
 from ood_edge.calibrate.dataset import label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results import Result
 
 Row = dict[str, Any]
-Placed = list[tuple[str, Result, Deployment, datetime]]
+Placed = list[tuple[str, list[Judged], Deployment, datetime]]
 
 _HOME = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.2"
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
@@ -38,14 +38,15 @@ _COLUMNS = {
 }
 
 
-def write_camtrap_dp(results: Iterable[Result], folder: Path, survey: Survey) -> None:
+def write_camtrap_dp(rows: Iterable[Judged], folder: Path, survey: Survey) -> None:
     deployments = survey.read_deployments()
     meanings = dict.fromkeys(EMPTY_CLASSES, ("blank", "")) | survey.read_names()
-    placed = _place(by_relative_path(results, lambda result: result), deployments, survey)
+    placed = _place(by_relative_path(rows, lambda row: row), deployments, survey)
     labels = {
         thing.label
-        for _, result, _, _ in placed
-        for thing in result.detections or [result]
+        for _, frames, _, _ in placed
+        for row in frames
+        for thing in row.boxes or [row.whole]
         if thing.status == "accept" and thing.label
     }
     if lacking := sorted(label for label in labels if label_key(label) not in meanings):
@@ -59,21 +60,22 @@ def write_camtrap_dp(results: Iterable[Result], folder: Path, survey: Survey) ->
     (folder / "datapackage.json").write_text(text, encoding="utf-8")
 
 
-def _place(results: dict[str, Result], deployments: list[Deployment], survey: Survey) -> Placed:
+def _place(files: dict[str, list[Judged]], deployments: list[Deployment], survey: Survey) -> Placed:
     """The innermost folder that has deployments decides, and then the time."""
     by_folder: defaultdict[tuple[str, ...], list[Deployment]] = defaultdict(list)
     for deployment in deployments:
         by_folder[deployment.folder].append(deployment)
     placed, untimed, problems = [], [], []
-    for file, result in results.items():
-        if (taken := result.captured_at) is None:
+    for file, frames in files.items():
+        times = (row.result.captured_at for row in frames)
+        if (taken := next(filter(None, times), None)) is None:
             untimed.append(file)
             continue
         folders = (parent.parts for parent in PurePosixPath(file).parents)
         near = next((by_folder[folder] for folder in folders if folder in by_folder), [])
         found = [d for d in near if d.start <= d.clock(taken) <= d.end]
         if len(found) == 1:
-            placed.append((file, result, found[0], found[0].clock(taken)))
+            placed.append((file, frames, found[0], found[0].clock(taken)))
         else:
             where = " and ".join(d.id for d in found) or "no deployment"
             problems.append(f"{file}, taken {taken}, is in {where}")
@@ -83,11 +85,9 @@ def _place(results: dict[str, Result], deployments: list[Deployment], survey: Su
             f"{survey.deployments}:\n{list_some(problems)}"
         )
     if not placed:
-        raise OodEdgeError("No image has an EXIF time, which Camtrap DP needs. Use --to csv.")
+        raise OodEdgeError("No file has a capture time, which Camtrap DP needs. Use --to csv.")
     if untimed:
-        log.warning(
-            "Left out %d images with no capture time, such as %s.", len(untimed), untimed[0]
-        )
+        log.warning("Left out %d files with no capture time, such as %s.", len(untimed), untimed[0])
     return placed
 
 
@@ -106,45 +106,69 @@ def _deployment(deployment: Deployment) -> Row:
 
 
 def _media(placed: Placed) -> Iterator[Row]:
-    for file, result, deployment, time in placed:
+    for file, (first, *_), deployment, time in placed:
         if file.startswith((".", "~")) or ".." in file:
             raise OodEdgeError(f"Camtrap DP forbids the path {file}. Rename it, and run again.")
         yield {
-            "mediaID": result.id,
+            "mediaID": first.result.id,
             "deploymentID": deployment.id,
             "timestamp": _stamp(time),
             "filePath": file,
             "filePublic": "false",
-            "fileMediatype": mimetypes.guess_type(file)[0] or "image/jpeg",
+            "fileMediatype": _media_type(file, first.result.frame is not None),
         }
 
 
+def _media_type(file: str, is_video: bool) -> str:
+    guess = mimetypes.guess_type(file)[0] or ""
+    kind, usual = ("video/", "mp4") if is_video else ("image/", "jpeg")
+    return guess if guess.startswith(kind) else kind + usual
+
+
 def _observations(placed: Placed, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
-    for _, result, deployment, time in placed:
-        boxes = result.detections or ()
-        things: list[Any] = list(boxes)
-        if not any(box.status == result.status for box in boxes):
-            things.append(result)  # No box stands for what was decided about the image.
-        for number, thing in enumerate(things):
-            kind, name = ("unknown", "")
-            if thing.status == "accept":
-                kind, name = meanings[label_key(thing.label)] if thing.label else ("blank", "")
-            score = "" if thing.ood_score is None else f"|oodScore:{thing.ood_score:.6g}"
-            yield {
-                "observationID": f"{result.id}-{number}",
+    for _, frames, deployment, time in placed:
+        for row in frames:
+            result = row.result
+            taken = deployment.clock(result.captured_at) if result.captured_at else time
+            place = {
                 "deploymentID": deployment.id,
-                "mediaID": result.id,
-                "eventStart": _stamp(time),
-                "eventEnd": _stamp(time),
+                "mediaID": frames[0].result.id,
+                "eventID": result.event,
+                "eventStart": _stamp(taken),
+                "eventEnd": _stamp(taken),
                 "observationLevel": "media",
-                "observationType": kind,
-                "scientificName": name,
-                "classificationMethod": "machine",
-                "classifiedBy": f"ood-edge bundle {result.bundle_id}",
-                "classificationTimestamp": _stamp(datetime.fromisoformat(result.processed_at)),
-                "classificationProbability": None if kind == "unknown" else thing.confidence,
-                "observationTags": f"status:{thing.status}{score}",
-            } | ({} if thing is result else dict(zip(_BOX, shares(thing, result), strict=True)))
+            }
+            yield from (place | _classifier(row) | seen for seen in _seen(row, meanings))
+
+
+def _classifier(row: Judged) -> Row:
+    result = row.result
+    bundles = " and ".join(filter(None, (result.bundle_id, result.classifier_id)))
+    when = row.human.labelled_at if row.human else result.processed_at
+    return {
+        "classificationMethod": row.method,
+        "classifiedBy": None if row.human else f"ood-edge bundle {bundles}",
+        "classificationTimestamp": _stamp(datetime.fromisoformat(when)),
+    }
+
+
+def _seen(row: Judged, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
+    things = list(row.boxes or ())
+    if not any(box.status == row.whole.status for box in things):
+        things.append(row.whole)  # No box stands for what was decided about the frame.
+    for number, thing in enumerate(things):
+        kind, name = ("unknown", "")
+        if thing.status == "accept":
+            kind, name = meanings[label_key(thing.label)] if thing.label else ("blank", "")
+        score = "" if thing.ood_score is None else f"|oodScore:{thing.ood_score:.6g}"
+        frame = "" if row.result.frame is None else f"|frame:{row.result.frame}"
+        yield {
+            "observationID": f"{row.result.id}-{number}",
+            "observationType": kind,
+            "scientificName": name,
+            "classificationProbability": None if kind == "unknown" else thing.confidence,
+            "observationTags": f"status:{thing.status}{score}{frame}",
+        } | (dict(zip(_BOX, row.shares(thing), strict=True)) if thing.xyxy_px else {})
 
 
 def _write_table(folder: Path, name: str, rows: Iterable[Row]) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 from ood_edge.calibrate.dataset import label_key, list_some
 from ood_edge.calibrate.formats.coco import read_ids
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.field.streams import is_camera
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results import Result
 
@@ -20,6 +21,10 @@ def write_coco_results(results: Iterable[Result], path: Path, labels: Path) -> N
     for result in results:
         if result.label is not None:
             raise OodEdgeError("COCO results are boxes, and a classifier has none. Use --to csv.")
+        if result.frame is not None or is_camera(result.source or ""):
+            raise OodEdgeError(
+                f"{result.source} is a video or a stream, and COCO lists images. Use --to csv."
+            )
         parts = PureWindowsPath(result.source or "").parts
         key = next((images[parts[i:]] for i in range(len(parts)) if parts[i:] in images), None)
         if key is None:

@@ -5,24 +5,42 @@ is a first-ranked class. It also wants no name to be both a detection's and a cl
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ood_edge.calibrate.conversion.places import EMPTY_CLASSES, by_relative_path, shares
+from ood_edge.calibrate.conversion.findings import EMPTY_CLASSES, Finding, Judged
+from ood_edge.calibrate.conversion.places import by_relative_path
 from ood_edge.calibrate.dataset import label_key
-from ood_edge.runtime.results import Result
+from ood_edge.runtime.results import Guess
 
 NEEDS_REVIEW = "needs_review"
 
 _CONVENTIONAL = ("animal", "person", "vehicle")
-_WHOLE = [0.0, 0.0, 1.0, 1.0]
+_WHOLE_FRAME = "whole_frame"
+_REVIEW = ["0", 1.0]
+_HUMAN = {"classification_method": "human"}
+
+Fields = dict[str, Any]
 
 
-def write_megadetector(results: Iterable[Result], path: Path) -> None:
+@dataclass(frozen=True, slots=True)
+class _Frame:
+    number: int | None
+    rate: float | None
+    failure: str | None
+    human: bool
+    boxes: list[Fields]
+
+
+def write_megadetector(rows: Iterable[Judged], path: Path) -> None:
     catalogue = _Catalogue()
-    entries = by_relative_path(results, catalogue.entry)
+    files = by_relative_path(rows, catalogue.frame)
+    catalogue.name_human_boxes()
+    images = [{"file": file, **catalogue.entry(frames)} for file, frames in files.items()]
     document = {
         "info": {
             "format_version": "1.6",
@@ -35,8 +53,8 @@ def write_megadetector(results: Iterable[Result], path: Path) -> None:
             "classifier_metadata": {"typical_classification_threshold": 0.01},
         },
         "detection_categories": {key: name for name, key in catalogue.detections.items()},
-        "classification_categories": {key: name for name, key in catalogue.classes.items()},
-        "images": [{"file": file, **entry} for file, entry in entries.items()],
+        "classification_categories": catalogue.class_names(),
+        "images": images,
     }
     path.write_text(json.dumps(document), encoding="utf-8")
 
@@ -44,37 +62,98 @@ def write_megadetector(results: Iterable[Result], path: Path) -> None:
 class _Catalogue:
     def __init__(self) -> None:
         self.detections = {name: str(number) for number, name in enumerate(_CONVENTIONAL, 1)}
-        self.classes = {NEEDS_REVIEW: "0"}
+        self._classes: dict[str, str] = {}
+        self._classified: Counter[str] = Counter()
+        """The detector's names for the boxes that a classifier went on to label."""
+        self._human_boxes: list[tuple[Fields, str]] = []
 
-    def entry(self, result: Result) -> dict[str, Any]:
-        if result.status == "error":
-            return {"failure": result.error, "detections": None}
-        review = [["0", 1.0]] if result.status == "review" else []
-        if result.detections is None:
-            if not review and label_key(result.label or "") in EMPTY_CLASSES:
-                return {"detections": []}
-            guesses = [[self._class(g.label), float(g.confidence)] for g in result.top_labels]
-            return {"detections": [self._box("animal", 1.0, _WHOLE, review + guesses)]}
-        boxes = []
-        for box in result.detections:
-            doubt = review if box.status == "review" else []
-            boxes.append(self._box(box.label, box.confidence, shares(box, result), doubt))
-        if review and not any("classifications" in box for box in boxes):
-            boxes.insert(0, self._box("whole_frame", 1.0, _WHOLE, review))
-        return {"detections": boxes}
+    def frame(self, row: Judged) -> _Frame:
+        result = row.result
+        failure = (result.error or "error") if result.status == "error" else None
+        boxes = [] if failure else self._boxes(row)
+        if row.human is not None:
+            for box in boxes:
+                box |= _HUMAN
+        return _Frame(result.frame, result.frame_rate, failure, row.human is not None, boxes)
+
+    def entry(self, frames: list[_Frame]) -> Fields:
+        first, scored = frames[0], [frame for frame in frames if frame.failure is None]
+        # The format's validator wants a rate for every video, even one that failed to open.
+        rate = {} if first.number is None else {"frame_rate": first.rate or 0.0}
+        if not scored:
+            return rate | {"failure": first.failure, "detections": None}
+        mark = _HUMAN if all(frame.human for frame in frames) else {}
+        if first.number is None:
+            return {"detections": first.boxes} | mark
+        # As a failure, a damaged video would lose the frames that could be read.
+        boxes = [
+            box | {"frame_number": frame.number}
+            for frame in frames
+            for box in ([self._frame_in_doubt()] if frame.failure else frame.boxes)
+        ]
+        numbers = [frame.number for frame in frames]
+        return rate | {"frames_processed": numbers, "detections": boxes} | mark
+
+    def _boxes(self, row: Judged) -> list[Fields]:
+        whole, doubted = row.whole, row.whole.status == "review"
+        if row.boxes is None:
+            if not doubted and label_key(whole.label or "") in EMPTY_CLASSES:
+                return []
+            certain = (Guess(whole.label, 1.0),) if whole.label else ()
+            ranked = self._ranked(whole, whole.top_labels if row.human is None else certain)
+            return [self._box(Guess("animal", 1.0), row.shares(whole), ranked)]
+        boxes = [self._found(box, row) for box in row.boxes]
+        if doubted and not any(box.status == "review" for box in row.boxes):
+            boxes.insert(0, self._frame_in_doubt())
+        return boxes
+
+    def _found(self, box: Finding, row: Judged) -> Fields:
+        label = box.label or ""
+        if box.confidence is None:
+            fields = {"category": None, "conf": 1.0, "bbox": row.shares(box)}
+            self._human_boxes.append((fields, label))
+            return fields
+        if box.detector is None:
+            return self._box(Guess(label, box.confidence), row.shares(box), self._ranked(box, ()))
+        self._classified[box.detector.label] += 1
+        return self._box(box.detector, row.shares(box), self._ranked(box, box.top_labels))
+
+    def name_human_boxes(self) -> None:
+        """Behind a classifier, a person's label is a class too, unless the detector has it."""
+        kinds = [
+            n for n, _ in self._classified.most_common() if label_key(n) not in _CONVENTIONAL[1:]
+        ]
+        own = {label_key(name) for name in (*self.detections, *self._classified)}
+        for fields, label in self._human_boxes:
+            is_class = label_key(label) not in own or label in self._classes
+            if self._classified and is_class and label_key(label) not in _CONVENTIONAL:
+                fields["category"] = self._category(kinds[0] if kinds else "animal")
+                fields["classifications"] = [[self._class(label), 1.0]]
+            else:
+                fields["category"] = self._category(label)
+
+    def class_names(self) -> dict[str, str]:
+        taken = {label_key(name) for name in (*self.detections, NEEDS_REVIEW)}
+        return {"0": NEEDS_REVIEW} | {
+            key: f"{name} (class)" if label_key(name) in taken else name
+            for name, key in self._classes.items()
+        }
+
+    def _ranked(self, finding: Finding, guesses: tuple[Guess, ...]) -> list[Any]:
+        ranked = [[self._class(guess.label), float(guess.confidence)] for guess in guesses]
+        return [_REVIEW, *ranked] if finding.status == "review" else ranked
 
     def _class(self, label: str) -> str:
-        taken = label_key(label) in (*_CONVENTIONAL, NEEDS_REVIEW)
-        name = f"{label} (class)" if taken else label
-        return self.classes.setdefault(name, str(len(self.classes)))
+        return self._classes.setdefault(label, str(len(self._classes) + 1))
 
-    def _box(
-        self, label: str, confidence: float, xywh: list[float], classifications: list[Any]
-    ) -> dict[str, Any]:
+    def _category(self, label: str) -> str:
         name = label_key(label) if label_key(label) in _CONVENTIONAL else label
         name = f"{name} (box)" if name == NEEDS_REVIEW else name
-        return {
-            "category": self.detections.setdefault(name, str(len(self.detections) + 1)),
-            "conf": float(confidence),
-            "bbox": xywh,
-        } | ({"classifications": classifications} if classifications else {})
+        return self.detections.setdefault(name, str(len(self.detections) + 1))
+
+    def _frame_in_doubt(self) -> Fields:
+        return self._box(Guess(_WHOLE_FRAME, 1.0), [0.0, 0.0, 1.0, 1.0], [_REVIEW])
+
+    def _box(self, kind: Guess, xywh: list[float], classifications: list[Any]) -> Fields:
+        box = {"category": self._category(kind.label), "conf": float(kind.confidence), "bbox": xywh}
+        return box | ({"classifications": classifications} if classifications else {})

@@ -1,39 +1,50 @@
-"""What the camera-trap formats share: relative paths, and boxes in shares of the frame."""
+"""What the camera-trap formats share: one entry for each file, by its relative path."""
 
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from ood_edge.calibrate.conversion.findings import Judged
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.field.streams import is_camera
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results import Detection, Result
 
 T = TypeVar("T")
 
-EMPTY_CLASSES = ("empty", "blank")
 
+def by_relative_path(rows: Iterable[Judged], keep: Callable[[Judged], T]) -> dict[str, list[T]]:
+    """`keep` of an image's row, or of a video's rows in order.
 
-def by_relative_path(results: Iterable[Result], keep: Callable[[Result], T]) -> dict[str, T]:
-    """`keep` of each result, by its path from the folder that holds every source."""
-    kept, folders, count = {}, set(), 0
-    for result in results:
-        if result.source is None or result.root is None:
-            raise OodEdgeError("Some results have no file, which this format needs. Use --to csv.")
+    Paths start from the folder that holds every source. Rows with no file are left out.
+    """
+    files: dict[str, dict[int | None, T]] = {}
+    folders, count, fileless = set(), 0, 0
+    for row in rows:
+        result = row.result
+        if result.source is None or result.root is None or is_camera(result.source):
+            fileless += 1
+            continue
         source = os.path.abspath(result.source)
         alone = result.source == result.root
         folders.add(os.path.dirname(source) if alone else os.path.abspath(result.root))
-        kept[source] = keep(result)
+        frames = files.setdefault(source, {})
+        if result.frame in frames or None in frames:  # Another file has taken this one's name.
+            frames.clear()
+        frames[result.frame] = keep(row)
         count += 1
-    if count > len(kept):
-        log.warning("Left out %d results whose file was later scored again.", count - len(kept))
+    if not files:
+        raise OodEdgeError(
+            "These results are from streams or uploads, and this format lists files. Use --to csv."
+        )
+    if fileless:
+        log.warning("Left out %d results that have no file. --to csv keeps them.", fileless)
+    if replaced := count - sum(map(len, files.values())):
+        log.warning("Left out %d results whose file was later scored again.", replaced)
     top = os.path.commonpath(list(folders))
-    return {Path(source).relative_to(top).as_posix(): value for source, value in kept.items()}
-
-
-def shares(box: Detection, result: Result) -> list[float]:
-    """Left, top, width and height."""
-    left, top, right, bottom = box.xyxy_px
-    sides = [result.width or 1, result.height or 1] * 2
-    xywh = left, top, right - left, bottom - top
-    return [round(value / side, 6) for value, side in zip(xywh, sides, strict=True)]
+    return {
+        Path(source).relative_to(top).as_posix(): [
+            frames[frame] for frame in sorted(frames, key=lambda frame: frame or 0)
+        ]
+        for source, frames in files.items()
+    }

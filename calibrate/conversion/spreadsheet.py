@@ -4,27 +4,52 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from ood_edge.runtime.results import Result
+from ood_edge.calibrate.conversion.findings import Finding, Judged
 
 _IMAGE = (
-    *("source", "status", "verdict", "label", "confidence", "ood_score", "threshold", "p_value"),
-    *("reasons", "error", "part_id", "captured_at", "processed_at", "width", "height", "id"),
-    *("bundle_id", "calibration_id"),
+    *("source", "frame", "status", "verdict", "label", "labelled_by", "model_label", "confidence"),
+    *("ood_score", "threshold", "p_value", "reasons", "error", "part_id", "event", "captured_at"),
+    *(
+        "processed_at",
+        "labelled_at",
+        "width",
+        "height",
+        "kept",
+        "id",
+        "bundle_id",
+        "calibration_id",
+    ),
 )
 _BOX = ("label", "confidence", "ood_score", "p_value", "status")
-_SIDES = ("left", "top", "right", "bottom")
+_BOX_COLUMNS = (*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence")
 
 
-def write_csv(results: Iterable[Result], path: Path) -> None:
+def write_csv(rows: Iterable[Judged], path: Path) -> None:
     # The byte order mark is what makes Excel read UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*_IMAGE, *(f"box_{name}" for name in (*_BOX, *_SIDES))])
-        for result in results:
-            image = [getattr(result, name) for name in _IMAGE]
-            boxes = [[*(getattr(d, n) for n in _BOX), *d.xyxy_px] for d in result.detections or ()]
-            for box in boxes or [[None] * len(_BOX + _SIDES)]:
+        writer.writerow([*_IMAGE, *(f"box_{name}" for name in _BOX_COLUMNS)])
+        for row in rows:
+            image = _image(row)
+            for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
                 writer.writerow(map(_cell, (*image, *box)))
+
+
+def _image(row: Judged) -> list[object]:
+    own = {
+        "status": row.whole.status,
+        "label": row.whole.label,
+        "confidence": row.whole.confidence,
+        "labelled_by": row.method,
+        "labelled_at": row.human and row.human.labelled_at,
+        "model_label": row.result.label,
+    }
+    return [own[name] if name in own else getattr(row.result, name) for name in _IMAGE]
+
+
+def _box(box: Finding) -> list[object]:
+    first = (box.detector.label, box.detector.confidence) if box.detector else (None, None)
+    return [*(getattr(box, name) for name in _BOX), *(box.xyxy_px or ()), *first]
 
 
 def _cell(value: object) -> object:

@@ -10,6 +10,7 @@ from pycocotools.coco import COCO
 
 from ood_edge.calibrate import Survey, convert
 from ood_edge.runtime import Detection, Guess, OodEdgeError, read_results
+from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
 from tests.runtime.test_results_file import result
 from tests.support import ood_edge
 
@@ -141,6 +142,7 @@ def test_coco_results_load_in_pycocotools_with_the_labels_ids(tmp_path, labels):
         (row("old/b/2.jpg", detections=()), "image 80 could be"),
         (row("b/2.jpg", detections=(msgspec.structs.replace(GOOD, label="x"),)), "no category x"),
         (labelled("b/2.jpg", "fox"), "a classifier has none"),
+        (row("b/2.mp4", frame=0, detections=()), "is a video or a stream"),
     ],
 )
 def test_coco_results_that_do_not_match_are_refused(tmp_path, labels, extra, cause):
@@ -187,7 +189,7 @@ def test_camtrap_dp_places_each_image_in_its_deployment(tmp_path, survey, caplog
         ("may", "2026-05-09T12:00:00+02:00", "human", "", ""),
     ]
     assert table(package / "deployments.csv")[0]["latitude"] == "-46.5"
-    assert "1 images with no capture time, such as b/3.jpg" in caplog.text
+    assert "1 files with no capture time, such as b/3.jpg" in caplog.text
 
 
 @pytest.mark.real_data
@@ -195,7 +197,8 @@ def test_camtrap_dp_passes_its_own_schemas(tmp_path, survey, real_data):
     import frictionless
     import jsonschema
 
-    package = converted(tmp_path, TIMED, "camtrap-dp", survey=survey)
+    answer(tmp_path, {"b/1.jpg": {"boxes": (LabelledBox((1, 2, 30, 40), "dent"),)}})
+    package = converted(tmp_path, [*TIMED, *VIDEO], "camtrap-dp", survey=survey)
     descriptor = json.loads((package / "datapackage.json").read_text())
     schemas = real_data / "formats/camtrap-dp"
     profile = json.loads((schemas / "camtrap-dp-profile.json").read_text())
@@ -206,7 +209,7 @@ def test_camtrap_dp_passes_its_own_schemas(tmp_path, survey, real_data):
         resource["schema"] = json.loads((schemas / resource["schema"].split("/")[-1]).read_text())
     report = frictionless.Package(descriptor, basepath=str(package)).validate()
     assert report.flatten(["message"]) == []
-    assert [task.stats["rows"] for task in report.tasks] == [3, 4, 5]
+    assert [task.stats["rows"] for task in report.tasks] == [3, 5, 8]
 
 
 @pytest.mark.parametrize(
@@ -244,3 +247,133 @@ def test_the_command_converts_once_and_refuses_other_files(tmp_path, labels):
     assert "already exists" in ood_edge(*command, cwd=tmp_path).stderr
     refusal = ood_edge("convert", labels, "--to", "csv", "-o", "third", cwd=tmp_path).stderr
     assert "labels.json is not an ood-edge result" in refusal
+
+
+def answer(folder, fields_by_id):
+    with LabelsFile(folder / "in") as file:
+        file.add({key: Label("2026-09-01T10:00:00+00:00", **f) for key, f in fields_by_id.items()})
+
+
+ANSWERS = {
+    "a/1.jpg": {"boxes": (LabelledBox((0, 0, 100, 100), "hiker"),)},
+    "b/1.jpg": {"boxes": ()},
+    "b/2.jpg": {},
+    "a/2.JPG": {"label": "dent"},
+}
+
+
+def test_csv_takes_and_marks_peoples_labels(tmp_path):
+    answer(tmp_path, ANSWERS)
+    columns = ("labelled_by", "status", "label", "model_label", "box_label", "box_confidence")
+    assert [tuple(r[c] for c in columns) for r in table(converted(tmp_path, TIMED, "csv"))] == [
+        ("human", "accept", "", "", "hiker", ""),
+        ("human", "accept", "", "", "", ""),
+        ("human", "review", "", "", "", ""),
+        ("machine", "error", "", "", "", ""),
+        ("human", "accept", "dent", "hiker", "", ""),
+    ]
+
+
+def test_megadetector_takes_and_marks_peoples_labels(tmp_path):
+    answer(tmp_path, ANSWERS)
+    assert megadetector(tmp_path, [*TIMED, labelled("3.jpg", "fox")]) == {
+        "a/1.jpg": [("hiker", [0, 0, 0.5, 1], [])],
+        "b/1.jpg": [],
+        "b/2.jpg": [("whole_frame", [0, 0, 1, 1], ["needs_review"])],
+        "b/3.jpg": "the file is empty",
+        "a/2.JPG": [("animal", [0, 0, 1, 1], ["dent"])],
+        "3.jpg": [("animal", [0, 0, 1, 1], ["fox", "animal (class)"])],
+    }
+    images = json.loads((tmp_path / "out").read_text())["images"]
+    marked = [image["file"] for image in images if image.get("classification_method") == "human"]
+    assert marked == list(ANSWERS)
+    assert images[0]["detections"][0]["classification_method"] == "human"
+
+
+def test_camtrap_dp_takes_and_marks_peoples_labels(tmp_path, survey):
+    answer(tmp_path, ANSWERS)
+    rows = table(converted(tmp_path, TIMED, "camtrap-dp", survey=survey) / "observations.csv")
+    assert [(r["observationType"], r["scientificName"], r["bboxWidth"]) for r in rows] == [
+        ("human", "", "0.5"),
+        ("blank", "", ""),
+        ("unknown", "", ""),
+        ("animal", "Vulpes vulpes", ""),
+    ]
+    columns = ("Method", "Timestamp", "Probability")
+    assert {(r["classifiedBy"], *(r[f"classification{c}"] for c in columns)) for r in rows} == {
+        ("", "human", "2026-09-01T10:00:00+00:00", "")
+    }
+
+
+def test_a_pair_gives_the_detectors_category_and_the_classifiers_guesses(tmp_path):
+    guesses = {"top_labels": (Guess("fox", 0.6), Guess("bird", 0.3)), "label": "fox"}
+    sure = msgspec.structs.replace(GOOD, detector=Guess("Animal", 0.8), **guesses)
+    odd = msgspec.structs.replace(DOUBTFUL, detector=Guess("bird", 0.4), **guesses)
+    drawn = tuple(LabelledBox((0, 0, 200, 100), name) for name in ("marten", "person"))
+    answer(tmp_path, {"0.jpg": {"boxes": drawn}})
+    rows = [row("0.jpg", "review", detections=()), row("1.jpg", "review", detections=(sure, odd))]
+    assert megadetector(tmp_path, rows) == {
+        "0.jpg": [("animal", [0, 0, 1, 1], ["marten"]), ("person", [0, 0, 1, 1], [])],
+        "1.jpg": [
+            ("animal", [0.1, 0.1, 0.5, 0.5], ["fox", "bird (class)"]),
+            ("bird", [0, 0, 0.25, 0.5], ["needs_review", "fox", "bird (class)"]),
+        ],
+    }
+    boxes = json.loads((tmp_path / "out").read_text())["images"][1]["detections"]
+    assert [box["conf"] for box in boxes] == [0.8, 0.4]
+
+
+def frame(number, status="accept", **fields):
+    usual = {
+        "id": f"v{number}",
+        "frame": number,
+        "frame_rate": 25.0,
+        "event": "clip",
+        "processed_at": "2026-08-01T10:00:00+00:00",
+        "captured_at": None if status == "error" else f"2026-06-02T03:04:0{number // 25}.500",
+    }
+    return row("a/clip.AVI", status, **usual | fields)
+
+
+VIDEO = [frame(0, detections=()), frame(50, detections=(GOOD,)), frame(60, "error", error="cut")]
+STREAM = [
+    row("s1", source="rtsp://camera/1", root="rtsp://camera/1", frame=7, detections=()),
+    row("s2", "error", source="/dev/video0", root="/dev/video0", error="the camera is down"),
+]
+
+
+def test_a_video_is_one_megadetector_entry(tmp_path):
+    replaced = [frame(number, id=f"old{number}", detections=(GOOD,)) for number in (0, 200)]
+    broken = row("bad.mp4", "error", frame=0, error="no video")
+    assert megadetector(tmp_path, [*replaced, *VIDEO, broken, *STREAM]) == {
+        "a/clip.AVI": [
+            ("dent", [0.1, 0.1, 0.5, 0.5], []),
+            ("whole_frame", [0, 0, 1, 1], ["needs_review"]),
+        ],
+        "bad.mp4": "no video",
+    }
+    video, failed = json.loads((tmp_path / "out").read_text())["images"]
+    assert (video["frame_rate"], video["frames_processed"]) == (25, [0, 50, 60])
+    assert [box["frame_number"] for box in video["detections"]] == [50, 60]
+    assert failed["frame_rate"] == 0
+
+
+def test_a_video_is_one_camtrap_dp_medium(tmp_path, survey, caplog):
+    package = converted(tmp_path, [*VIDEO, *STREAM], "camtrap-dp", survey=survey)
+    (medium,) = table(package / "media.csv")
+    assert (medium["filePath"], medium["fileMediatype"][:6]) == ("a/clip.AVI", "video/")
+    rows = table(package / "observations.csv")
+    assert {(r["mediaID"], r["eventID"]) for r in rows} == {(medium["mediaID"], "clip")}
+    assert [(r["eventStart"][11:19], r["observationType"]) for r in rows] == [
+        ("03:04:00", "blank"),
+        ("03:04:02", "animal"),
+        ("03:04:00", "unknown"),
+    ]
+    assert "Left out 2 results that have no file" in caplog.text
+
+
+def test_streams_go_to_csv_only(tmp_path):
+    with pytest.raises(OodEdgeError, match=r"from streams.*--to csv"):
+        converted(tmp_path, STREAM, "megadetector")
+    rows = table(converted(tmp_path, STREAM, "csv"))
+    assert [(r["frame"], r["error"]) for r in rows] == [("7", ""), ("", "the camera is down")]
