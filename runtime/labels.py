@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.storage import lock_exclusively
+from ood_edge.runtime.storage import lock_exclusively, sync_folder
 
 SCHEMA = 1
 
@@ -141,12 +141,7 @@ class LabelsFile:
             self._end = self._history.replay(reader, self.path)
             reader.seek(max(0, self._end - 1))
             self._gap = b"\n" if self._end and reader.read(1) != b"\n" else b""
-        if os.name == "posix":  # A new file's name needs saving too.
-            folder = os.open(self.path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+        sync_folder(self.path.parent)
 
     def _append(self, line: _Line) -> None:
         text = rest = self._gap + msgspec.json.encode(line) + b"\n"
