@@ -16,6 +16,7 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.id_set import IdSet, id_hash
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results import SCHEMA, PassRule, Result
+from ood_edge.runtime.sources import is_stream
 from ood_edge.runtime.storage import StrPath, lock_exclusively, require_writable, sync_folder
 
 SYNC_EVERY_S = 1.0
@@ -67,7 +68,7 @@ class ResultsFile:
 
     Attributes:
         scored: the ids whose last row is an `accept` or `review` by this bundle and calibration,
-            under this `pass_rule`.
+            under this `pass_rule`. A camera's frames never come again, so they take no room here.
         rows, size: how many whole rows there are, and their bytes.
         synced_size: the bytes that would outlive a power cut.
     """
@@ -102,28 +103,29 @@ class ResultsFile:
         self._syncer.start()
 
     def _resume(self, ours: tuple[object, ...], recall: Callable[[Digest], None]) -> None:
-        hashes, states, size, line = array("q"), array("b"), 0, b"\n"
+        hashes, states, rows, size, line = array("q"), array("b"), 0, 0, b"\n"
         self._file.seek(0)
         with open(self._file.fileno(), "rb", 1 << 20, closefd=False) as reader:
             for line, row in _parse_lines(reader, self.path, Digest):
                 size += len(line)
                 if row is None:
                     continue
-                hashes.append(id_hash(row.id))
-                if (row.bundle_id, row.calibration_id, row.pass_rule) == ours:
-                    states.append(_FAILED if row.status == "error" else _SCORED)
+                rows += 1
+                if is_ours := (row.bundle_id, row.calibration_id, row.pass_rule) == ours:
                     recall(row)
-                else:
-                    states.append(_FOREIGN)
+                if not is_stream(row.camera):
+                    hashes.append(id_hash(row.id))
+                    state = _FAILED if row.status == "error" else _SCORED
+                    states.append(state if is_ours else _FOREIGN)
             if reader.tell() > size:
                 self._file.truncate(size)
         if not line.endswith(b"\n"):
             size += self._file.write(b"\n")
-        self.rows, self.size = len(hashes), size
+        self.rows, self.size = rows, size
         keys, last = np.unique(np.asarray(hashes)[::-1], return_index=True)
-        state = np.asarray(states)[::-1][last]
-        self.scored, self._failed = IdSet(keys[state == _SCORED]), IdSet(keys[state == _FAILED])
-        if foreign := int((state == _FOREIGN).sum()):
+        final = np.asarray(states)[::-1][last]
+        self.scored, self._failed = IdSet(keys[final == _SCORED]), IdSet(keys[final == _FAILED])
+        if foreign := int((final == _FOREIGN).sum()):
             log.warning(
                 "%s has %d rows by another bundle, calibration or pass rule. They stay, but images "
                 "scored again get a new row, and readers take the last.",
@@ -151,7 +153,8 @@ class ResultsFile:
             self._file.truncate(self.size)
             raise self._unwritable(error) from error
         self.rows, self.size = self.rows + 1, self.size + len(row)
-        (self._failed if result.status == "error" else self.scored).add(result.id)
+        if not is_stream(result.camera):
+            (self._failed if result.status == "error" else self.scored).add(result.id)
 
     def _keep_synced(self) -> None:
         """On a thread of its own, since an SD card can take a second over it."""

@@ -68,6 +68,10 @@ def camera_name(path: str, exif_camera: str) -> str:
     return f"{folder} ({exif_camera})" if exif_camera else folder
 
 
+def is_stream(source: str | None) -> bool:
+    return (source or "").startswith(("rtsp://", "rtsps://", "/dev/video", "/dev/v4l/"))
+
+
 def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
 

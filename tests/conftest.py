@@ -1,16 +1,20 @@
 """Fixtures. The tiny models are trained once, from random weights, with no download."""
 
-import functools
 import os
 import shutil
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from tests.boxed import draw_frames, write_tiny_resnet, write_voc
 from tests.support import draw_colours, write_tiny_vit
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that share their cores all slow down.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -18,6 +22,27 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--bundle", type=Path, help="A calibrated bundle for the GPU tests to use.")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, so that no worker is left with it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_real_data.py")
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory):
+    """Has `make` write a folder, unless another worker has. It must appear whole or not at all."""
+    root = tmp_path_factory.getbasetemp()
+    root = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "models"
+
+    def made(name, make):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                make(root / name)
+        return root / name
+
+    return made
 
 
 @pytest.fixture(autouse=True)
@@ -60,28 +85,23 @@ def tiny_options(tiny_vit):
 
 
 @pytest.fixture(scope="session")
-def checkpoint(tmp_path_factory, photos, tiny_options):
+def checkpoint(once, photos, tiny_options):
     from ood_edge.export import train_classifier
 
-    folder = tmp_path_factory.mktemp("trained") / "checkpoint"
-    train_classifier(photos / "train", folder, tiny_options)
-    return folder
+    return once("vit/checkpoint", lambda to: train_classifier(photos / "train", to, tiny_options))
 
 
-@pytest.fixture(scope="session")
-def bundle(tmp_path_factory, checkpoint, photos):
-    """Calibrated on the CPU. Shared, so never change it: use `bundle_copy`."""
+def _export(checkpoint, data, folder):
     from ood_edge.calibrate import CalibrationOptions
     from ood_edge.export import export
 
-    folder = tmp_path_factory.mktemp("exported") / "bundle"
-    export(
-        checkpoint,
-        folder,
-        calibrate=photos / "calibrate",
-        calibration=CalibrationOptions(backend="cpu"),
-    )
-    return folder
+    export(checkpoint, folder, calibrate=data, calibration=CalibrationOptions(backend="cpu"))
+
+
+@pytest.fixture(scope="session")
+def bundle(once, checkpoint, photos):
+    """Calibrated on the CPU. Shared, so never change it: use `bundle_copy`."""
+    return once("vit/bundle", partial(_export, checkpoint, photos / "calibrate"))
 
 
 @pytest.fixture
@@ -116,22 +136,16 @@ def detector_options(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def detectors(tmp_path_factory, parts, detector_options):
+def detectors(once, parts, detector_options):
     """An architecture -> its checkpoint and its calibrated bundle. Shared: never change them."""
-    from ood_edge.calibrate import CalibrationOptions
-    from ood_edge.export import export, train_detector
+    from ood_edge.export import train_detector
 
-    @functools.cache
     def make(arch):
-        folder = tmp_path_factory.mktemp(arch)
-        train_detector(parts / "train", folder / "checkpoint", replace(detector_options, arch=arch))
-        export(
-            folder / "checkpoint",
-            folder / "bundle",
-            calibrate=parts / "calibrate",
-            calibration=CalibrationOptions(backend="cpu"),
+        options = replace(detector_options, arch=arch)
+        trained = once(
+            f"{arch}/checkpoint", lambda to: train_detector(parts / "train", to, options)
         )
-        return folder / "checkpoint", folder / "bundle"
+        return trained, once(f"{arch}/bundle", partial(_export, trained, parts / "calibrate"))
 
     return make
 

@@ -22,6 +22,7 @@ from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.results_file import ResultsFile, WriteError
+from ood_edge.runtime.sources import is_stream
 from ood_edge.runtime.storage import StrPath, require_outside
 from ood_edge.runtime.systemd import Heartbeat, notify
 from ood_edge.runtime.tally import Tally
@@ -130,7 +131,7 @@ class Run:
         result = msgspec.structs.replace(self.cameras.place(result), sequence=sequence)
         if self._file:
             self._write(self._file, result)
-        elif self._options.watch:
+        elif self._options.watch and not is_stream(result.camera):
             self._scored.add(result.id)
         return result
 

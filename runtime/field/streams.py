@@ -1,6 +1,5 @@
 """RTSP and V4L2 cameras, which are reconnected for as long as the run lasts."""
 
-import re
 import secrets
 import time
 from datetime import datetime
@@ -11,7 +10,7 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.field.feeds import Lane
 from ood_edge.runtime.field.video import RateLimit, decode_frames, require_video, to_pixels
 from ood_edge.runtime.progress import Trouble
-from ood_edge.runtime.sources import Shot
+from ood_edge.runtime.sources import Shot, is_stream
 from ood_edge.runtime.urls import Url, is_url
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10
@@ -24,7 +23,8 @@ _RTSP = {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize"
 
 
 def is_camera(source: str) -> bool:
-    return is_url(source) or re.match(r"/dev/(video\d|v4l/)", source) is not None
+    """Any URL counts, so that a wrong one is refused as a URL and not as a missing file."""
+    return is_url(source) or is_stream(source)
 
 
 class Stream:

@@ -9,7 +9,10 @@ from tests.field.support import Live, scenes, write_video
 from tests.support import ood_edge, rows
 
 
-def test_ray_resumes_and_outlives_a_worker_with_the_rows_of_a_local_run(bundle, photos, tmp_path):
+def test_ray_resumes_and_outlives_a_worker_with_the_rows_of_a_local_run(
+    bundle, photos, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Else other tests can starve the workers.
     archive, out = (
         shutil.copytree(photos / "unknown", tmp_path / "archive/0").parent,
         tmp_path / "out",
