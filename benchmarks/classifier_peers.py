@@ -1,10 +1,17 @@
-"""The classifier's peers. They compute the backbone's features only, which flatters them."""
+"""The classifier's peers. The exports compute the backbone's features only, which flatters them."""
 
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers import Pipeline, in_batches, normalised, on_onnxruntime, python_api
+from benchmarks.peers import (
+    Pipeline,
+    in_batches,
+    normalised,
+    on_onnxruntime,
+    on_openvino,
+    python_api,
+)
 from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends.ort import import_onnxruntime
 
@@ -30,7 +37,18 @@ def prepare(bundle: Bundle, work: Path, checkpoint: Path | None) -> None:
 
 
 def pytorch(bundle: Bundle, work: Path) -> Pipeline:
-    return in_batches(partial(normalised, bundle=bundle), backbone(bundle))
+    """The detector is fitted to random features, which changes its answers but not its speed."""
+    import torch
+    from pytorch_ood.detector import Mahalanobis
+
+    model, classes = backbone(bundle), len(bundle.model.classes)
+    detector = Mahalanobis(model)
+    detector.fit_features(torch.randn(2000, model.num_features), torch.arange(2000) % classes)
+    return in_batches(partial(normalised, bundle=bundle), detector)
+
+
+def openvino(bundle: Bundle, work: Path) -> Pipeline:
+    return on_openvino(work / "plain.onnx", partial(normalised, bundle=bundle))
 
 
 def plain(bundle: Bundle, work: Path) -> Pipeline:
@@ -43,8 +61,9 @@ def hand_tuned(bundle: Bundle, work: Path, by_core: bool = False) -> Pipeline:
 
 
 PIPELINES = {
-    "PyTorch float32, batch 8": pytorch,
+    "PyTorch with pytorch-ood, batch 8": pytorch,
     "Plain export, ONNX Runtime": plain,
+    "Plain export, OpenVINO": openvino,
     "Hand-tuned: INT8, scaled JPEG decoding": hand_tuned,
     "Hand-tuned, and one image a core": partial(hand_tuned, by_core=True),
     "ood-edge, Python": python_api,

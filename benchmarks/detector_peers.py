@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.peers import Pipeline, in_batches, on_onnxruntime, pixels, python_api
+from benchmarks.peers import Pipeline, in_batches, on_onnxruntime, on_openvino, pixels, python_api
 from ood_edge.runtime import Bundle, Scorer
 from ood_edge.runtime.outputs import Detected
 
@@ -54,6 +54,10 @@ def plain(bundle: Bundle, work: Path) -> Pipeline:
     return on_onnxruntime(work / "plain.onnx", partial(pixels, bundle=bundle))
 
 
+def openvino(bundle: Bundle, work: Path) -> Pipeline:
+    return on_openvino(work / "plain.onnx", partial(pixels, bundle=bundle))
+
+
 def without_scores(bundle: Bundle, work: Path) -> Pipeline:
     """ood-edge itself, with every OOD score cut out of its graphs."""
     scorer = Scorer(bundle, backend="cpu")
@@ -75,6 +79,7 @@ def without_scores(bundle: Bundle, work: Path) -> Pipeline:
 PIPELINES = {
     "PyTorch float32, batch 8": pytorch,
     "Plain export, ONNX Runtime": plain,
+    "Plain export, OpenVINO": openvino,
     "ood-edge, Python, without OOD scores": without_scores,
     "ood-edge, Python": python_api,
 }

@@ -1,5 +1,6 @@
 """Other ways to run a bundle's network. Each is made from the bundle and a work folder."""
 
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -54,6 +55,23 @@ def on_onnxruntime(
     if by_core:
         return lambda files: list(pool.map(lambda f: model.run(None, {"pixels": load(f)}), files))
     return lambda files: [model.run(None, {"pixels": x}) for x in pool.map(load, files)]
+
+
+def on_openvino(path: Path, load: Callable[[str], np.ndarray]) -> Pipeline:
+    """Set for throughput, so it takes one image a core and picks its own precision."""
+    sys.modules["openvino_telemetry"] = None  # Else importing OpenVINO reports that it was.
+    import openvino
+
+    settings = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": CORES}
+    requests = openvino.AsyncInferQueue(openvino.Core().compile_model(path, "CPU", settings))
+    pool = ThreadPoolExecutor(CORES)
+
+    def run(files: list[str]) -> None:
+        for image in pool.map(load, files):
+            requests.start_async([image])
+        requests.wait_all()
+
+    return run
 
 
 def python_api(bundle: Bundle, work: Path) -> Pipeline:

@@ -1,7 +1,8 @@
 """Images a second, ood-edge beside other ways to run the same network on the same files.
 
-    python -m benchmarks.speed BUNDLE IMAGES [--checkpoint CHECKPOINT]
+    python -m benchmarks.speed BUNDLE IMAGES --peers PYTHON [--checkpoint CHECKPOINT]
 
+PYTHON is that of an environment with ood-edge, pytorch-ood and openvino.
 Each pipeline runs in a process of its own, in turn, for several rounds. Decoding is timed and
 start-up is not.
 """
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from benchmarks import classifier_peers, detector_peers
 from benchmarks.commands import PROGRAM
+from benchmarks.limit import describe_limit
 from benchmarks.peers import CORES, Pipeline
 from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends.cpu import describe_cpu
@@ -38,14 +40,14 @@ def time_pipeline(run: Pipeline, files: list[str]) -> float:
     return len(many) / (time.perf_counter() - started)
 
 
-def time_cli(bundle: Path, files: list[str]) -> float:
+def time_cli(bundle: Path, files: list[str], *options: str) -> float:
     """By the run's own summary, writing a results file."""
     with tempfile.TemporaryDirectory() as folder:
         card, results = Path(folder, "card"), Path(folder, "results.jsonl")
         card.mkdir()
         for number, file in enumerate(files):
             (card / f"{number}{Path(file).suffix}").symlink_to(os.path.abspath(file))
-        command = [PROGRAM, "run", bundle, card, "-o", results, "--backend", "cpu"]
+        command = [PROGRAM, "run", bundle, card, "-o", results, "--backend", "cpu", *options]
         summary = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     return float(re.findall(r"([\d.]+) a second", summary)[0])
 
@@ -54,6 +56,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("images", type=Path)
+    parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--checkpoint", type=Path, help="a detector's, for the PyTorch peer")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
@@ -64,7 +67,7 @@ def main() -> None:
         print(time_pipeline(peers.PIPELINES[args.one[0]](bundle, Path(args.one[1])), files))
         return
     rates: dict[str, list[float]] = {name: [] for name in (*peers.PIPELINES, CLI)}
-    again = [sys.executable, "-m", "benchmarks.speed", args.bundle, args.images, "--one"]
+    again = [args.peers, "-m", "benchmarks.speed", args.bundle, args.images, "--one"]
     with tempfile.TemporaryDirectory() as work:
         peers.prepare(bundle, Path(work), args.checkpoint)
         for _ in range(args.rounds):
@@ -78,6 +81,7 @@ def main() -> None:
         median = statistics.median(values)
         ratio = statistics.median(rates[CLI]) / median
         print(f"| {name} | {median:.1f} | {min(values):.1f} to {max(values):.1f} | {ratio:.2f}x |")
+    print(f"\n{describe_limit(bundle, files)}")
 
 
 if __name__ == "__main__":
