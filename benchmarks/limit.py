@@ -71,7 +71,7 @@ def describe_limit(bundle: Bundle, files: list[str]) -> str:
     preprocessing = bundle.model.preprocessing
     decode_s = least_seconds(lambda: [decode(c, preprocessing) for c in contents], 3) / len(files)
     return (
-        f"The limit is {CORES / (count / rate + decode_s):.1f} a second: {count / 1e9:.2f} billion "
-        f"multiplications at {rate / 1e9:.0f} billion a second a core, and {1000 * decode_s:.1f} ms "
-        "of decoding."
+        f"The limit is {CORES / (count / rate + decode_s):.1f} a second: {count / 1e9:.2f} "
+        f"billion multiplications at {rate / 1e9:.0f} billion a second a core, and "
+        f"{1000 * decode_s:.1f} ms of decoding."
     )
