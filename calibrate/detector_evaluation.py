@@ -9,12 +9,13 @@ from ood_edge.calibrate.findings import (
     NOTHING,
     Findings,
     ScoreReport,
+    accuracy,
     count_pairs,
     ratio,
     score_reports,
     shared_findings,
 )
-from ood_edge.calibrate.metrics import Separation, Share, auroc, separation, share
+from ood_edge.calibrate.metrics import Interval, Separation, Share, auroc, separation, share
 from ood_edge.calibrate.trial import Trial
 
 FALSE_ALARM_RATES = (0.05, 0.1, 0.2)
@@ -47,8 +48,10 @@ class DetectorEvaluation(Findings, frozen=True, kw_only=True):
     map50_95: float
     ap50: dict[str, float]
     precision: float
+    precision_interval: Interval | None
     recall: float
-    """These five are measured on the frames with no unknown object."""
+    recall_interval: Interval | None
+    """These are measured on the frames with no unknown object."""
     frames: dict[str, FrameReport]
     """By what they hold: `known` objects or none, `unknown` ones, or `both`."""
     frame_scores: dict[str, ScoreReport]
@@ -76,7 +79,8 @@ def evaluate_detector(trial: Trial) -> DetectorEvaluation:
     rows = np.flatnonzero(trial.known)
     found, truths = [trial.found[i] for i in rows], [trial.truths[i] for i in rows]
     clean = Matches(found, truths) if len(rows) else None
-    precision, recall = clean.precision_recall(cut_off) if clean else (0, 0)
+    precision = accuracy(trial, trial.known)
+    recall = share(trial.right[rows], trial.groups[rows], trial.objects[rows])
     precisions = clean.average_precisions() if clean else {}
 
     strangers = trial.matches.truth.labels == UNKNOWN
@@ -96,8 +100,10 @@ def evaluate_detector(trial: Trial) -> DetectorEvaluation:
         map50=clean.map50() if clean else 0,
         map50_95=clean.map50_95() if clean else 0,
         ap50={classes[label]: value for label, value in precisions.items()},
-        precision=precision,
-        recall=recall,
+        precision=precision.value if precision else 0,
+        precision_interval=precision.interval if precision else None,
+        recall=recall.value if recall else 0,
+        recall_interval=recall.interval if recall else None,
         frames={
             kind: FrameReport(len(values), float(np.mean(values > trial.threshold)))
             for kind, values in by_kind.items()

@@ -18,9 +18,10 @@ def percent(value: float | None) -> str:
     return MISSING if value is None else f"{points(value)}%"
 
 
-def rounded(value: float) -> str:
-    """For sentences: a decimal only near the ends, where it matters."""
-    return f"{points(value, 0 if 0.1 <= value <= 0.9 else 1).removesuffix('.0')}%"
+def rounded(value: float, like: float | None = None) -> str:
+    """For sentences: a decimal only if the value, or `like`, is near 0 or 1."""
+    middling = 0.1 <= (value if like is None else like) <= 0.9 and 0.01 <= value <= 0.99
+    return f"{points(value, 0 if middling else 1).removesuffix('.0')}%"
 
 
 def rate(value: float) -> str:
@@ -30,6 +31,10 @@ def rate(value: float) -> str:
 
 def span(interval: Interval | None) -> str:
     return MISSING if interval is None else f"{points(interval[0])} to {points(interval[1])}"
+
+
+def guess(label: str | None) -> str:
+    return MISSING if label is None else label or "(no box)"
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

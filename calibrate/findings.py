@@ -49,7 +49,7 @@ class UnknownReport(msgspec.Struct, frozen=True):
     review: Share
     """For any reason."""
     taken_for: str | None
-    """The commonest label on those that were accepted."""
+    """The commonest label on those that were accepted: `NOTHING` for no box."""
 
 
 class Setting(msgspec.Struct, frozen=True):
@@ -169,7 +169,8 @@ def _on_known(trial: Trial, rows: np.ndarray) -> KnownReport:
 def _on_unknown(trial: Trial, rows: np.ndarray) -> UnknownReport:
     review = share(trial.review[rows], trial.groups[rows])
     assert review
-    guesses = Counter(guess for row in rows[~trial.review[rows]] for guess in trial.guesses(row))
+    accepted = (dict.fromkeys(trial.guesses(row) or [NOTHING]) for row in rows[~trial.review[rows]])
+    guesses = Counter(guess for labels in accepted for guess in labels)
     return UnknownReport(
         images=len(rows),
         groups=len(np.unique(trial.groups[rows])),

@@ -69,6 +69,11 @@ class Trial:
     def threshold(self) -> float:
         return self.thresholds[self.policy.score]
 
+    @property
+    def can_mislabel(self) -> bool:
+        """A classifier of one class cannot, so its accuracy says nothing."""
+        return self.card.detector is not None or len(self.card.classes) > 1
+
     @cached_property
     def unfamiliar(self) -> np.ndarray:
         return self.score > self.threshold
@@ -111,14 +116,15 @@ class Trial:
         return (np.array(same) & self.known).astype(int)
 
     @cached_property
-    def mistakes(self) -> np.ndarray:
-        """Wrong answers, and a detector's known objects that got no box."""
-        wrong = self.answers - self.right
-        if not self.card.detector:
-            return wrong
+    def objects(self) -> np.ndarray:
+        """How many known objects a detector should find."""
         truth = self.matches.truth
-        missed = truth.counted & (truth.labels != UNKNOWN) & (self.matches.answers() < 0)
-        return wrong + self._a_frame(self.matches.truth_frames[missed])
+        return self._a_frame(self.matches.truth_frames[truth.counted & (truth.labels != UNKNOWN)])
+
+    @cached_property
+    def mistakes(self) -> np.ndarray:
+        """Wrong answers, and a detector's known objects that got no right box."""
+        return self.answers - self.right + (self.objects - self.right if self.card.detector else 0)
 
     def _a_frame(self, frames: np.ndarray) -> np.ndarray:
         return np.bincount(frames, minlength=len(self.images))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ood_edge.calibrate import DetectorEvaluation, Evaluation
 from ood_edge.calibrate.box_metrics import PAPER_CONFIDENCE
 from ood_edge.calibrate.detector_evaluation import FALSE_ALARM_RATES
-from ood_edge.calibrate.figures import MISSING, percent, points, rate, span
+from ood_edge.calibrate.figures import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.findings import Findings, KnownReport, ScoreReport
 from ood_edge.calibrate.metrics import Interval, Share
 from ood_edge.cli.reports import table
@@ -59,7 +59,7 @@ def _unknown(e: Findings) -> str:
         (f"  {name or '(no label)'}", report) for name, report in worst if name or len(worst) > 1
     ]
     total, *rows = (
-        [name, str(r.images), percent(r.unfamiliar), _share(r.review), r.taken_for or MISSING]
+        [name, str(r.images), percent(r.unfamiliar), _share(r.review), guess(r.taken_for)]
         for name, r in (("all", e.unknown), *parts)
     )
     head = ["Unknown", "Images", "Called unfamiliar", "Sent to review", "If accepted, mostly as"]

@@ -93,6 +93,8 @@ def draw_marks(picture: Image.Image, marks: Sequence[Mark]) -> Image.Image:
         left, top, right, bottom = (np.reshape(mark.xyxy, (2, 2)) * picture.size).ravel().tolist()
         corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         doubtful = mark.style == "review"
+        if mark.style == "truth":  # White alone is lost on bright metal or snow.
+            pen.line([*corners.ravel().tolist(), left, top], "black", width=5)
         for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
             dashes = 1 + int(np.abs(end - start).max() / _DASH_PX / 2) if doubtful else 1
             for dash in np.linspace(start, end, 2 * dashes).reshape(dashes, 4):

@@ -87,20 +87,24 @@ def roc(score: str, values: np.ndarray, known: np.ndarray, threshold: float) -> 
     )
 
 
-def accuracy_curves(curves: Sequence[tuple[Curve, tuple[float, float] | None]]) -> Element:
+def accuracy_curves(
+    curves: Sequence[tuple[Curve, tuple[float, float] | None]], answers: str
+) -> Element:
     """Each curve comes with the point that the bundle is at. The second curve is dashed."""
     points = [point for _, point in curves if point]
     reach = min(1.0, max([0.25, *(1.5 * at for at, _ in points), 1.5 * curves[0][0][0][0]]))
     lowest = min(float(ys[xs <= reach].min(initial=1)) for (xs, ys), _ in curves)
     floor = min(0.95, math.floor(lowest * 20) / 20)
-    x, y, frame = _frame((0, reach), (floor, 1), "Known sent to review", "Right, of those accepted")
+    titles = "Known images sent to review", f"Accepted {answers} that are right"
+    x, y, frame = _frame((0, reach), (floor, 1), *titles)
     lines = []
     for ((xs, ys), _), style in zip(curves, ("known", "unknown"), strict=False):
         inside = xs < reach
         cut = np.append(xs[inside], reach), np.append(ys[inside], np.interp(reach, xs, ys))
         lines.append(_line(x, y, cut if xs[-1] >= reach else (xs, ys), style))
-    title = "Accuracy of the accepted labels, against the share sent to review"
-    return _svg(title, frame, lines, [_dot(x, y, *point) for point in points])
+    title = f"Accuracy of the accepted {answers}, against the share sent to review"
+    dots = [tag("circle", cx=x(across), cy=y(up), r=5) for across, up in points[:-1]]
+    return _svg(title, frame, lines, dots, [_dot(x, y, *point) for point in points[-1:]])
 
 
 def range_bar(share: Share, reach: float, mark: float | None = None) -> Element:

@@ -2,7 +2,7 @@
 
 from xml.etree.ElementTree import Element
 
-from ood_edge.calibrate.figures import percent
+from ood_edge.calibrate.figures import guess, percent
 from ood_edge.calibrate.findings import NOTHING, Findings
 from ood_edge.calibrate.report.markup import Content, label, long_table, section, tag
 from ood_edge.calibrate.trial import Trial
@@ -12,7 +12,7 @@ MAX_CLASSES_SHOWN = 15
 
 def confusion(trial: Trial, found: Findings) -> Element | None:
     classes, counts, boxes = trial.card.classes, found.confusion, bool(trial.card.detector)
-    if not counts or (len(classes) == 1 and not boxes):
+    if not counts or not trial.can_mislabel:
         return None
     mix_ups = sorted(
         ((t, g) for t, row in counts.items() for g in row if g != t),
@@ -31,9 +31,6 @@ def confusion(trial: Trial, found: Findings) -> Element | None:
             return "(stray box)"
         return [label(name), None if name in known else tag("small", "unknown")]
 
-    def guess(name: str) -> Content:
-        return label(name or "(no box)")
-
     def row(name: str) -> Element:
         total = sum(counts[name].values())
         cells = [_cell(counts[name].get(c, 0), total, c == name != NOTHING) for c in columns]
@@ -41,7 +38,10 @@ def confusion(trial: Trial, found: Findings) -> Element | None:
             cells.append(_cell(total - sum(counts[name].get(c, 0) for c in columns), total, False))
         return tag("tr", tag("th", truth(name), scope="row"), cells)
 
-    names = [*map(guess, columns), *(["(all others)"] if partial else [])]
+    names: list[Content] = [
+        *(label(guess(name)) for name in columns),
+        *(["(all others)"] if partial else []),
+    ]
     head = tag(
         "tr",
         tag("td.corner", "Model said →", tag("br"), "Really ↓"),
@@ -49,8 +49,9 @@ def confusion(trial: Trial, found: Findings) -> Element | None:
     )
     body = tag("tbody", (row(name) for name in rows if name in counts))
     text = (
-        "Each row is what an object really was, and each column the label on its box. A stray box "
-        "is on nothing, badly placed, or a second box on one object."
+        "Each row is what an object really was, and each column the label on its box. A box "
+        "counts only if it fits the object closely (an IoU of 0.5). A stray box is on nothing, "
+        "badly placed, or a second one on an object."
         if boxes
         else "Each row is what a known image really showed, and each column the model's best guess."
     )
@@ -63,7 +64,7 @@ def confusion(trial: Trial, found: Findings) -> Element | None:
     if mix_ups and (partial or len(strangers) > MAX_CLASSES_SHOWN):
         totals = {name: sum(cells.values()) for name, cells in counts.items()}
         pairs = [
-            [truth(t), guess(g), f"{counts[t][g]:,}", percent(counts[t][g] / totals[t])]
+            [truth(t), label(guess(g)), f"{counts[t][g]:,}", percent(counts[t][g] / totals[t])]
             for t, g in mix_ups
         ]
         listing = long_table(["Really", "Model said", "Times", "Share of the class"], pairs)

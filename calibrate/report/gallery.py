@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from PIL import Image
 
-from ood_edge.calibrate.figures import rounded
+from ood_edge.calibrate.figures import counted, points
 from ood_edge.calibrate.report.markup import Content, label, section, tag
 from ood_edge.calibrate.trial import Trial
 from ood_edge.runtime.errors import ImageError
@@ -59,24 +59,37 @@ def gallery(trial: Trial) -> Element:
         [
             tag("h3", f"{title}: {int(rows.sum()):,}"),
             tag("p.note", note),
-            tag("div.cards", (_card(trial, i, root) for i in worst(trial, rows, order))),
+            tag("div.cards", (_card(trial, i, root) for i in _worst(trial, rows, order))),
         ]
         for title, note, rows, order in kinds
         if rows.any()
     ]
     text = (
-        f"At most one image of each burst or event is shown. {key} Check the labels too: a "
-        "mistake may be in the test data."
+        f"The pictures cover different mix-ups, with at most one from a burst. {key} Check "
+        "the labels too: a mistake may be in the test data."
     )
     return section("mistakes", "The worst mistakes", tag("p", text if parts else "None."), parts)
 
 
-def worst(trial: Trial, among: np.ndarray, badness: np.ndarray) -> list[int]:
-    """The worst of `among`, one a group."""
+def _worst(trial: Trial, among: np.ndarray, badness: np.ndarray) -> list[int]:
+    """The worst of `among`, one a group. A mix-up repeats only if there is room to spare."""
     rows = np.flatnonzero(among)
     rows = rows[np.argsort(-badness[rows], kind="stable")]
-    first = np.sort(np.unique(trial.groups[rows], return_index=True)[1])
-    return rows[first[:PICTURES_A_KIND]].tolist()
+    ranked = rows[np.sort(np.unique(trial.groups[rows], return_index=True)[1])].tolist()
+    firsts: dict[tuple[str, str], int] = {}
+    for index in ranked:
+        firsts.setdefault(_mix_up(trial, index), index)
+        if len(firsts) == PICTURES_A_KIND:
+            break
+    chosen = set(list(dict.fromkeys([*firsts.values(), *ranked]))[:PICTURES_A_KIND])
+    return [index for index in ranked if index in chosen]
+
+
+def _mix_up(trial: Trial, index: int) -> tuple[str, str]:
+    """What the image is labelled as, and what the model said."""
+    blank = "nothing" if trial.known[index] else "unknown"
+    really, said = sorted(set(trial.images[index].sample.labels)), sorted(set(trial.guesses(index)))
+    return ", ".join(really) or blank, ", ".join(said) or "nothing"
 
 
 def _card(trial: Trial, index: int, root: str | None) -> Element:
@@ -85,13 +98,17 @@ def _card(trial: Trial, index: int, root: str | None) -> Element:
         pictures: Content = tag("div", (_embed(*pair) for pair in _pictures(trial, index)))
     except ImageError as error:  # It was moved since it was scored, which is no reason to stop.
         pictures = tag("p.note", f"No picture: {error}.")
-    blank = "nothing" if trial.known[index] else "unknown"
-    really = ", ".join(dict.fromkeys(sample.labels)) or blank
-    said = ", ".join(dict.fromkeys(trial.guesses(index))) or "nothing"
-    sure = "" if trial.card.detector else f" ({rounded(trial.confidences[index])} sure)"
+    really, said = _mix_up(trial, index)
+    detail = ""
+    if trial.card.detector and trial.known[index]:
+        right, objects = int(trial.right[index]), counted(int(trial.objects[index]), "object")
+        wrong = counted(int(trial.answers[index]) - right, "wrong box", "wrong boxes")
+        detail = f": {right} of {objects} found, {wrong}"
+    elif trial.can_mislabel and not trial.card.detector:
+        detail = f" ({points(trial.confidences[index], 0)}% sure)"
     name = os.path.relpath(sample.path, root) if root else os.path.basename(sample.path)
     caption: list[Content] = [
-        *("Labelled ", tag("b", label(really)), ". It said ", tag("b", label(said)), f"{sure}."),
+        *("Labelled ", tag("b", label(really)), ". It said ", tag("b", label(said)), f"{detail}."),
         tag("small", f"Score {trial.score[index]:.4g}, threshold {trial.threshold:.4g}"),
         tag("small", label(name)),
     ]

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ood_edge.calibrate.figures import MISSING, counted, percent, rate
+from ood_edge.calibrate.figures import counted, guess, percent, rate
 from ood_edge.calibrate.findings import Findings, KnownReport
 from ood_edge.calibrate.report import charts
 from ood_edge.calibrate.report.markup import (
@@ -34,7 +34,7 @@ def unknowns(found: Findings) -> Element | None:
             _size(report.images, report.groups),
             estimate(report.review.value, report.review.interval),
             charts.range_bar(report.review, 1),
-            label(report.taken_for or MISSING),
+            label(guess(report.taken_for)),
         ]
         for name, report in sorted(found.by_unknown_class.items(), key=lambda p: p[1].review.value)
     ]
@@ -51,6 +51,7 @@ def promise(trial: Trial, found: Findings) -> Element | None:
     if not found.known:
         return None
     right = "Boxes right" if trial.card.detector else "Labels right"
+    columns = 6 if trial.can_mislabel else 5
     no_class = "(no object)" if trial.card.detector else "(no label)"
     reports = [found.known, *found.by_class.values(), *found.by_site.values()]
     reach = min(1.0, max(2 * found.review_rate, *(r.unfamiliar.interval[1] for r in reports)))
@@ -66,7 +67,7 @@ def promise(trial: Trial, found: Findings) -> Element | None:
             charts.range_bar(report.unfamiliar, reach, found.review_rate),
             f"{report.sent_to_review:,}",
             percent(report.accuracy),
-        ]
+        ][:columns]
 
     def breakdown(title: str, parts: dict[str, KnownReport], unnamed: str) -> Content:
         assert found.known
@@ -74,7 +75,7 @@ def promise(trial: Trial, found: Findings) -> Element | None:
             parts, key=lambda n: (not parts[n].above_promise, -parts[n].unfamiliar.value)
         )
         rows = [row(label(name or unnamed), parts[name]) for name in worst if len(parts) > 1]
-        head = [title, "Images", "Called unfamiliar", "", "Images sent to a person", right]
+        head = [title, "Images", "Called unfamiliar", "", "Sent to review", right][:columns]
         return long_table(head, [row(tag("b", "All known"), found.known), *rows])
 
     return section(
@@ -97,15 +98,13 @@ def promise(trial: Trial, found: Findings) -> Element | None:
 def trade_off(trial: Trial, found: Findings) -> Element | None:
     if not found.known:
         return None
-    labels = bool(trial.card.detector) or len(trial.card.classes) > 1
-    answers = "boxes" if trial.card.detector else "labels"
     sets = [
-        (trial.known, found.accuracy_accepted, "line.known", "on known images"),
+        (trial.known, found.accuracy_accepted, "line.known", "known images only"),
         (
             np.ones_like(trial.known),
             found.accuracy_accepted_with_unknown,
             "line.unknown",
-            f"with the {found.unknown_images:,} unknown images mixed in",
+            f"with the {found.unknown_images:,} unknown ones too",
         ),
     ][: 2 if found.unknown else 1]
     sent = found.known.sent_to_review / found.known.images
@@ -113,13 +112,13 @@ def trade_off(trial: Trial, found: Findings) -> Element | None:
         (accuracy_curve(trial, among), (sent, now.value) if now else None)
         for among, now, _, _ in sets
     ]
-    chart = None
-    if (labels or found.unknown) and all(len(xs) for (xs, _), _ in curves):
-        key = (tag("li", tag(f"i.{style}"), f"{answers} {text}") for _, _, style, text in sets)
-        chart = tag("figure", charts.accuracy_curves(curves), tag("ul.key", key))
-    shown = [True, True, found.unknown is not None, labels]
+    chart, answers = None, "boxes" if trial.card.detector else "labels"
+    if (trial.can_mislabel or found.unknown) and all(len(xs) for (xs, _), _ in curves):
+        key = (tag("li", tag(f"i.{style}"), text) for _, _, style, text in sets)
+        chart = tag("figure", charts.accuracy_curves(curves, answers), tag("ul.key", key))
+    shown = [True, True, found.unknown is not None, trial.can_mislabel]
     rows: list[list[Content]] = [
-        ["Review rate", "Known sent to review", "Unknown caught", "Right, of known accepted"]
+        ["Review rate", "Known sent to review", "Unknown caught", "Accuracy, known accepted"]
     ]
     rows += [
         [

@@ -93,8 +93,14 @@ def every_score(trial: Trial, reports: Mapping[str, ScoreReport]) -> Element:
         "For specialists: every score",
         tag(
             "p",
-            "The model computes several scores, and one decides. If you switch to the winner "
-            "below, test it again on new images: some of its lead is luck.",
+            "The model computes several scores, and one decides. Under each figure is its likely "
+            "range.",
+            " An image takes the higher of its own score and that of its strangest box."
+            if trial.card.detector
+            else None,
+            " If you switch to the winner, test it again on new images: some of its lead is luck."
+            if both
+            else None,
         ),
         table(head[:columns], (row[:columns] for row in rows)),
         glossary(terms if both else {"Flagged": terms["Flagged"]}),

@@ -24,8 +24,8 @@ def summary(trial: Trial, found: Evaluation | DetectorEvaluation) -> Element:
         if found.cautions
         else None,
         _unknown(trial, found),
-        _known(trial, found.known) if found.known else None,
-        _labels(trial, found) if isinstance(found, Evaluation) else _boxes(found),
+        _known(trial, found.known, found.by_site) if found.known else None,
+        _labels(trial, found) if isinstance(found, Evaluation) else _boxes(trial, found),
         tag(
             "p.note",
             "“Likely” ranges show how far a figure could move on other images like these. "
@@ -38,7 +38,7 @@ def summary(trial: Trial, found: Evaluation | DetectorEvaluation) -> Element:
 def outcomes(trial: Trial) -> Element:
     """One bar for the known images and one for the unknown, split by what became of them."""
     known, accepted, flawed = trial.known, ~trial.review, trial.mistakes > 0
-    doubts = "crowded or damaged" if trial.card.detector else "unsure of the label, or damaged"
+    doubts = "crowded or damaged" if trial.card.detector else "unsure, or a damaged file"
     reviews = [
         ("review", "sent to a person as unfamiliar", trial.unfamiliar),
         ("unsure", f"sent to a person: {doubts}", trial.review & ~trial.unfamiliar),
@@ -83,7 +83,7 @@ def _introduction(trial: Trial, found: Findings) -> Content:
         things += [" (", ([", " * bool(i), label(name)] for i, name in enumerate(classes)), ")"]
     job = "find and box" if trial.card.detector else "recognise"
     tested: list[Content] = [
-        f"It was tested on {found.known_images:,} ",
+        f"The model was tested on {found.known_images:,} ",
         tag("b", "known"),
         " images, of what it was taught",
     ]
@@ -95,8 +95,9 @@ def _introduction(trial: Trial, found: Findings) -> Content:
         ]
     cropped = any(image.sample.crop for image in trial.images)
     return [
-        *(f"This model was taught to {job} ", things, ". When it doubts an image it sends it to "),
-        "a person for review. Otherwise the image is accepted, and nobody checks it. ",
+        *(f"This model was taught to {job} ", things, ". "),
+        "When an image looks unfamiliar, or there is another doubt, it goes to a person for "
+        "review. Any other image is accepted, and nobody checks it. ",
         tested,
         ". Each image here is one object, cut out of its frame." if cropped else ".",
     ]
@@ -121,13 +122,14 @@ def _unknown(trial: Trial, found: Findings) -> Element:
     named = {name: report for name, report in found.by_unknown_class.items() if name}
     if missed and len(named) > 1:
         hardest = min(named, key=lambda name: named[name].review.interval[1])
-        caught = rounded(named[hardest].review.value)
-        rest += [" Its clearest weak spot is ", label(hardest), f", with {caught} caught."]
+        if named[hardest].review.interval[1] < review.value:
+            caught = rounded(named[hardest].review.value)
+            rest += [" Its clearest weak spot is ", label(hardest), f", with {caught} caught."]
     claim = "of the unknown images were caught and sent to a person."
     return _finding(review, claim, rest)
 
 
-def _known(trial: Trial, known: KnownReport) -> Element:
+def _known(trial: Trial, known: KnownReport, sites: dict[str, KnownReport]) -> Element:
     promised, observed = trial.policy.review_rate, known.unfamiliar
     if known.above_promise:
         verdict: Content = [
@@ -143,11 +145,15 @@ def _known(trial: Trial, known: KnownReport) -> Element:
     verdict = [verdict, total, f", {unsure:,} of them over other doubts." if unsure else "."]
     if rounded(float(trial.unfamiliar[trial.known].mean())) != rounded(observed.value):
         verdict = [verdict, " The share counts each burst or event once."]
+    if above := [name for name in sites if name and sites[name].above_promise and len(sites) > 1]:
+        worst = max(above, key=lambda name: sites[name].unfamiliar.interval[0])
+        there = f", at {rounded(sites[worst].unfamiliar.value)}."
+        verdict = [verdict, " The site that stands out is ", label(worst), there]
     return _finding(observed, "of the known images were wrongly called unfamiliar.", verdict)
 
 
 def _labels(trial: Trial, found: Evaluation) -> Content:
-    if len(trial.card.classes) == 1:
+    if not trial.can_mislabel:
         return None
     unchecked = f"With no review at all, {rounded(found.accuracy)} would have been right."
     if not found.accuracy_accepted:
@@ -156,24 +162,31 @@ def _labels(trial: Trial, found: Evaluation) -> Content:
     return _finding(found.accuracy_accepted, claim, unchecked)
 
 
-def _boxes(found: DetectorEvaluation) -> Content:
+def _boxes(trial: Trial, found: DetectorEvaluation) -> Content:
     parts = []
-    if found.ap50:
+    if found.recall_interval:
         claim = "of the objects in the known images were found and rightly named."
-        rest = f"Of the boxes that it drew there, {rounded(found.precision)} were right"
-        if found.accuracy_accepted:
-            rest += f", and {rounded(found.accuracy_accepted.value)} in the images that it accepted"
-        parts.append(_finding(rounded(found.recall), claim, f"{rest}."))
+        rest = "It drew no box there."
+        if found.precision_interval:
+            rest = f"Of the boxes that it drew there, {rounded(found.precision)} were right."
+        if unseen := int((trial.known & ~trial.review & _unseen(trial)).sum()):
+            rest += f" It saw nothing at all in {counted(unseen, 'accepted image')} with objects."
+        parts.append(_finding(Share(found.recall, found.recall_interval), claim, rest))
     if found.unknown_boxed:
         rest = "An image can be caught without one, but the person then has to find the object."
         parts.append(_finding(found.unknown_boxed, "of the unknown objects got a box.", rest))
     return parts
 
 
+def _unseen(trial: Trial) -> np.ndarray:
+    """A detector's frames that hold objects and got no box."""
+    return np.array([not len(found.labels) for found in trial.emitted]) & (trial.objects > 0)
+
+
 def _finding(figure: Share | str, claim: str, *rest: Content) -> Element:
     likely = None
     if isinstance(figure, Share):
-        low, high = map(rounded, figure.interval)
+        low, high = (rounded(end, figure.value) for end in figure.interval)
         figure, likely = rounded(figure.value), tag("small", f"Likely {low} to {high}")
     return tag(
         "div.finding", tag("div.figure", figure, " ", likely), tag("p", tag("b", claim), " ", rest)

@@ -17,6 +17,7 @@ from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle import MANIFEST, Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.storage import write_document
+from tests.boxed import draw_frames, write_voc
 from tests.calibrate.trials import classified, detected, random_trial
 from tests.support import ood_edge
 
@@ -138,7 +139,7 @@ def test_a_detectors_figures_from_known_values():
         "dog": {"": 1, "dog": 1},
         "fox": {"": 1, "dog": 2},
     }
-    assert trial.mistakes.tolist() == [0, 3, 0, 2]
+    assert trial.mistakes.tolist() == [0, 4, 0, 2]
     assert (found.precision, found.recall, found.accuracy_accepted.value) == (1 / 2, 1 / 2, 1)
     assert (found.unknown_objects, found.unknown_boxed.value) == (3, 2 / 3)
     assert (found.correct_boxes, found.misclassified_boxes, found.boxes_on_unknown) == (2, 3, 2)
@@ -147,6 +148,13 @@ def test_a_detectors_figures_from_known_values():
     assert {name: report.images for name, report in found.by_class.items()} == (
         {"": 1, "cat": 2, "dog": 2}
     )
+
+
+def test_unknown_frames_that_pass_as_empty_are_named_so():
+    frames = [([("fox", 0)], [("cat", 0, 0)] * 3), ([("fox", 0)], []), ([("fox", 0)], [])]
+    found = evaluate_detector(detected(["cat"], frames))
+    assert found.unknown.taken_for == ""
+    assert "(no box)" in describe_evaluation(found)
 
 
 def test_the_papers_precision_after_setting_a_tenth_aside():
@@ -203,9 +211,11 @@ def test_a_classifier_of_crops_is_measured_on_boxes(bundle_copy, photos, parts, 
     assert found.accuracy > 0.9
     assert list(found.by_unknown_class) == ["stripes"]
     assert "cut out of its frame" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    whole = evaluate(bundle_copy, known, unknown / "JPEGImages")
+    mixed = write_voc(tmp_path / "mixed", draw_frames(("red", "stripes"), 10, seed=40, least=1))
+    whole = evaluate(bundle_copy, mixed, unknown / "JPEGImages")
+    assert (list(whole.by_class), list(whole.by_unknown_class)) == (["red"], ["", "stripes"])
     assert any("scored whole" in caution for caution in whole.cautions)
     with pytest.raises(OodEdgeError, match="no boxes of other classes"):
-        evaluate(bundle_copy, known, known)
+        evaluate(bundle_copy, mixed, known)
     with pytest.raises(OodEdgeError, match="no boxes of the model's classes"):
         evaluate(bundle_copy, unknown)

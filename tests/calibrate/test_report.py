@@ -119,6 +119,12 @@ def test_the_worst_mistakes_come_first_and_one_a_burst(show, picture):
     assert change[:30, :60].mean() > 30 > 5 > change[-30:, :60].mean()
 
 
+def test_a_common_mix_up_leaves_room_for_a_rare_one(show):
+    samples = [Sample(str(i), name) for i, name in enumerate(["cat", *["fox"] * 9, "lynx"])]
+    page = show(classified(["cat"], samples, [0] * 11, np.linspace(-1, 0, 11)))
+    assert page.locator("#mistakes b:first-child").all_inner_texts() == [*["fox"] * 5, "lynx"]
+
+
 def test_a_crop_is_shown_in_its_frame_and_heated_alone(show, picture):
     crop = Sample(str(picture), "cat", crop=(0.7, 0.2, 0.9, 1.0))
     frame, cut = thumbnails(show(classified(["cat", "dog"], [crop], [1], [0])))
@@ -133,6 +139,11 @@ def test_a_detector_shows_true_boxes_beside_its_own(show, picture):
     assert (truth[34] > 150, truth[101] > 150) == (True, False)
     assert (said[34] > 150, said[101] > 150) == (False, True)
     assert "(no box)" in page.inner_text("#confusion")
+
+
+def test_objects_that_pass_unseen_are_in_the_opening(show):
+    page = show(detected(["cat"], [([("cat", 1)], []), ([], []), ([("cat", 1)], [("cat", 1, 0)])]))
+    assert "nothing at all in 1 accepted image" in page.inner_text("#summary")
 
 
 def test_one_class_and_no_unknowns_claim_nothing_untested(show):
@@ -161,10 +172,11 @@ def test_many_classes_show_the_commonest_mix_ups(show):
 
 
 def test_a_broken_promise_and_cautions_are_at_the_top(show):
-    trial = replace(random_trial(["a", "b"], 300), cautions=["A biased sample."])
-    trial.score[:] += 1.5
+    trial = replace(random_trial(["a", "b"], 300, sites=2), cautions=["A biased sample."])
+    trial.score[1::2] += 2
     opening = show(trial).inner_text("#summary")
     assert "clearly more than the 5%" in opening
+    assert "stands out is site 1" in opening
     assert "A biased sample." in opening
 
 
