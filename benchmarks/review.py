@@ -6,6 +6,7 @@ python -m benchmarks.review cosine BUNDLE CSV      the sweep behind MIN_COSINE, 
 """
 
 import argparse
+import os
 import re
 import shutil
 import subprocess
@@ -27,7 +28,7 @@ from ood_edge.runtime import Guess, Result, Scorer
 from ood_edge.runtime.looks import SKETCH_WIDTH, Looks
 from ood_edge.runtime.results import image_id
 
-SPECIES, BURST, PRESSES = 40, 3, 20
+SPECIES, BURST, PRESSES = 40, 3, 9
 IDLE = "() => document.body.ariaBusy === 'false'"
 # Timed in the page: to the server's answer on screen, and to the last thumbnail.
 PRESS = """async (key) => {
@@ -89,7 +90,7 @@ def time_key(page: Page, key: str) -> str:
 
 
 def speed(counts: list[int]) -> None:
-    print("| Rows | Start-up, s | Peak MB | Label, ms | Undo, ms | Next group, ms |")
+    print("| Rows | Start-up (CPU), s | Peak MB | Label, ms | Undo, ms | Next group, ms |")
     print("|---|---|---|---|---|---|")
     for count in counts:
         with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
@@ -98,7 +99,9 @@ def speed(counts: list[int]) -> None:
             with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
                 try:
                     said = next(line for line in server.stderr if "Listening" in line)
-                    seconds = time.perf_counter() - started
+                    ticks = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
+                    busy_s = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+                    seconds = f"{time.perf_counter() - started:.1f} ({busy_s:.1f})"
                     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
                     page = browser.new_page()
                     page.goto(said.split()[-1])
@@ -108,7 +111,7 @@ def speed(counts: list[int]) -> None:
                 finally:
                     server.terminate()
         megabytes = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-        print(f"| {count:,} | {seconds:.1f} | {megabytes:.0f} | {keys} |", flush=True)
+        print(f"| {count:,} | {seconds} | {megabytes:.0f} | {keys} |", flush=True)
 
 
 def tally(groups: list[list[str]]) -> str:

@@ -12,7 +12,7 @@ from ood_edge.runtime.images import Preprocessing, decode, read_file
 from ood_edge.runtime.results import Result, image_id
 from ood_edge.runtime.storage import StrPath
 
-THUMBNAIL_PX = 320
+THUMBNAIL_PX = 256
 _LARGEST_PX = 2560
 _JPEG_START = b"\xff\xd8\xff"
 

@@ -188,6 +188,18 @@ def test_rows_that_run_appends_are_offered_and_a_failed_save_is_shown(card, serv
     expect(page.locator("#progress")).to_have_text("1 of 3 frames done")
 
 
+def test_a_finished_page_takes_new_rows_by_itself(card, serve, tab):
+    card.add("fine.jpg", status="accept")
+    with tab.context.browser.new_context() as context:
+        page = context.new_page()
+        page.clock.install()
+        page.goto(serve(card.results))
+        expect(page.locator("#finished")).to_contain_text("accepted 1 frame")
+        card.add("late.jpg")
+        page.clock.fast_forward(6000)
+        expect(page.locator("#source")).to_contain_text("late.jpg")
+
+
 def test_another_site_in_the_same_browser_gets_nothing(card, serve, page):
     row = card.add("a.jpg")
     handler = partial(SimpleHTTPRequestHandler, directory=card.folder)

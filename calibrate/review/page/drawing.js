@@ -12,12 +12,18 @@ export function enableDrawing(changed) {
   function inFrame(event, frame) {
     const { left, top, width, height } = canvas.getBoundingClientRect();
     const within = (share) => Math.min(1, Math.max(0, share));
-    return [within((event.clientX - left) / width) * frame.width, within((event.clientY - top) / height) * frame.height];
+    return [
+      within((event.clientX - left) / width) * frame.width,
+      within((event.clientY - top) / height) * frame.height,
+    ];
   }
 
   function dragged(event) {
     const [[x0, y0], [x1, y1]] = [drag.start, inFrame(event, drag.frame)];
-    return { xyxy_px: [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)], label: null };
+    return {
+      xyxy_px: [Math.min(x0, x1), Math.min(y0, y1), Math.max(x0, x1), Math.max(y0, y1)],
+      label: null,
+    };
   }
 
   canvas.addEventListener("pointerdown", (event) => {
@@ -42,7 +48,10 @@ export function enableDrawing(changed) {
     const { frame, tag, start } = drag;
     const [box, boxes] = [dragged(event), boxesOf(frame)];
     const [left, top, right, bottom] = box.xyxy_px;
-    if ((Math.min(right - left, bottom - top) * canvas.clientWidth) / frame.width >= SHORTEST_DRAG_PX) {
+    if (
+      (Math.min(right - left, bottom - top) * canvas.clientWidth) / frame.width >=
+      SHORTEST_DRAG_PX
+    ) {
       editBoxes(frame, [...boxes, box]);
       state.selected = boxes.length;
     } else {

@@ -1,12 +1,23 @@
 // Drawing the state. Names and paths only ever reach the page as text nodes.
 
-import { boxesOf, chosen, current, frames, isBoxed, isDoubtful, isShown, keyedClasses, state } from "./state.js";
+import {
+  boxesOf,
+  chosen,
+  current,
+  frames,
+  isBoxed,
+  isDoubtful,
+  isShown,
+  keyedClasses,
+  state,
+} from "./state.js";
 
 const TILE_GAP_PX = 6;
 const LARGEST_TILE_PX = 320;
 
 export const $ = (id) => document.getElementById(id);
-export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun) =>
+  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => `${100 * share}%`;
 const aspect = (frame) => (frame.width && frame.height ? frame.width / frame.height : 4 / 3);
 
@@ -17,7 +28,11 @@ function make(tag, className, ...children) {
 }
 
 export function say(text, problem = false) {
-  Object.assign($("message"), { textContent: text, title: text, className: problem ? "problem" : "" });
+  Object.assign($("message"), {
+    textContent: text,
+    title: text,
+    className: problem ? "problem" : "",
+  });
 }
 
 export function render(commands) {
@@ -49,9 +64,13 @@ function keyButton(key, caption, text) {
 
 function renderKeys(commands) {
   const classes = keyedClasses().map(([name, key]) => keyButton(key, key, name));
-  $("classes").replaceChildren(...(current() ? [...classes, keyButton("n", "N", "New or other class")] : []));
+  $("classes").replaceChildren(
+    ...(current() ? [...classes, keyButton("n", "N", "New or other class")] : []),
+  );
   const listed = commands.filter((command) => command.text);
-  $("keys").replaceChildren(...listed.map(({ key, caption, text }) => keyButton(key, caption, text)));
+  $("keys").replaceChildren(
+    ...listed.map(({ key, caption, text }) => keyButton(key, caption, text)),
+  );
 }
 
 function renderFrame(frame) {
@@ -70,7 +89,9 @@ export function renderPicture(address, text) {
 }
 
 export function drawBox(frame, box, number = null) {
-  const [left, top, right, bottom] = box.xyxy_px.map((px, i) => px / (i % 2 ? frame.height : frame.width));
+  const [left, top, right, bottom] = box.xyxy_px.map(
+    (px, i) => px / (i % 2 ? frame.height : frame.width),
+  );
   const element = make("div", "box");
   element.classList.toggle("doubtful", isDoubtful(box));
   Object.assign(element.style, {
@@ -83,7 +104,13 @@ export function drawBox(frame, box, number = null) {
     element.classList.toggle("selected", number === state.selected);
     element.classList.toggle("high", top < 0.06);
     element.classList.toggle("right", left > 0.7);
-    element.append(make("span", "tag", box.label === null ? "name it" : box.label + (isDoubtful(box) ? "?" : "")));
+    element.append(
+      make(
+        "span",
+        "tag",
+        box.label === null ? "name it" : box.label + (isDoubtful(box) ? "?" : ""),
+      ),
+    );
     element.firstChild.dataset.box = number;
   }
   return element;
@@ -96,7 +123,9 @@ function drawHeat(levels) {
     const hot = Math.max(0, 2 * levels[i] - 255); // From clear, through magenta, to yellow.
     pixels.data.set([255, 0.9 * hot, 160 - 0.5 * hot, 128 * (levels[i] / 255) ** 1.5], 4 * i);
   }
-  Object.assign($("heat"), { width: side, height: side }).getContext("2d").putImageData(pixels, 0, 0);
+  Object.assign($("heat"), { width: side, height: side })
+    .getContext("2d")
+    .putImageData(pixels, 0, 0);
 }
 
 function renderFacts(frame) {
@@ -144,14 +173,18 @@ export function renderTiles() {
   const all = frames();
   if (!all.length) return;
   const events = [...new Set(all.map((frame) => frame.event).filter(Boolean))];
-  const bursts = events.length ? ` in ${count(events.length + all.filter((f) => !f.event).length, "burst")}` : "";
+  const bursts = events.length
+    ? ` in ${count(events.length + all.filter((f) => !f.event).length, "burst")}`
+    : "";
   const target = chosen().filter((frame) => !state.pictures.get(frame.id)?.problem);
   let effect = `labels ${count(target.length, "frame")}`;
   if (isBoxed()) {
     const doubts = target.flatMap(boxesOf).filter(isDoubtful).length;
-    effect = state.selected === null ? `names and saves ${doubts} dashed` : "names the selected box";
+    effect =
+      state.selected === null ? `names and saves ${doubts} dashed` : "names the selected box";
   }
-  $("group-title").textContent = `Group ${(view.group.number + 1).toLocaleString("en")} of ${view.groups.toLocaleString("en")}`;
+  $("group-title").textContent =
+    `Group ${(view.group.number + 1).toLocaleString("en")} of ${view.groups.toLocaleString("en")}`;
   $("group-note").textContent = ` · ${count(all.length, "frame")}${bursts} · a class key ${effect}`;
 
   // The widest tiles with which every frame is in sight at once.
@@ -168,11 +201,17 @@ export function renderTiles() {
   $("tiles").replaceChildren(
     ...all.map((frame, number) => {
       const [kind, text] = badge(frame);
-      const tile = make("button", `tile ${kind} ${number === state.cursor ? "current" : ""}`, thumbnail(frame));
+      const tile = make(
+        "button",
+        `tile ${kind} ${number === state.cursor ? "current" : ""}`,
+        thumbnail(frame),
+      );
       Object.assign(tile, { tabIndex: -1, title: frame.source ?? "" }).dataset.frame = number;
       tile.style.aspectRatio = shape;
-      if (isShown(frame)) tile.append(make("div", "boxes", ...boxesOf(frame).map((box) => drawBox(frame, box))));
-      if (frame.event && events.length > 1) tile.append(make("span", "burst", `${events.indexOf(frame.event) + 1}`));
+      if (isShown(frame))
+        tile.append(make("div", "boxes", ...boxesOf(frame).map((box) => drawBox(frame, box))));
+      if (frame.event && events.length > 1)
+        tile.append(make("span", "burst", `${events.indexOf(frame.event) + 1}`));
       if (text) tile.append(make("span", "badge", text));
       return tile;
     }),

@@ -5,9 +5,11 @@ const KEPT_PICTURES = 8;
 const caches = { true: new Map(), false: new Map() };
 
 async function request(path, options = {}) {
-  const response = await fetch(`api/${path}`, { ...options, headers: { "X-Review": "1" } }).catch(() => {
-    throw new Error("ood-edge review does not answer. Start it again: saved labels are kept.");
-  });
+  const response = await fetch(`api/${path}`, { ...options, headers: { "X-Review": "1" } }).catch(
+    () => {
+      throw new Error("ood-edge review does not answer. Start it again: saved labels are kept.");
+    },
+  );
   if (response.ok) return response;
   const { detail } = await response.json().catch(() => ({}));
   throw new Error(typeof detail === "string" ? detail : `The request failed (${response.status}).`);

@@ -4,6 +4,8 @@ const CLASS_KEYS = [..."1234567890"];
 
 export const state = {
   view: null,
+  asking: false,
+  commands: () => [], // The keys that apply now.
   cursor: 0,
   selected: null, // The number of a box in the current frame.
   leftOut: new Set(),
@@ -23,8 +25,11 @@ export const isShown = (frame) => Boolean(state.pictures.get(frame.id)?.image);
 /** What a key for the group applies to: the frames that wait, or those labelled like this one. */
 export function chosen() {
   const answer = current()?.answer;
-  const saying = (frame) => JSON.stringify(frame.answer && [frame.answer.label, frame.answer.boxes]);
-  return frames().filter((frame) => saying(frame) === saying({ answer }) && !state.leftOut.has(frame.id));
+  const saying = (frame) =>
+    JSON.stringify(frame.answer && [frame.answer.label, frame.answer.boxes]);
+  return frames().filter(
+    (frame) => saying(frame) === saying({ answer }) && !state.leftOut.has(frame.id),
+  );
 }
 
 /** A box that is still the model's has a `status`; one that a person named has none. */
