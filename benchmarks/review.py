@@ -142,7 +142,13 @@ def cosine(bundle: Path, data: Path) -> None:
                 frame = load_frame(sample, scorer.bundle.model.preprocessing)
                 outputs = scorer.model.classify(frame.pixels)
                 score = outputs.scores[scorer.calibration.policy.score]
-                found.append((score, sample.label, Looks.of(outputs).vector()))
+                found.append(
+                    (
+                        score,
+                        sample.label,
+                        Looks.of(outputs, scorer.calibration.policy.score).vector(),
+                    )
+                )
     _, labels, vectors = zip(*sorted(found, key=lambda one: -one[0]), strict=True)
     for least in np.arange(0.5, 0.96, 0.05):
         numbers = gather(np.array(vectors), [None] * len(labels), least)

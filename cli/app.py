@@ -86,6 +86,16 @@ def _start(
     log.setLevel(logging.WARNING if quiet else logging.INFO)
 
 
+def _arguments() -> list[str]:
+    """Only `run` takes URLs. Any other command would quote one, password and all, as a mistake."""
+    typed = sys.argv[1:]
+    if "run" in typed or not any("://" in argument for argument in typed):
+        return typed
+    from ood_edge.runtime.urls import hide_passwords
+
+    return [hide_passwords(argument) if "://" in argument else argument for argument in typed]
+
+
 def main() -> None:
     # As an exception, SIGTERM closes files and removes half-written outputs, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -93,7 +103,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A class name may not fit its encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="ood-edge")
+        app(_arguments(), prog_name="ood-edge")
     except Exception as error:
         from ood_edge.runtime.errors import OodEdgeError
         from ood_edge.runtime.urls import hide_passwords

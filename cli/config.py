@@ -34,8 +34,8 @@ def _load(context: Context, path: Path | None) -> None:
         takes_many = parameter.multiple or parameter.nargs == -1
         values = value if isinstance(value, list) and takes_many else [value]
         try:
-            if not all(isinstance(one, str | int | float) for one in values):
-                raise BadParameter("give one plain value.")
+            if not values or not all(isinstance(one, str | int | float) for one in values):
+                raise BadParameter(f"give {'at least ' * takes_many}one plain value.")
             texts = [
                 _anchor(str(one), path) if parameter.name in _PATHS else str(one) for one in values
             ]
@@ -45,6 +45,8 @@ def _load(context: Context, path: Path | None) -> None:
             raise OodEdgeError(
                 f"{path}, `{key}`: {error.message.rstrip('.')}. Correct it."
             ) from error
+    if not defaults:
+        raise OodEdgeError(f"{path} sets nothing. Add lines such as bundle = 'bundle'.")
     context.default_map = defaults
 
 
@@ -59,7 +61,8 @@ def _read(path: Path) -> dict[str, Any]:
         return tomli.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise OodEdgeError(
-            f"{path} is not TOML ({error}). Save it as UTF-8, with text and paths in 'quotes'."
+            f"{path} is not TOML ({error}). Save it as UTF-8, with text and paths in 'quotes', "
+            "and true and false in lower case."
         ) from error
 
 

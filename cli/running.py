@@ -105,7 +105,11 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
                 sys.stdout.buffer.write(result.to_json())
                 sys.stdout.buffer.flush()
         log.info(running.tally.describe(time.monotonic() - started))
-    if running.tally.already_scored and len(options.written) > 1 and not options.watch:
+    if (
+        running.tally.already_scored
+        and (options.heatmaps or options.annotate)
+        and not options.watch
+    ):
         log.warning("Images that were already scored get no picture. For those, use a new -o.")
     if drifting := running.cameras.drifting:
         log.warning("The drift alarm is on for %s.", ", ".join(drifting[:10]))

@@ -97,6 +97,6 @@ class DecisionRule:
             reasons=reasons,
             ood_score=score,
             p_value=float(self._p_values(score)),
-            looks=Looks.of(outputs) if reasons else None,
+            looks=Looks.of(outputs, self._policy.score) if reasons else None,
             **fields,
         )

@@ -19,9 +19,14 @@ class Looks(msgspec.Struct, frozen=True):
     """A classifier's attention: a square grid of uint8, row by row, over the whole frame."""
 
     @classmethod
-    def of(cls, outputs: Classified | Detected) -> "Looks":
+    def of(cls, outputs: Classified | Detected, score: str) -> "Looks":
         heat = heat_levels(outputs.attention).tobytes() if isinstance(outputs, Classified) else None
-        return cls(_sketch(outputs.features).tobytes(), heat)
+        features = outputs.features
+        if isinstance(outputs, Detected) and outputs.crops:  # The animal, not the scene around it.
+            features = outputs.crops[
+                max(outputs.crops, key=outputs.box_scores[score].item)
+            ].features
+        return cls(_sketch(features).tobytes(), heat)
 
     def vector(self) -> np.ndarray:
         """The sketch at unit length."""

@@ -96,7 +96,7 @@ class ResultsFile:
             except OSError as error:
                 raise self._unwritable(error) from error
             stack.pop_all()
-        self.synced_size = 0
+        self.synced_size, self._identity = 0, os.fstat(self._file.fileno())
         self._sync_failure: OSError | None = None
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
@@ -132,18 +132,22 @@ class ResultsFile:
                 *(self.path, foreign),
             )
 
-    def repeats(self, result: Result) -> bool:
-        """Whether the file already records this result, or this failure."""
-        return result.id in (self._failed if result.status == "error" else self.scored)
+    def has_failure(self, identifier: str) -> bool:
+        return identifier in self._failed
 
     def append(self, result: Result) -> None:
-        """Add a row, unless it `repeats` one. It is on disk within `SYNC_EVERY_S`."""
+        """Add a row, unless it repeats a failure. It is on disk within `SYNC_EVERY_S`."""
+        if not (self.path.exists() and os.path.samestat(self.path.stat(), self._identity)):
+            raise OodEdgeError(
+                f"{self.path} was moved or deleted during the run, so new rows would be lost. Put "
+                "it back, or run again to start a new one."
+            )
         if self._sync_failure:
             raise OodEdgeError(
                 f"The drive lost rows of {self.path}: {self._sync_failure.strerror}. Check the "
                 "drive, then run again: what is missing is scored again."
             )
-        if self.repeats(result):
+        if result.status == "error" and self.has_failure(result.id):
             return
         row = rest = result.to_json()
         try:
@@ -220,7 +224,7 @@ def _parse_lines(file: BinaryIO, path: Path, kind: type[T]) -> Iterator[tuple[by
             try:
                 row = _parse_slowly(line, path, kind)
             except _NOT_A_ROW as error:
-                if _is_torn(line, number > 1) and not file.read(1):
+                if _is_torn(line, number > 1) and len(line) < _MAX_ROW_BYTES:
                     return
                 raise OodEdgeError(
                     f"Line {number} of {path} is not an ood-edge result. The file was left alone: "

@@ -15,13 +15,14 @@ import numpy as np
 from ood_edge.runtime.bundle import Bundle
 from ood_edge.runtime.decision import DecisionRule
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.images import Frame, decode, read_file
+from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video
+from ood_edge.runtime.images import SUFFIXES, Frame, decode, read_file
 from ood_edge.runtime.loading import load_calibrated
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.pictures import save_boxes, save_heatmap
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.results import Result, image_id
-from ood_edge.runtime.sources import Shot, SourceFile, camera_name, find_images
+from ood_edge.runtime.sources import Shot, SourceFile, camera_name, find_images, is_stream
 from ood_edge.runtime.storage import StrPath, require_writable
 from ood_edge.runtime.verdict import judge, make_pass_rule
 
@@ -96,7 +97,7 @@ class Scorer:
         return msgspec.structs.replace(result, part_id=part_id)
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
-        """Lazily score images, and every image under any folder, on all cores and in order."""
+        """Lazily score images, videos and folders of them, on all cores and in order."""
         return ordered_map(self.score, _expand(images), self._workers)
 
     def score_unless(self, image: ImageInput, scored: Container[str]) -> Result | None:
@@ -135,7 +136,7 @@ class Scorer:
             frame=shot.frame,
             frame_rate=shot.frame_rate,
             captured_at=shot.captured_at and shot.captured_at.isoformat(timespec="milliseconds"),
-            camera=camera_name(shot.source, "") if shot.event else shot.source,
+            camera=shot.source if is_stream(shot.source) else None,
             event=shot.event,
             error=shot.problem,
         )
@@ -225,7 +226,10 @@ def _expand(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
     single = isinstance(images, str | os.PathLike | SourceFile | Shot | bytes | np.ndarray)
     for image in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):
-            yield from find_images([image])
+            for file in find_images([image], suffixes=SUFFIXES | VIDEO_SUFFIXES):
+                yield from frames_of(file, None)
+        elif isinstance(image, str | os.PathLike) and is_video(path := os.fspath(image)):
+            yield from frames_of(SourceFile(path, path), None)
         elif isinstance(image, np.ndarray):
             yield image.copy()  # A camera's generator may refill its buffer while this one waits.
         else:

@@ -31,6 +31,8 @@ class SourceFile:
     """The file or folder as the user typed it."""
     problem: str | None = None
     """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
+    rewritten: bool = False
+    """A watched file that was overwritten, maybe with a picture that it has held before."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,14 +11,18 @@ from ood_edge.runtime.errors import OodEdgeError
 _LOGIN = re.compile(r"\b((?:rtsps?|mqtts?|https?|ray):/+[^:/@\s]*):(\S*)@", re.IGNORECASE)
 # Some cameras take it in the query or the path instead.
 _PARAMETER = re.compile(
-    r"(?<=[?&;/_])((?:pass(?:word|wd)?|pwd|loginpas|token|secret|(?:api_?)?key|auth)=)[^&;\s]*",
+    r"(?<=[?&;/_])((?:pass(?:word|wd)?|pwd|loginpas|token|secret|(?:api_?)?key|auth)=)"
+    r".*?(?=[&;\s]|_channel=|$)",
     re.IGNORECASE,
 )
+_LOGIN_ALONE = re.compile(r"(?<!\S)([\w.-]{2,}):(?![/\\])\S+@(?=[\w.-]+[:/])")
+"""A URL whose scheme was forgotten."""
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def hide_passwords(text: str) -> str:
     """Any message, with the passwords of its URLs taken out."""
+    text = _LOGIN_ALONE.sub(r"\1@", text)
     if ":/" not in text:
         return text
     return _PARAMETER.sub(r"\1", _LOGIN.sub(r"\1@", text))

@@ -110,7 +110,7 @@ class Publisher:
         client.reconnect_delay_set(1, LONGEST_RETRY_S)
         client.on_connect = lambda _, __, ___, reason, ____: self._on_connect(reason)
         client.on_connect_fail = lambda *_: self._on_loss(_current_cause())
-        client.on_disconnect = lambda _, __, ___, reason, ____: self._on_loss(reason)
+        client.on_disconnect = lambda *_: self._on_loss("it closed the connection")
         client.on_publish = lambda _, __, number, reason, ___: self._news.put((number, reason))
         client.connect_async(broker.host, broker.port, KEEPALIVE_S)
         client.loop_start()

@@ -1,6 +1,7 @@
 """What the user asks of a run."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ood_edge.runtime.bundle import Bundle
@@ -33,7 +34,7 @@ class RunOptions:
     keep: StrPath | None = None
     keep_max_mib: float = 2048
     keep_free_mib: float = 512
-    mqtt: str | None = None
+    mqtt: str | None = field(default=None, repr=False)
     mqtt_ca: StrPath | None = None
     ray: str | None = None
 
@@ -58,6 +59,8 @@ class RunOptions:
             if self.keep is not None:
                 raise OodEdgeError("--keep is for a device, and --ray for an archive. Choose one.")
             require_extra("ray", ("ray",), "--ray needs")
+        if any(re.match(r"[a-z]{2,}:/", path.as_posix()) for path in self.written):
+            raise OodEdgeError("An output must be a local path, not a URL. To publish, use --mqtt.")
         if self.output and Path(self.output).suffix.lower() in (".csv", ".tsv", ".xlsx"):
             raise OodEdgeError(
                 f"Results are JSON Lines, not a table. Name {self.output} results.jsonl."

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from itertools import takewhile
@@ -22,7 +23,7 @@ from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.results_file import ResultsFile, WriteError
-from ood_edge.runtime.sources import is_stream
+from ood_edge.runtime.sources import SourceFile, is_stream
 from ood_edge.runtime.storage import StrPath, require_outside
 from ood_edge.runtime.systemd import Heartbeat, notify
 from ood_edge.runtime.tally import Tally
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from ood_edge.runtime.field.cluster import Cluster
     from ood_edge.runtime.field.mqtt import Publisher
 
+_FILES_REMEMBERED = 1000
 _NOTHING = "nothing"
 """The outcome of a tick, which passes through the workers to show that they are alive."""
 
@@ -71,6 +73,7 @@ class Run:
         self._heartbeat, self._disk = Heartbeat(), Trouble()
         self._file: ResultsFile | None = None
         self._publisher: Publisher | None = None
+        self._latest: OrderedDict[str | None, str] = OrderedDict()
         self._scored, keeper = IdSet(), None
         with ExitStack() as stack:
             if options.output is not None:
@@ -114,24 +117,39 @@ class Run:
                 self._beat()
             if not isinstance(outcome, str):
                 result = outcome and self._record(outcome)
-                self.tally.add(result or outcome)
+                self.tally.add(outcome if outcome and outcome.error else result)
                 yield result
         if self._publisher and not self.inputs.is_live:
             self._require_published(self._publisher)
 
     def _score(self, item: Item | None) -> Result | str | None:
-        return _NOTHING if item is None else self._scorer.score_unless(item, self._scored)
+        if item is None:
+            return _NOTHING
+        is_rewritten = isinstance(item, SourceFile) and item.rewritten
+        return self._scorer.score_unless(item, () if is_rewritten else self._scored)
+
+    def _is_news(self, result: Result) -> bool:
+        """A file that goes from bad to good and back to the same bad picture must end on bad."""
+        if result.status == "error":
+            return not (self._file and self._file.has_failure(result.id))
+        if not self._options.watch or result.frame is not None:
+            return result.id not in self._scored
+        previous = self._latest.pop(result.source, None)
+        self._latest[result.source] = result.id
+        if len(self._latest) > _FILES_REMEMBERED:
+            self._latest.popitem(last=False)
+        return previous != result.id
 
     def _record(self, result: Result) -> Result | None:
         if result.status == "error":
             self.inputs.require_plugged_in(result)
-        if self._file.repeats(result) if self._file else result.id in self._scored:
+        if not self._is_news(result):
             return None
         sequence = self._file.rows if self._file else self.tally.statuses.total()
         result = msgspec.structs.replace(self.cameras.place(result), sequence=sequence)
         if self._file:
             self._write(self._file, result)
-        elif self._options.watch and not is_stream(result.camera):
+        elif self._options.watch and result.status != "error" and not is_stream(result.camera):
             self._scored.add(result.id)
         return result
 

@@ -1,5 +1,6 @@
 """RTSP and V4L2 cameras, which are reconnected for as long as the run lasts."""
 
+import re
 import secrets
 import time
 from datetime import datetime
@@ -60,6 +61,8 @@ class Stream:
             if lane.stopping.is_set():
                 return
             fault = f"the camera is down ({cause}); check its power, cable, address and password"
+            if re.search(r"%24\w", self._url.secret):
+                fault += ", in which a variable is written ${NAME}"
             self._down.begin("%s: %s. Trying again until it is back.", self.name, fault)
             lane.fail(fault)
             delay_s = FIRST_RETRY_S if self._number > before else min(2 * delay_s, LONGEST_RETRY_S)

@@ -16,20 +16,8 @@ from ood_edge.runtime.sources import Shot, SourceFile
 from ood_edge.runtime.storage import sha256_file
 
 VIDEO_SUFFIXES = frozenset(
-    {
-        ".avi",
-        ".mp4",
-        ".m4v",
-        ".mov",
-        ".mkv",
-        ".webm",
-        ".mts",
-        ".m2ts",
-        ".mpg",
-        ".mpeg",
-        ".wmv",
-        ".asf",
-    }
+    {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
+    | {".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
 )
 
 # A playlist with a video's name would have FFmpeg fetch whatever it lists.

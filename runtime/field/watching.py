@@ -37,8 +37,11 @@ class _Folder:
 
 @dataclass
 class _Arrival:
+    folder: _Folder
     stamp: int
+    inode: int
     since: float
+    rewritten: bool
     decodes: bool | None = None
 
 
@@ -49,6 +52,7 @@ class Watcher:
         self._folders: dict[str, _Folder] = {}
         self._real_paths: set[str] = set()
         self._arrivals: dict[str, _Arrival] = {}
+        self._vanished: dict[int, str] = {}
         self._unlisted: set[str] = set()
         self._gone = Trouble()
 
@@ -69,6 +73,7 @@ class Watcher:
                 started = time.monotonic()
                 self._scan(lane, thorough := started >= thorough_due)
                 spent_s = time.monotonic() - started
+                self._report_vanished(lane)
                 if thorough:
                     thorough_due = started + _REST_FACTOR * spent_s
                 elif not self._arrivals:
@@ -115,9 +120,11 @@ class Watcher:
                 entered += [file] * self._enter(file)
             elif os.path.splitext(name)[1].lower() not in _WANTED:
                 stamps[name] = _UNWANTED
-            elif stamps.get(name) != (stamp := _stamp(status)):
+            elif (before := stamps.get(name)) != (stamp := _stamp(status)):
                 stamps[name] = stamp
-                self._arrivals.setdefault(file, _Arrival(stamp, time.monotonic()))
+                rewritten = before is not None and before >> 16 != stamp >> 16
+                arrival = _Arrival(folder, stamp, status.st_ino, time.monotonic(), rewritten)
+                self._arrivals.setdefault(file, arrival)
         return entered
 
     def _deliver(self, lane: Lane) -> None:
@@ -125,15 +132,27 @@ class Watcher:
             if lane.stopping.is_set():
                 return
             if (status := _status(path)) is None:
-                del self._arrivals[path]  # Renamed, most likely; the new name is seen in its turn.
-            elif _stamp(status) != arrival.stamp:
-                self._arrivals[path] = _Arrival(_stamp(status), time.monotonic())
+                self._vanished[self._arrivals.pop(path).inode] = path
+            elif (stamp := _stamp(status)) != arrival.stamp:
+                arrival.stamp, arrival.since, arrival.decodes = stamp, time.monotonic(), None
             elif self._is_finished(path, status, arrival):
                 del self._arrivals[path]
-                for item in frames_of(SourceFile(path, self._root), self._fps):
+                arrival.folder.stamps[os.path.basename(path)] = stamp
+                file = SourceFile(path, self._root, rewritten=arrival.rewritten)
+                for item in frames_of(file, self._fps):
                     if lane.stopping.is_set():
                         return
                     lane.put(item)
+
+    def _report_vanished(self, lane: Lane) -> None:
+        """A file that was only renamed has turned up again by now."""
+        if self._vanished and self._drive.is_there():
+            renamed = {arrival.inode for arrival in self._arrivals.values()}
+            for inode, path in self._vanished.items():
+                if inode not in renamed:
+                    problem = "the file was removed before it could be scored; keep files longer"
+                    lane.put(SourceFile(path, self._root, problem))
+        self._vanished.clear()
 
     def _is_finished(self, path: str, status: os.stat_result, arrival: _Arrival) -> bool:
         """A file that stays broken for the whole timeout is finished too, and gets its error."""
@@ -159,7 +178,8 @@ def _status(path: str) -> os.stat_result | None:
 
 
 def _stamp(status: os.stat_result) -> int:
-    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    """The last 16 bits also change with the permissions, which may make a file readable."""
+    return hash((status.st_size, status.st_mtime_ns)) << 16 | status.st_ctime_ns % 65521
 
 
 def _has_end_marker(path: str, size: int) -> bool:

@@ -158,7 +158,14 @@ def test_a_wrong_password_and_a_missing_device_leave_rows(bundle, footage, tmp_p
     assert "401 Unauthorized" in causes[camera.shown]
     assert "No such file" in causes["/dev/video987"]
     assert "wr0ng" not in live.said + live.out.read_text()
-    assert "s3cr" not in ood_edge("run", camera.url, bundle).stderr
+    for mistake in (
+        ("run", camera.url, bundle),
+        ("run", bundle, camera.url.removeprefix("rtsp://")),
+        ("run", bundle, footage, "-o", camera.url),
+        ("serve", bundle, camera.url),
+    ):
+        done = ood_edge(*mistake, cwd=tmp_path)
+        assert (done.returncode > 0, "s3cr" in done.stderr) == (True, False)
 
 
 @given(st.text(st.characters(min_codepoint=32, max_codepoint=0x2FF, exclude_categories=["Cc"])))
@@ -173,4 +180,4 @@ def test_no_password_is_ever_shown(odd):
 def test_passwords_outside_the_login_are_hidden_too():
     for typed in ("h/?user=a&password=Qq&x=1", "h/user=a_password=Qq_channel=1", "h/s?token=Qq"):
         url = Url.parse(f"rtsp://{typed}", ("rtsp",))
-        assert ("Qq" in url.shown, url.secret) == (False, f"rtsp://{typed}")
+        assert (url.shown, url.secret) == (f"rtsp://{typed.replace('Qq', '')}", f"rtsp://{typed}")

@@ -45,6 +45,7 @@ def test_files_are_scored_once_each_is_whole(bundle, inbox, red, photos, tmp_pat
         (inbox / ".upload.tmp").rename(inbox / "new/deeper/moved.JPG")
         (inbox / "new/loop").symlink_to(inbox)
         (inbox / "before.jpg").touch()
+        (inbox / "padded.jpg").chmod(0o600)
         live.wait_for(lambda: len(live.rows()) >= 8)
         shutil.copy(photos / "test/green/IMG_0000.jpg", inbox / "before.jpg")
         live.wait_for(lambda: len(live.rows()) >= 9)
@@ -61,6 +62,26 @@ def test_files_are_scored_once_each_is_whole(bundle, inbox, red, photos, tmp_pat
         ("slow.jpg", "red"),
     ]
     assert "Scored 9 images" in live.said
+
+
+def test_a_file_that_goes_back_to_a_bad_picture_ends_on_that(bundle, inbox, red, photos, tmp_path):
+    bad = (photos / "unknown/stripes/IMG_0000.jpg").read_bytes()
+    with Live(tmp_path / "out", bundle, inbox, "--watch", "--pass-class", "red") as live:
+        for count, picture in enumerate((bad, red, bad), 1):
+            (inbox / "latest.jpg").write_bytes(picture)
+            live.wait_for(lambda count=count: len(live.rows()) == count)
+        (inbox / "half.jpg").write_bytes(red[:900])
+        (inbox / "next.jpg").write_bytes(red)
+        live.wait_for(lambda: len(live.rows()) == 4)
+        (inbox / "half.jpg").unlink()
+        live.wait_for(lambda: len(live.rows()) == 5)
+        found = live.rows()
+        live.out.unlink()
+        (inbox / "latest.jpg").write_bytes(red)
+        assert live.process.wait(60) == 1
+    assert [row["verdict"] for row in found] == ["review", "pass", "review", "pass", "error"]
+    assert "removed before it could be scored" in found[-1]["error"]
+    assert "was moved or deleted" in live.said
 
 
 def test_an_unplugged_folder_and_downtime_lose_nothing(bundle, inbox, red, tmp_path):
