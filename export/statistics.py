@@ -26,6 +26,11 @@ def class_means(rows: Tensor, labels: Tensor, class_count: int) -> Tensor:
     return sums / labels.bincount(minlength=class_count).clamp(min=1)[:, None]
 
 
+def nearest_gain(rows: Tensor, centres: Tensor) -> Tensor:
+    """min_c |x - c|^2 - |x|^2 for each row x, in one matrix product."""
+    return ((centres * centres).sum(dim=1) - 2 * (rows @ centres.T)).amin(dim=1)
+
+
 class Mahalanobis(nn.Module):
     """Mahalanobis++ (Müller and Hein, 2025): log min_c (x - m_c)' S^-1 (x - m_c), for unit x.
 
@@ -53,11 +58,21 @@ class Mahalanobis(nn.Module):
         means[labels.bincount(minlength=len(means)) == 0] = means[labels[0]].clone()
         self.means.copy_((means - unit.mean(dim=0)) @ whitening)
 
+    def whiten(self, features: Tensor) -> Tensor:
+        return (normalize(features) - self.centre) @ self.whitening
+
     def to_classes(self, features: Tensor) -> Tensor:
         """[rows, classes]"""
-        white = (normalize(features) - self.centre) @ self.whitening
-        offsets = white[:, None] - self.means
+        offsets = self.whiten(features)[:, None] - self.means
         return ((offsets * offsets).sum(dim=2) + 1).log()
 
     def forward(self, features: Tensor) -> Tensor:
         return self.to_classes(features).amin(dim=1)
+
+    def relative(self, features: Tensor) -> Tensor:
+        """The squared distance to the nearest class, less that to the centre of all classes.
+
+        After Ren et al. (2021), but both distances use S. What is merely unusual about an image
+        then cancels exactly, which leaves how little it has of any one class.
+        """
+        return nearest_gain(self.whiten(features), self.means)

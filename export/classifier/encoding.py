@@ -1,6 +1,8 @@
 """The trunk's output for every image, computed once and kept on disk."""
 
+import math
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +27,12 @@ class EncodedImages:
         self, file: Path, trunk: Trunk, samples: list[Sample], preprocessing: Preprocessing
     ) -> None:
         width = trunk.vit.embed_dim
-        tokens = trunk.vit.patch_embed.num_patches + trunk.vit.num_prefix_tokens
+        patches = trunk.vit.patch_embed.num_patches
+        tokens = patches + trunk.vit.num_prefix_tokens
+        middle = ("f2", (patches, width)) if trunk.keep_patches else ("f4", (1, width))
         self._file = file
         self._row = np.dtype(
-            [("cls", "f4", width), ("tokens", "f2", (tokens, width)), ("middle", "f4", width)]
+            [("cls", "f4", width), ("tokens", "f2", (tokens, width)), ("middle", *middle)]
         )
         self._fill(trunk, samples, preprocessing)
 
@@ -71,17 +75,19 @@ class EncodedImages:
                 file.readinto(target.data)
         return Encoded(*(torch.from_numpy(rows[name].copy()).float() for name in Encoded._fields))
 
+    def chunks(self, indices: np.ndarray) -> Iterator[Encoded]:
+        return (self.read(indices[start : start + 32]) for start in range(0, len(indices), 32))
+
     @torch.no_grad()
     def features(self, readout: Readout, indices: np.ndarray) -> Features:
-        """On the CPU, whichever device `readout` is on."""
+        """On the CPU, whichever device `readout` is on, and with only the mean of `middle`."""
         device = readout.head.weight.device
-        chunks = (indices[start : start + 32] for start in range(0, len(indices), 32))
-        parts = [readout(self.read(chunk).to(device)) for chunk in chunks]
-        return Features(
-            torch.cat([part.logits for part in parts]).cpu(),
-            torch.cat([part.attention for part in parts]).cpu(),
-            {
-                name: torch.cat([part.by_name[name] for part in parts]).cpu()
-                for name in parts[0].by_name
-            },
-        )
+        pooled = (c._replace(middle=c.middle.mean(1, keepdim=True)) for c in self.chunks(indices))
+        parts = [readout(chunk.to(device)) for chunk in pooled]
+        return Features(*(torch.cat(column).cpu() for column in zip(*parts, strict=True)))
+
+    def patches(self, indices: np.ndarray, about: int) -> torch.Tensor:
+        """[count, width]: a random sample of `middle`, with as many from each image."""
+        each, generator = math.ceil(about / len(indices)), torch.Generator().manual_seed(0)
+        images = (image for chunk in self.chunks(indices) for image in chunk.middle)
+        return torch.cat([i[torch.randperm(len(i), generator=generator)[:each]] for i in images])

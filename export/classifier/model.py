@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from ood_edge.export.classifier.backbone import Architecture
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.network import Encoded, Readout, Trunk
-from ood_edge.export.classifier.scores import MAHALANOBIS_NAMES, ScoreHeads
+from ood_edge.export.classifier.scores import PATCH, ScoreHeads
 from ood_edge.runtime.bundle import ModelCard
 
 OUTPUTS = ["logits", "scores", "attention", "features"]
@@ -20,7 +20,7 @@ class Heads(nn.Module):
 
     def forward(self, cls: Tensor, tokens: Tensor, middle: Tensor) -> tuple[Tensor, ...]:
         features = self.readout(Encoded(cls, tokens, middle))
-        return features.logits, self.scores(features), features.attention, features.by_name["final"]
+        return features.logits, self.scores(features), features.attention, features.final
 
 
 class Classifier(nn.Module):
@@ -36,14 +36,13 @@ class Classifier(nn.Module):
     ) -> "Classifier":
         """An untrained classifier that `weights` fit."""
         vit, count = architecture.create(), len(card.classes)
-        tuned = MAHALANOBIS_NAMES["tuned"] in card.scores
         bank_size = weights["heads.scores.knn.bank"].shape[1]
         heads = Heads(
-            Readout(vit, count, keep_pretrained=tuned),
-            ScoreHeads(count, vit.embed_dim, bank_size, with_tuned=tuned),
+            Readout(vit, count, keep_pretrained=card.training.recipe == "attention"),
+            ScoreHeads(count, vit.embed_dim, bank_size),
         )
         cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
-        return cls(Trunk(vit, architecture), heads, cae)
+        return cls(Trunk(vit, architecture, PATCH in card.scores), heads, cae)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return self.heads(*self.trunk(pixels))

@@ -18,7 +18,10 @@ class Encoded(NamedTuple):
     tokens: Tensor
     """[batch, tokens, width], after the last block's first norm."""
     middle: Tensor
-    """[batch, width]: the mean patch at half depth, where textures show better than objects."""
+    """[batch, rows, width]: the patches at half depth, or as one row, their mean.
+
+    Textures and small flaws show better there than objects.
+    """
 
     def to(self, device: torch.device) -> "Encoded":
         return Encoded(*(part.to(device) for part in self))
@@ -29,8 +32,9 @@ class Trunk(nn.Module):
 
     vit: Any
 
-    def __init__(self, vit: Any, architecture: Architecture) -> None:
+    def __init__(self, vit: Any, architecture: Architecture, keep_patches: bool = False) -> None:
         super().__init__()
+        self.keep_patches = keep_patches
         self.vit = copy.deepcopy(vit)
         self.last_norm = self.vit.blocks[-1].norm1
         self.vit.blocks = self.vit.blocks[:-1]
@@ -47,7 +51,9 @@ class Trunk(nn.Module):
             if depth == (len(vit.blocks) + 1) // 2:
                 middle = stream
         patches = middle[:, vit.num_prefix_tokens :].float()
-        return Encoded(stream[:, 0].float(), self.last_norm(stream).float(), patches.mean(dim=1))
+        if not self.keep_patches:
+            patches = patches.mean(dim=1, keepdim=True)
+        return Encoded(stream[:, 0].float(), self.last_norm(stream).float(), patches)
 
 
 class LastBlock(nn.Module):
@@ -89,12 +95,13 @@ class LastBlock(nn.Module):
 class Features(NamedTuple):
     logits: Tensor
     attention: Tensor
-    by_name: dict[str, Tensor]
-    """[batch, width] each: `final`, `middle` and, beside an untouched last block, `tuned`."""
+    final: Tensor
+    """[batch, width]: the CLS token's."""
+    middle: Tensor
+    """As in `Encoded`."""
 
     def take(self, rows: slice | Tensor) -> "Features":
-        by_name = {name: values[rows] for name, values in self.by_name.items()}
-        return Features(self.logits[rows], self.attention[rows], by_name)
+        return Features(*(part[rows] for part in self))
 
 
 class Readout(nn.Module):
@@ -118,10 +125,8 @@ class Readout(nn.Module):
 
     def forward(self, encoded: Encoded) -> Features:
         cls, attention = self.last(encoded)
-        by_name = {"final": cls, "middle": encoded.middle}
-        if self.pretrained is not None:
-            by_name |= {"final": self.pretrained(encoded)[0], "tuned": cls}
-        return Features(self.head(cls), attention, by_name)
+        final = cls if self.pretrained is None else self.pretrained(encoded)[0]
+        return Features(self.head(cls), attention, final, encoded.middle)
 
 
 @torch.no_grad()

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ood_edge.calibrate.policy import require_usable
-from ood_edge.export.classifier.scores import score_names
+from ood_edge.export.classifier.scores import LOGIT_SCORES, score_names
 from ood_edge.export.fitting import Schedule, warm_cosine
 from ood_edge.export.options import Options, require_range
 from ood_edge.runtime.bundle import CAE
@@ -63,14 +63,11 @@ class ClassifierOptions(Options):
     def unusable_scores(self, class_count: int) -> dict[str, str]:
         """Scores that must not decide for this model, each with the reason."""
         unusable = {CAE: NEVER_TUNED} if self.recipe_for(class_count) == "frozen" else {}
-        return unusable | dict.fromkeys(
-            ("max_softmax", "energy") if class_count == 1 else (), ONE_CLASS
-        )
+        return unusable | dict.fromkeys(LOGIT_SCORES if class_count == 1 else (), ONE_CLASS)
 
     def require_score(self, score: str, class_count: int) -> None:
         """Refuse now a deciding score that calibration would refuse after training."""
-        names = score_names(with_tuned=self.recipe_for(class_count) == "attention")
-        require_usable(score, [*names, CAE], self.unusable_scores(class_count))
+        require_usable(score, [*score_names(class_count), CAE], self.unusable_scores(class_count))
 
     def classifier_schedule(self, recipe: str, images: int) -> Schedule:
         per_epoch = math.ceil(images / BATCH_SIZE)

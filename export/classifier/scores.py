@@ -1,23 +1,25 @@
 """Every score in the classifier's graph, written once. Higher always means stranger."""
 
 import torch
+from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.export.classifier.network import Features
-from ood_edge.export.statistics import Mahalanobis, balanced_subset, log_sum_exp
+from ood_edge.export.statistics import Mahalanobis, balanced_subset, log_sum_exp, nearest_gain
+
+FINAL, MIDDLE, RELATIVE = "mahalanobis", "mahalanobis_middle", "mahalanobis_relative"
+KNN, PATCH, FUSED = "knn", "patch", "fused"
+LOGIT_SCORES = ("max_softmax", "energy")
 
 KNN_NEIGHBOURS = 5
 KNN_BANK_SIZE = 3000
-MAHALANOBIS_NAMES = {
-    "final": "mahalanobis",
-    "middle": "mahalanobis_middle",
-    "tuned": "mahalanobis_tuned",
-}
-FUSED = "fused"
-FUSABLE = ("mahalanobis", "mahalanobis_middle", "knn")
-
-_LEFT_OUT = -1e4
+PATCH_CENTRES = 256
+RIDGE = 2.0
+"""Directions in which known images hardly vary hold more noise than news, above all in INT8."""
+PATCH_RIDGE = 0.1
+BACKSTOP_HANDICAP = 3.0
+"""In standard deviations."""
 
 
 def max_softmax(logits: Tensor) -> Tensor:
@@ -45,64 +47,101 @@ class CosineKnn(nn.Module):
         return 1 - nearest.values[:, -1]
 
 
-class Fusion(nn.Module):
-    """log sum exp of standardised `FUSABLE` scores: a soft maximum, so any member can object."""
+class PatchDistance(nn.Module):
+    """The log distance from an image's strangest patch to the nearest kind of training patch.
 
-    def __init__(self) -> None:
+    After PatchCore (Roth et al., 2022). Once patches are whitened, a few k-means centres do the
+    work of its memory bank.
+    """
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.scale = nn.Buffer(torch.ones(len(FUSABLE)))
-        self.shift = nn.Buffer(torch.zeros(len(FUSABLE)))
+        self.space = Mahalanobis(1, width)
+        self.centres = nn.Buffer(torch.zeros(PATCH_CENTRES, width))
 
-    def fit(self, known: Tensor, members: tuple[str, ...]) -> None:
-        """Standardise on the scores of held-out known images, and use only `members`."""
-        known = known[:, : len(FUSABLE)]
-        used = torch.tensor([name in members for name in FUSABLE])
+    def fit(self, patches: Tensor) -> None:
+        """`patches` is [count, width]."""
+        self.space.fit(patches, torch.zeros(len(patches), dtype=torch.long), PATCH_RIDGE)
+        count = min(PATCH_CENTRES, len(patches))
+        kinds = MiniBatchKMeans(count, random_state=0, compute_labels=False)
+        centres = torch.from_numpy(kinds.fit(self.space.whiten(patches).numpy()).cluster_centers_)
+        self.centres.copy_(centres[torch.arange(PATCH_CENTRES) % count])
+
+    def forward(self, patches: Tensor) -> Tensor:
+        """[batch, patches, width] -> [batch]"""
+        white = self.space.whiten(patches.flatten(0, 1))
+        squares = (white * white).sum(dim=1) + nearest_gain(white, self.centres)
+        return (squares.reshape(patches.shape[:2]).amax(dim=1).clamp(min=0) + 1).log()
+
+
+class Fusion(nn.Module):
+    """A soft maximum of the `leads`' sum and each of the `backstops`, all standardised.
+
+    A backstop has a handicap, so it counts only where it is extreme. On equal terms, it would
+    raise false alarms at every change of light or background.
+    """
+
+    def __init__(self, names: list[str], leads: list[str], backstops: list[str]) -> None:
+        super().__init__()
+        self.members = [*leads, *backstops]
+        self._terms = [leads, *([name] for name in backstops)]
+        self._names = names
+        self.weights = nn.Buffer(torch.zeros(len(names), len(self._terms)))
+        self.shift = nn.Buffer(torch.zeros(len(self._terms)))
+
+    def fit(self, known: Tensor) -> None:
+        """Standardise on held-out known images' scores, whose first columns are `names`."""
+        known = known[:, : len(self._names)]
         spread = known.std(dim=0, correction=0).clamp(min=0.01 * known.mean(dim=0).abs() + 1e-5)
-        self.scale.copy_(used / spread)
-        self.shift.copy_(torch.where(used, -known.mean(dim=0) / spread, _LEFT_OUT))
+        used = torch.tensor([[name in term for term in self._terms] for name in self._names])
+        weights = used / spread[:, None]
+        # On a handful of images, two leads can cancel by chance.
+        self.weights.copy_(weights / (known @ weights).std(dim=0, correction=0).clamp(min=0.5))
+        self.shift.copy_(-(known @ self.weights).mean(dim=0))
+        self.shift[1:] -= BACKSTOP_HANDICAP
 
     def forward(self, scores: Tensor) -> Tensor:
-        return log_sum_exp(scores[:, : len(FUSABLE)] * self.scale + self.shift)
+        return log_sum_exp(scores @ self.weights + self.shift)
 
 
-def score_names(with_tuned: bool) -> list[str]:
-    tuned = [MAHALANOBIS_NAMES["tuned"]] if with_tuned else []
-    return [*FUSABLE, *tuned, "max_softmax", "energy", FUSED]
+def score_names(class_count: int) -> list[str]:
+    return [FINAL, MIDDLE, RELATIVE if class_count > 1 else PATCH, KNN, *LOGIT_SCORES, FUSED]
 
 
 class ScoreHeads(nn.Module):
     """`Features` -> scores [batch, len(names)]."""
 
-    def __init__(self, class_count: int, width: int, images: int, with_tuned: bool) -> None:
+    def __init__(self, class_count: int, width: int, images: int) -> None:
         super().__init__()
-        self.names = score_names(with_tuned)
-        used = [feature for feature, score in MAHALANOBIS_NAMES.items() if score in self.names]
-        self.distances = nn.ModuleDict({name: Mahalanobis(class_count, width) for name in used})
+        self.names = score_names(class_count)
+        self.final, self.middle = (Mahalanobis(class_count, width) for _ in range(2))
         self.knn = CosineKnn(min(images, KNN_BANK_SIZE), width)
-        self.fusion = Fusion()
+        self.patch = PatchDistance(width) if PATCH in self.names else None
+        leads = [FINAL, RELATIVE] if self.patch is None else [PATCH]
+        backstops = [name for name in (FINAL, MIDDLE) if name not in leads]
+        self.fusion = Fusion(self.names[:-1], leads, backstops)
 
     @classmethod
     def fitted(cls, features: Features, labels: Tensor) -> "ScoreHeads":
-        """Fit everything but the fusion."""
-        final = features.by_name["final"]
+        """Fit everything but `patch` and `fusion`."""
         classes, labels = labels.unique(return_inverse=True)
-        heads = cls(len(classes), final.shape[1], len(final), "tuned" in features.by_name)
-        for name, distance in heads.distances.items():
-            assert isinstance(distance, Mahalanobis)
-            distance.fit(features.by_name[name], labels)
-        heads.knn.fit(final, labels)
+        heads = cls(len(classes), features.final.shape[1], len(labels))
+        heads.final.fit(features.final, labels, RIDGE)
+        heads.middle.fit(features.middle.mean(dim=1), labels, RIDGE)
+        heads.knn.fit(features.final, labels)
         return heads
 
     def forward(self, features: Features) -> Tensor:
-        scores = {
-            MAHALANOBIS_NAMES[name]: distance(features.by_name[name])
-            for name, distance in self.distances.items()
-        }
-        scores["knn"] = self.knn(features.by_name["final"])
-        scores["max_softmax"] = max_softmax(features.logits)
-        scores["energy"] = energy(features.logits)
-        scores[FUSED] = self.fusion(torch.stack([scores[name] for name in FUSABLE], dim=1))
-        return torch.stack([scores[name] for name in self.names], dim=1)
+        logits, _, final, middle = features
+        columns = [
+            self.final(final),
+            self.middle(middle.mean(dim=1)),
+            self.final.relative(final) if self.patch is None else self.patch(middle),
+            self.knn(final),
+            max_softmax(logits),
+            energy(logits),
+        ]
+        return torch.stack([*columns, self.fusion(torch.stack(columns, dim=1))], dim=1)
 
     def table(self, features: Features) -> Tensor:
         """`forward` for any number of images, a few at a time."""

@@ -1,28 +1,24 @@
 """Choosing the deciding score on validation images, with known classes standing in as unknowns.
 
-Only `FUSABLE` scores and their fusions compete. Scores of the logits or of the tuned copy of the
-last block can win this contest and still miss most real unknowns: they fail on look-alikes of
-known classes, and the held-out classes need not include any.
+Only plain distances compete. Scores that ask which class an image leans to (of the logits, the
+relative distance, and so `fused`) can win this contest and still miss real unknowns: they fail on
+look-alikes of known classes, and the held-out classes need not include any.
 """
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ood_edge.calibrate.metrics import auroc
 from ood_edge.export.classifier.network import Features
-from ood_edge.export.classifier.scores import FUSABLE, FUSED, ScoreHeads
+from ood_edge.export.classifier.scores import FINAL, FUSED, KNN, MIDDLE, ScoreHeads
 
 MAX_ROUNDS = 10
 
-Candidate = tuple[str, ...]
-"""One score's name, or the names of a fusion's members."""
-
-_STANDARD = ("mahalanobis",)
-_BOTH_DEPTHS = ("mahalanobis", "mahalanobis_middle")
-_CANDIDATES = [members for size in (1, 2, 3) for members in combinations(FUSABLE, size)]
+_CANDIDATES = (FINAL, MIDDLE, KNN)
+"""The first is the standard."""
 _RESAMPLES = 200
 _WINS_NEEDED = 0.95
 
@@ -30,8 +26,6 @@ _WINS_NEEDED = 0.95
 @dataclass(frozen=True)
 class Choice:
     score: str
-    members: Candidate
-    """Of the fused score, whether or not it decides."""
     aurocs: dict[str, float]
 
 
@@ -39,26 +33,27 @@ class Choice:
 class _Round:
     """Validation images, scored with statistics that were fitted without some classes."""
 
-    scores: dict[Candidate, np.ndarray]
+    scores: np.ndarray
+    """[images, candidates]"""
     unknown: np.ndarray
 
 
 def choose(
     train: Features,
-    train_labels: np.ndarray,
+    train_labels: Tensor,
     validation: Features,
-    validation_labels: np.ndarray,
+    validation_labels: Tensor,
     validation_groups: np.ndarray,
 ) -> Choice:
     """Mahalanobis++, unless another candidate beats it in 95% of resamples.
 
-    Validation sets are small, and the best of many candidates is often just the luckiest. Held-out
-    classes are resampled as well as groups, since the real unknown will be yet another class.
-    With no class to hold out, both depths are fused: objects show late, and textures early.
+    Validation sets are small, and the best of several candidates is often just the luckiest.
+    Held-out classes are resampled as well as groups, since the real unknown will be yet another
+    class. With one known class, `fused` decides, led by the patches.
     """
-    present = np.unique(validation_labels)
+    present = validation_labels.unique()
     if len(present) < 2:
-        return Choice(FUSED, _BOTH_DEPTHS, {})
+        return Choice(FINAL if train_labels.any() else FUSED, {})
     count = min(MAX_ROUNDS, len(present))
     rounds = [
         _play(train, train_labels, validation, validation_labels, present[start::count])
@@ -66,55 +61,39 @@ def choose(
     ]
     by_group = [np.flatnonzero(validation_groups == g) for g in np.unique(validation_groups)]
     random = np.random.default_rng(0)
-    resampled = [
-        _mean_aurocs(
+
+    def resample() -> np.ndarray:
+        groups = random.integers(len(by_group), size=len(by_group))
+        return _mean_aurocs(
             [rounds[r] for r in random.integers(count, size=count)],
-            np.concatenate(
-                [by_group[g] for g in random.integers(len(by_group), size=len(by_group))]
-            ),
+            np.concatenate([by_group[g] for g in groups]),
         )
-        for _ in range(_RESAMPLES)
-    ]
-    overall = _mean_aurocs(rounds, np.arange(len(validation_labels)))
-    winners = [
-        candidate
-        for candidate in _CANDIDATES
-        if np.mean([r[candidate] > r[_STANDARD] for r in resampled]) >= _WINS_NEEDED
-    ]
-    best = max([_STANDARD, *winners], key=overall.__getitem__)
-    members = (
-        best
-        if len(best) > 1
-        else max((c for c in _CANDIDATES if len(c) > 1), key=overall.__getitem__)
-    )
-    aurocs = {name: overall[name,] for name in FUSABLE} | {FUSED: overall[members]}
-    return Choice(FUSED if len(best) > 1 else best[0], members, aurocs)
+
+    resampled = np.array([resample() for _ in range(_RESAMPLES)])
+    winners = np.flatnonzero((resampled > resampled[:, :1]).mean(axis=0) >= _WINS_NEEDED)
+    overall = _mean_aurocs(rounds, np.arange(len(validation_labels))).tolist()
+    best = max([0, *winners], key=overall.__getitem__)
+    return Choice(_CANDIDATES[best], dict(zip(_CANDIDATES, overall, strict=True)))
 
 
 def _play(
     train: Features,
-    train_labels: np.ndarray,
+    train_labels: Tensor,
     validation: Features,
-    validation_labels: np.ndarray,
-    held_out: np.ndarray,
+    validation_labels: Tensor,
+    held_out: Tensor,
 ) -> _Round:
-    kept = torch.from_numpy(~np.isin(train_labels, held_out))
-    unknown = np.isin(validation_labels, held_out)
-    heads = ScoreHeads.fitted(train.take(kept), torch.from_numpy(train_labels)[kept])
-    table = heads.table(validation)
-    scores = {}
-    for candidate in _CANDIDATES:
-        heads.fusion.fit(table[torch.from_numpy(~unknown)], candidate)
-        scores[candidate] = heads.fusion(table).numpy()
-    return _Round(scores, unknown)
+    kept = ~torch.isin(train_labels, held_out)
+    heads = ScoreHeads.fitted(train.take(kept), train_labels[kept])
+    table = heads.table(validation)[:, [heads.names.index(name) for name in _CANDIDATES]]
+    return _Round(table.numpy(), torch.isin(validation_labels, held_out).numpy())
 
 
-def _mean_aurocs(rounds: list[_Round], images: np.ndarray) -> dict[Candidate, float]:
+def _mean_aurocs(rounds: list[_Round], images: np.ndarray) -> np.ndarray:
     sides = [(r.scores, images[~r.unknown[images]], images[r.unknown[images]]) for r in rounds]
-    usable = [(s, known, unknown) for s, known, unknown in sides if len(known) and len(unknown)]
-    return {
-        c: float(
-            np.mean([auroc(s[c][known], s[c][unknown]) for s, known, unknown in usable] or [0.5])
-        )
-        for c in _CANDIDATES
-    }
+    found = [
+        [auroc(column[known], column[unknown]) for column in scores.T]
+        for scores, known, unknown in sides
+        if len(known) and len(unknown)
+    ]
+    return np.mean(found or [[0.5] * len(_CANDIDATES)], axis=0)

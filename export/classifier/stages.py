@@ -19,6 +19,7 @@ from ood_edge.runtime.images import Preprocessing
 
 # Past this, more images change little, and memory and time stay flat.
 MAX_STATISTICS_IMAGES = 20_000
+STATISTICS_PATCHES = 50_000
 
 
 @dataclass(frozen=True)
@@ -62,16 +63,20 @@ def run_stages(
     )
     if tuner.recipe != "full":
         tuner.tune_readout(readout, encoded, train.rows, train.targets)
-    fit_temperature(readout, encoded.features(readout, validation.rows).logits, validation.targets)
+    held_out = encoded.features(readout, validation.rows)
+    fit_temperature(readout, held_out.logits, validation.targets)
+    accuracy = float((held_out.logits.argmax(dim=1) == validation.targets).float().mean())
 
     sample = train.at_most(MAX_STATISTICS_IMAGES)
     features = encoded.features(readout, sample.rows)
-    held_out = encoded.features(readout, validation.rows)
-    scores = ScoreHeads.fitted(features, sample.targets)
     groups = np.array([image.group for image in validation.images])
-    choice = selection.choose(features, sample.labels, held_out, validation.labels, groups)
-    scores.fusion.fit(scores.table(held_out), choice.members)
+    choice = selection.choose(features, sample.targets, held_out, validation.targets, groups)
+    scores = ScoreHeads.fitted(features, sample.targets)
+    if scores.patch is not None:
+        scores.patch.fit(encoded.patches(sample.rows, STATISTICS_PATCHES))
+    heads = Heads(readout.cpu(), scores)
+    with torch.no_grad():
+        scores.fusion.fit(torch.cat([scores(readout(c)) for c in encoded.chunks(validation.rows)]))
 
     cae = tuner.train_cae(features.attention, preprocessing.size_px)
-    accuracy = float((held_out.logits.argmax(dim=1) == validation.targets).float().mean())
-    return Classifier(trunk, Heads(readout, scores), cae).cpu().eval(), choice, accuracy
+    return Classifier(trunk, heads, cae).cpu().eval(), choice, accuracy

@@ -16,7 +16,7 @@ from ood_edge.export.classifier.backbone import Architecture
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.network import Features, LastBlock, Trunk, splits_faithfully
 from ood_edge.export.classifier.rewriting import for_export
-from ood_edge.export.classifier.scores import CosineKnn, energy, max_softmax
+from ood_edge.export.classifier.scores import CosineKnn, Fusion, PatchDistance, energy, max_softmax
 from ood_edge.export.statistics import Mahalanobis, balanced_subset
 
 ARCHITECTURE = Architecture("", {"img_size": 48}, [0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
@@ -122,6 +122,9 @@ def test_feature_scores_match_scipy():
     for score, values in expected.items():
         score.fit(torch.tensor(train).float(), torch.tensor(labels))
         assert score(torch.tensor(queries).float()).numpy() == pytest.approx(values, rel=1e-4)
+    squares = cdist(normalize(queries), [*means, unit.mean(0)], "mahalanobis", VI=precision) ** 2
+    relative = next(iter(expected)).relative(torch.tensor(queries).float())
+    assert relative.numpy() == pytest.approx(squares[:, :3].min(axis=1) - squares[:, 3], abs=1e-3)
 
 
 @pytest.mark.parametrize("spread", [0.0, 1e-3])
@@ -145,21 +148,41 @@ def test_a_balanced_subset_trims_only_the_largest_classes(labels, most):
     assert all(after[after < before] >= after.max() - 1)
 
 
-@pytest.mark.parametrize(
-    ("telling", "expected"),
-    [("final", "mahalanobis"), ("middle", "mahalanobis_middle"), ("tuned", "mahalanobis")],
-)
-def test_validation_picks_the_untuned_depth_that_separates(telling, expected):
+@pytest.mark.parametrize("count", [100, 3000])
+def test_one_patch_between_the_known_kinds_is_found(count):
+    """It lies at the mean of all patches, where a single Gaussian would call it the most usual."""
     torch.manual_seed(0)
-    labels = np.arange(400) % 4
-    by_name = {name: torch.randn(400, 16) + 3 for name in ("final", "middle", "tuned")}
-    by_name[telling] += 4 * torch.eye(16)[labels]
-    features = Features(torch.randn(400, 4), torch.zeros(400, 1, 1), by_name)
-    choice = selection.choose(
-        features.take(slice(300)),
-        labels[:300],
-        features.take(slice(300, None)),
-        labels[300:],
-        np.arange(100),
+    kinds = torch.eye(16)[:4]
+    train, images = (
+        kinds[torch.randint(4, shape)] + 0.01 * torch.randn(*shape, 16)
+        for shape in ((count,), (10, 64))
     )
-    assert choice.score == expected
+    images[5:, 7] = kinds.mean(dim=0)
+    score = PatchDistance(16)
+    score.fit(train)
+    known, flawed = score(images).split(5)
+    assert known.max() < flawed.min()
+
+
+def test_a_backstop_counts_only_where_it_is_extreme():
+    torch.manual_seed(0)
+    scale, mean = torch.tensor([1.0, 50, 0.1, 1]), torch.tensor([3.0, -200, 5, 0])
+    fusion = Fusion(["a", "b", "backstop", "unused"], ["a", "b"], ["backstop"])
+    fusion.fit(mean + scale * torch.randn(20_000, 4))
+    deviations = torch.tensor([[2.0, 2, 0, 0], [0, 4, 0, 99], [2, 2, 2, 0], [0, 0, 20, 0]])
+    assert fusion(mean + scale * deviations).tolist() == pytest.approx(
+        [8**0.5, 8**0.5, 8**0.5, 17], rel=0.03
+    )
+
+
+@pytest.mark.parametrize("telling", ["mahalanobis", "mahalanobis_middle"])
+def test_validation_picks_the_depth_that_separates(telling):
+    torch.manual_seed(0)
+    labels = torch.arange(400) % 4
+    depths = {name: torch.randn(400, 16) + 3 for name in ("mahalanobis", "mahalanobis_middle")}
+    depths[telling] += 4 * torch.eye(16)[labels]
+    final, middle = depths.values()
+    features = Features(torch.randn(400, 4), torch.zeros(400, 1, 1), final, middle[:, None])
+    train, validation = features.take(slice(300)), features.take(slice(300, None))
+    choice = selection.choose(train, labels[:300], validation, labels[300:], np.arange(100))
+    assert choice.score == telling

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
+from ood_edge.calibrate.dataset import Sample
 from ood_edge.export import ClassifierOptions, ExportOptions, build, fitting, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import encoding
@@ -73,7 +74,10 @@ def test_a_rare_class_is_learnt(tiny_options, tmp_path):
 
 
 def test_encoded_images_stay_on_disk(checkpoint, few, tmp_path):
-    trunk, file = Checkpoint.load(checkpoint).model.trunk, str(few / "red/IMG_0000.jpg")
+    trunk, file = (
+        Checkpoint.load(checkpoint).model.trunk,
+        Sample(str(few / "red/IMG_0000.jpg"), "red"),
+    )
     peaks = []
     for count in (200, 2000):
         tracemalloc.start()
@@ -103,6 +107,13 @@ def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
     evaluation = evaluate(bundle, tmp_path / "test", photos / "test/green")
     assert evaluation.scores[evaluation.deciding_score].unknown_flagged == 1
     assert evaluation.scores[evaluation.deciding_score].known_flagged < 0.2
+    (tmp_path / "flawed").mkdir()
+    for number in range(20):
+        pixels = draw("red", np.random.default_rng(number)).copy()
+        pixels[20:27, 20 + number : 27 + number] = 0
+        Image.fromarray(pixels).save(tmp_path / f"flawed/{number}.jpg", quality=90)
+    specks = evaluate(bundle, tmp_path / "test", tmp_path / "flawed").scores
+    assert specks["fused"].auroc > 0.8 > specks["mahalanobis"].auroc
     for score, reason in (("cae", "never tuned.*Table 5"), ("max_softmax", "one class")):
         with pytest.raises(OodEdgeError, match=reason):
             calibrate(bundle, options=CalibrationOptions(score=score))
