@@ -15,10 +15,10 @@ from ood_edge.runtime.probes import probe_failures, probe_image, run_probes
 
 GPU_BACKENDS = ["tensorrt/cuda-bindings", "tensorrt/pycuda", "cuda"]
 OUTPUTS = {
-    "classifier": {"logits", "scores", "attention"},
+    "classifier": {"logits", "scores", "attention", "features"},
     "detector": {
         *("boxes", "probabilities", "descriptors", "next_confidence"),
-        *("frame", "logits", "offsets", "best"),
+        *("frame", "logits", "offsets", "best", "features"),
     },
 }
 SCORES = {"classifier": "scores", "detector": "frame"}
