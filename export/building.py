@@ -85,9 +85,10 @@ def _set_calibration_aside(
 ) -> tuple[list[ScannedImage], list[ScannedImage]]:
     rates = options.review_rate, options.confidence
     # Reviewed frames are the odd ones, so they and their groups only ever train.
-    odd = {key for i in images if i.sample.reviewed for key in (i.group, *i.hashes)}
-    fair = [image for image in images if odd.isdisjoint((image.group, *image.hashes))]
-    biased = [image for image in images if not odd.isdisjoint((image.group, *image.hashes))]
+    copies = {value for image in images if image.sample.reviewed for value in image.hashes}
+    odd = {image.group for image in images if not copies.isdisjoint(image.hashes)}
+    fair = [image for image in images if image.group not in odd]
+    biased = [image for image in images if image.group in odd]
     share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / max(1, len(fair)))
     # Few groups cost power, so take up to a third of them to reach the advised number.
     wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(fair) // 3))

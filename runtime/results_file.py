@@ -136,7 +136,7 @@ class ResultsFile:
         return identifier in self._failed
 
     def append(self, result: Result) -> None:
-        """Add a row, unless it repeats a failure. It is on disk within `SYNC_EVERY_S`."""
+        """Add a row. It is on disk within `SYNC_EVERY_S`."""
         if not (self.path.exists() and os.path.samestat(self.path.stat(), self._identity)):
             raise OodEdgeError(
                 f"{self.path} was moved or deleted during the run, so new rows would be lost. Put "
@@ -147,8 +147,6 @@ class ResultsFile:
                 f"The drive lost rows of {self.path}: {self._sync_failure.strerror}. Check the "
                 "drive, then run again: what is missing is scored again."
             )
-        if result.status == "error" and self.has_failure(result.id):
-            return
         row = rest = result.to_json()
         try:
             while rest:

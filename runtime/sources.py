@@ -20,7 +20,8 @@ _SYSTEM_FOLDERS = frozenset(
     {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
 )
 # DCIM/100RECNX, and dates such as 20270102 or 2027/01/02.
-_ROLLOVER = re.compile(r"([/\\](DCIM|\d{3}[A-Z_][A-Z\d_]{4}|20\d\d([-_/\\]?\d\d){2}))+$")
+_DATE = r"20\d\d[-_/\\]?(0[1-9]|1[0-2])[-_/\\]?(0[1-9]|[12]\d|3[01])"
+_ROLLOVER = re.compile(rf"([/\\](DCIM([/\\]\d{{3}}\w{{5}})?|{_DATE}))+$")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from ood_edge.runtime.errors import OodEdgeError
 
 # Up to the last @, since people leave @, / and # unescaped. A path may have folded the slashes.
-_LOGIN = re.compile(r"\b((?:rtsps?|mqtts?|https?|ray):/+[^:/@\s]*):(\S*)@", re.IGNORECASE)
+_LOGIN = re.compile(r"\b((?:rtsps?|mqtts?|https?|ray):/+[^:/\s]*):(\S*)@", re.IGNORECASE)
 # Some cameras take it in the query or the path instead.
 _PARAMETER = re.compile(
     r"(?<=[?&;/_])((?:pass(?:word|wd)?|pwd|loginpas|token|secret|(?:api_?)?key|auth)=)"
@@ -52,7 +52,8 @@ class Url:
                 raise OodEdgeError(
                     f"The URL {shown} uses the variable {found[1]}, which is not set. Set it."
                 )
-            return quote(os.environ[found[1]], safe="")
+            is_escaped = found.start() < typed.rfind("@") or "?" in typed[: found.start()]
+            return quote(os.environ[found[1]], safe="") if is_escaped else os.environ[found[1]]
 
         def escape(found: re.Match[str]) -> str:
             return f"{found[1]}:{quote(unquote(found[2]), safe='')}@"

@@ -13,6 +13,7 @@ Item = SourceFile | Shot
 LANE_LENGTH = 16
 TICK_S = 0.2
 REMIND_EVERY_S = 60
+HUNG_AFTER_S = 120
 
 
 class Lane:
@@ -24,6 +25,7 @@ class Lane:
         self.is_open = True
         self._changed, self._max_silence_s = feeds.changed, max_silence_s
         self._heard = time.monotonic()
+        self._pulsed: float | None = None
         self._fault: str | None = None
         self._reported: float | None = None
 
@@ -42,10 +44,15 @@ class Lane:
                 self._changed.notify_all()
             return has_room
 
+    def pulse(self) -> None:
+        """The reader is not stuck. One that has said so once is expected to go on saying it."""
+        self._pulsed = time.monotonic()
+
     def hear(self) -> None:
         """The source is working."""
         with self._changed:
             self._heard, self._fault, self._reported = time.monotonic(), None, None
+            self._pulsed = self._pulsed and self._heard
 
     def report(self, problem: str, frame: int | None = None) -> None:
         """Leave one `error` row, even in a full queue."""
@@ -65,13 +72,15 @@ class Lane:
     def check(self) -> None:
         now = time.monotonic()
         silent_s, limit_s = now - self._heard, self._max_silence_s
-        is_down = self._fault is not None or (limit_s is not None and silent_s > limit_s)
-        is_due = self._reported is None or now - self._reported > max(REMIND_EVERY_S, limit_s or 0)
-        if is_down and is_due and len(self.items) <= LANE_LENGTH:
+        fault = self._fault
+        if self.is_open and self._pulsed and now - self._pulsed > HUNG_AFTER_S:
+            fault = f"the folder has not answered for {now - self._pulsed:.0f} s; check its drive"
+        elif fault is None and limit_s is not None and silent_s > limit_s:
+            fault = f"nothing has arrived for {silent_s:.0f} s; check the camera"
+        is_due = self._reported is None or now - self._reported > REMIND_EVERY_S
+        if fault and is_due and len(self.items) <= LANE_LENGTH:
             self._reported = now
-            self.report(
-                self._fault or f"nothing has arrived for {silent_s:.0f} s; check the camera"
-            )
+            self.report(fault)
 
 
 class Feeds:

@@ -125,20 +125,23 @@ class Run:
     def _score(self, item: Item | None) -> Result | str | None:
         if item is None:
             return _NOTHING
-        is_rewritten = isinstance(item, SourceFile) and item.rewritten
-        return self._scorer.score_unless(item, () if is_rewritten else self._scored)
+        if isinstance(item, SourceFile) and item.rewritten:
+            self._latest.setdefault(item.path, "")
+            return self._scorer.score_unless(item, ())
+        return self._scorer.score_unless(item, self._scored)
 
     def _is_news(self, result: Result) -> bool:
         """A file that goes from bad to good and back to the same bad picture must end on bad."""
+        if self._options.watch and result.frame is None:
+            previous = self._latest.pop(result.source, None)
+            self._latest[result.source] = result.id
+            while len(self._latest) > _FILES_REMEMBERED:
+                self._latest.popitem(last=False)
+            if previous is not None:
+                return previous != result.id
         if result.status == "error":
             return not (self._file and self._file.has_failure(result.id))
-        if not self._options.watch or result.frame is not None:
-            return result.id not in self._scored
-        previous = self._latest.pop(result.source, None)
-        self._latest[result.source] = result.id
-        if len(self._latest) > _FILES_REMEMBERED:
-            self._latest.popitem(last=False)
-        return previous != result.id
+        return result.id not in self._scored
 
     def _record(self, result: Result) -> Result | None:
         if result.status == "error":

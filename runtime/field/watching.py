@@ -3,13 +3,14 @@
 It is polled, since network shares send no events and an event does not say that a file is whole.
 """
 
+import errno
 import os
 import stat
 import time
 from dataclasses import dataclass, field
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.field.feeds import Lane
+from ood_edge.runtime.field.feeds import REMIND_EVERY_S, Lane
 from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.images import SUFFIXES, Preprocessing, decode, read_file
 from ood_edge.runtime.progress import Trouble
@@ -39,7 +40,6 @@ class _Folder:
 class _Arrival:
     folder: _Folder
     stamp: int
-    inode: int
     since: float
     rewritten: bool
     decodes: bool | None = None
@@ -52,13 +52,14 @@ class Watcher:
         self._folders: dict[str, _Folder] = {}
         self._real_paths: set[str] = set()
         self._arrivals: dict[str, _Arrival] = {}
-        self._vanished: dict[int, str] = {}
-        self._unlisted: set[str] = set()
+        self._vanished: dict[str, int] = {}
+        self._unlisted: dict[str, float] = {}
         self._gone = Trouble()
 
     def read(self, lane: Lane) -> None:
         thorough_due = 0.0
         while not lane.stopping.is_set():
+            lane.pulse()
             if not self._drive.is_there():
                 fault = "the folder is gone; plug its card or drive back in"
                 self._gone.begin("%s: %s. Waiting for it.", self._root, fault)
@@ -84,6 +85,7 @@ class Watcher:
         self._enter(self._root)
         pending = list(self._folders)
         while pending:
+            lane.pulse()
             path = pending.pop()
             folder = self._folders[path]
             try:
@@ -91,12 +93,12 @@ class Watcher:
                 if thorough or changed_ns != folder.changed_ns:
                     pending += self._list(path, folder, thorough)
                     folder.changed_ns = changed_ns
-                    self._unlisted.discard(path)
+                    self._unlisted.pop(path, None)
             except (FileNotFoundError, NotADirectoryError):
                 self._real_paths.discard(self._folders.pop(path).real_path)
             except OSError as error:
-                if path not in self._unlisted:
-                    self._unlisted.add(path)
+                if time.monotonic() > self._unlisted.get(path, 0):
+                    self._unlisted[path] = time.monotonic() + REMIND_EVERY_S
                     lane.report(f"cannot list the folder {path}: {error.strerror}")
 
     def _enter(self, path: str) -> bool:
@@ -110,11 +112,17 @@ class Watcher:
     def _list(self, path: str, folder: _Folder, thorough: bool) -> list[str]:
         """Note new and changed files, and return the new folders."""
         names, stamps, entered = set(os.listdir(path)), folder.stamps, []
+        failure: OSError | None = None
         for name in stamps.keys() - names:
             del stamps[name]
         for name in names if thorough else names - stamps.keys():
             file = os.path.join(path, name)
-            if is_clutter(name) or (status := _status(file)) is None:
+            if is_clutter(name):
+                continue
+            try:
+                status = os.stat(file)
+            except OSError as error:  # A link to nowhere, or round in a circle, is harmless.
+                failure = failure if error.errno in (errno.ENOENT, errno.ELOOP) else error
                 continue
             if stat.S_ISDIR(status.st_mode):
                 entered += [file] * self._enter(file)
@@ -123,8 +131,10 @@ class Watcher:
             elif (before := stamps.get(name)) != (stamp := _stamp(status)):
                 stamps[name] = stamp
                 rewritten = before is not None and before >> 16 != stamp >> 16
-                arrival = _Arrival(folder, stamp, status.st_ino, time.monotonic(), rewritten)
+                arrival = _Arrival(folder, stamp, time.monotonic(), rewritten)
                 self._arrivals.setdefault(file, arrival)
+        if failure:
+            raise failure
         return entered
 
     def _deliver(self, lane: Lane) -> None:
@@ -132,7 +142,7 @@ class Watcher:
             if lane.stopping.is_set():
                 return
             if (status := _status(path)) is None:
-                self._vanished[self._arrivals.pop(path).inode] = path
+                self._vanished[path] = self._arrivals.pop(path).stamp >> 16
             elif (stamp := _stamp(status)) != arrival.stamp:
                 arrival.stamp, arrival.since, arrival.decodes = stamp, time.monotonic(), None
             elif self._is_finished(path, status, arrival):
@@ -145,11 +155,11 @@ class Watcher:
                     lane.put(item)
 
     def _report_vanished(self, lane: Lane) -> None:
-        """A file that was only renamed has turned up again by now."""
+        """A file that was only renamed has turned up again by now, with its size and time."""
         if self._vanished and self._drive.is_there():
-            renamed = {arrival.inode for arrival in self._arrivals.values()}
-            for inode, path in self._vanished.items():
-                if inode not in renamed:
+            renamed = {arrival.stamp >> 16 for arrival in self._arrivals.values()}
+            for path, content in self._vanished.items():
+                if content not in renamed:
                     problem = "the file was removed before it could be scored; keep files longer"
                     lane.put(SourceFile(path, self._root, problem))
         self._vanished.clear()

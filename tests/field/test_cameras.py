@@ -62,6 +62,8 @@ def test_a_real_burst_is_one_event(bundle, real_data):
         ("1.jpg", "."),
         ("DCIM/100EK113/1.jpg", "."),
         ("./site/100/1.jpg", "site/100"),
+        ("site/101_EAST/1.jpg", "site/101_EAST"),
+        ("site/20240001/1.jpg", "site/20240001"),
         ("/ftp/gate/2027/01/02/1.jpg", "/ftp/gate"),
         ("/ftp/gate/2027-01-02/1.jpg", "/ftp/gate"),
     ],

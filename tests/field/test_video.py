@@ -181,3 +181,11 @@ def test_passwords_outside_the_login_are_hidden_too():
     for typed in ("h/?user=a&password=Qq&x=1", "h/user=a_password=Qq_channel=1", "h/s?token=Qq"):
         url = Url.parse(f"rtsp://{typed}", ("rtsp",))
         assert (url.shown, url.secret) == (f"rtsp://{typed.replace('Qq', '')}", f"rtsp://{typed}")
+
+
+def test_a_user_may_be_an_address_and_a_variable_a_host(monkeypatch):
+    monkeypatch.setenv("WHERE", "h:8883/t")
+    monkeypatch.setenv("SECRET", "a/b%41")
+    url = Url.parse("mqtts://me@example.com:${SECRET}@${WHERE}", ("mqtts",))
+    assert url.shown == "mqtts://me@example.com@${WHERE}"
+    assert url.secret == "mqtts://me@example.com:a%2Fb%2541@h:8883/t"

@@ -4,9 +4,11 @@ import shutil
 import socket
 import subprocess
 import time
+from itertools import islice
 
 import pytest
 
+from ood_edge.runtime.field import feeds
 from tests.field.support import Live, scenes, write_video
 from tests.support import COMMAND, encode, ood_edge, rows
 
@@ -82,6 +84,24 @@ def test_a_file_that_goes_back_to_a_bad_picture_ends_on_that(bundle, inbox, red,
     assert [row["verdict"] for row in found] == ["review", "pass", "review", "pass", "error"]
     assert "removed before it could be scored" in found[-1]["error"]
     assert "was moved or deleted" in live.said
+
+
+def test_a_file_that_fails_the_same_way_twice_ends_on_the_failure(bundle, inbox, red, tmp_path):
+    with Live(tmp_path / "out", bundle, inbox, "--watch", "--timeout", 0.5) as live:
+        for count, picture in enumerate((b"", red, b"", red), 1):
+            (inbox / ".next").write_bytes(picture)
+            (inbox / ".next").replace(inbox / "latest.jpg")
+            live.wait_for(lambda count=count: len(live.rows()) == count)
+    assert [row["label"] for row in live.rows()] == [None, "red", None, "red"]
+
+
+def test_a_share_that_hangs_leaves_a_row(monkeypatch):
+    monkeypatch.setattr(feeds, "HUNG_AFTER_S", 0.1)
+    sources = feeds.Feeds()
+    sources.add("share", lambda lane: (lane.pulse(), lane.stopping.wait()), None)
+    row = next(filter(None, islice(sources, 50)))
+    sources.close()
+    assert (row.source, "has not answered" in row.problem) == ("share", True)
 
 
 def test_an_unplugged_folder_and_downtime_lose_nothing(bundle, inbox, red, tmp_path):

@@ -63,14 +63,13 @@ def test_only_the_last_row_of_an_id_counts(tmp_path, caplog):
     assert "1 rows by another bundle" in caplog.text
 
 
-def test_errors_are_tried_again_but_not_written_twice(tmp_path):
-    failed = result(0, "error")
-    (tmp_path / "out").write_bytes(failed.to_json())
+def test_a_failure_is_remembered_apart_from_what_was_scored(tmp_path):
+    (tmp_path / "out").write_bytes(result(0, "error").to_json())
     with ResultsFile(tmp_path / "out", "b", "c") as file:
-        assert not file.scored
-        file.append(failed)
-        file.append(msgspec.structs.replace(failed, status="accept"))
-    assert (tmp_path / "out").read_bytes() == failed.to_json() + result(0).to_json()
+        assert ("0" in file.scored, file.has_failure("0")) == (False, True)
+        file.append(result(0))
+    with ResultsFile(tmp_path / "out", "b", "c") as file:
+        assert ("0" in file.scored, file.has_failure("0")) == (True, False)
 
 
 def test_a_second_writer_is_refused(tmp_path):
