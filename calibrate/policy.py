@@ -67,7 +67,9 @@ def policy_for(bundle: Bundle, options: CalibrationOptions) -> Policy:
             f"--classify {strangers[0]} is not a class of {bundle.path}. Choose from: "
             f"{', '.join(bundle.model.classes[:50])}."
         )
-    own = classifier.calibration().policy.score if classifier.is_calibrated else None
+    # Pruning was checked for the default score only.
+    may_choose = classifier.is_calibrated and not any(g.pruned for g in classifier.manifest.graphs)
+    own = classifier.calibration().policy.score if may_choose else None
     return msgspec.structs.replace(
         make_policy(bundle.model, replace(options, review_below=None)),
         review_below=REVIEW_BELOW if options.review_below is None else options.review_below,

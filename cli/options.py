@@ -104,6 +104,9 @@ Crops = Annotated[
 Device = Annotated[str, Option(metavar="NAME", help="Where to train: auto, cpu or cuda.")]
 Seed = Annotated[int, Option(help="Seeds the splits and the training.")]
 
+NoPrune = Annotated[
+    bool, Option("--no-prune", help="Classifiers: use no lossy speed-up but checked INT8.")
+]
 Target = Annotated[str | None, Option(metavar="cpu|gpu", help="Export for one target only.")]
 Precision = Annotated[
     str | None,

@@ -62,6 +62,8 @@ def describe_bundle(summary: BundleSummary) -> str:
             f"Validation AUROC, {against}:\n{table(aurocs, '  ')}\n"
             "Only a clear win in resamples displaces the standard score."
         )
+    if not detector:
+        parts.append(_describe_pruning(summary))
     title, check = (
         ("mAP50 lost", "map50_lost") if detector else ("Labels changed", "labels_changed")
     )
@@ -77,6 +79,26 @@ def describe_bundle(summary: BundleSummary) -> str:
         "\n".join(["Against PyTorch, on validation images:", table(graphs, "  "), *summary.notes])
     )
     return "\n\n".join([*parts, describe_calibration(summary)])
+
+
+def _describe_pruning(summary: BundleSummary) -> str:
+    pruning, pruned = summary.pruning, [graph.file for graph in summary.graphs if graph.pruned]
+    kept = f"{', '.join(pruning.steps)}, in {', '.join(pruned)}" if pruned else "none"
+    rows = [("Step", "Images", "AUROC lost", "Accuracy lost", "")] + [
+        (
+            trial.step,
+            str(trial.images),
+            *(
+                f"{100 * loss.value:.2f} ({100 * loss.low:.2f} to {100 * loss.high:.2f})"
+                for loss in (trial.auroc, trial.accuracy)
+            ),
+            "passed" if trial.passed else "refused",
+        )
+        for trial in pruning.trials
+    ]
+    rule = "A step passes if its 95% intervals end within 0.5 AUROC and 1 point of accuracy."
+    evidence = [table(rows, "  "), rule] if pruning.trials else []
+    return "\n".join([f"Lossy speed-ups: {kept}. {pruning.note}".strip(), *evidence])
 
 
 def describe_calibration(summary: BundleSummary) -> str:

@@ -19,6 +19,7 @@ def classifier(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    no_prune: o.NoPrune = False,
     epochs: o.Epochs = None,
     cae_epochs: o.CaeEpochs = None,
     image_size: o.ImageSize = None,
@@ -82,6 +83,8 @@ def _training_options(kind: str, given: dict[str, Any]) -> Any:
             f"--{misplaced[0].replace('_', '-')} does not apply to a {kind}, which is what "
             f"{given['data'][0]} would give. Leave it out, or choose with --kind."
         )
+    if kind == "classifier":
+        values["prune"] = not given["no_prune"]
     if "known" in values:
         values["known"] = tuple(filter(None, map(str.strip, values["known"].split(","))))
     return types[kind](**values)
@@ -109,6 +112,7 @@ def export(
     tensorrt: Annotated[
         bool, Option("--tensorrt", help="Also build this machine's TensorRT engines.")
     ] = False,
+    no_prune: o.NoPrune = False,
 ) -> None:
     """Write a bundle of ONNX graphs, each checked against PyTorch."""
     from ood_edge import export as library
@@ -120,7 +124,7 @@ def export(
     calibration = CalibrationOptions(review_rate, confidence, score, review_below, min_confidence)
     if calibrate is None and calibration != CalibrationOptions():
         raise OodEdgeError("Calibration options need --calibrate DATA. Add it, or leave them out.")
-    options = library.ExportOptions(target, precision)
+    options = library.ExportOptions(target, precision, not no_prune)
     if tensorrt:
         open_backend("tensorrt")  # A machine without it is refused before the export, not after.
     library.export(checkpoint, output, options, calibrate=calibrate, calibration=calibration)
@@ -147,6 +151,7 @@ def build(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    no_prune: o.NoPrune = False,
     arch: o.Arch = None,
     known: o.Known = None,
     ar_weight: o.ArWeight = None,
@@ -175,7 +180,7 @@ def build(
         _training_options(
             kind or ("detector" if not crops and has_boxes(data) else "classifier"), context.params
         ),
-        library.ExportOptions(target, precision),
+        library.ExportOptions(target, precision, not no_prune),
         CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),
     )
     report_new_bundle(output)

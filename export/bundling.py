@@ -1,6 +1,6 @@
 """`export`: from a checkpoint to a bundle."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -48,6 +48,8 @@ class ExportOptions:
     """By default, both."""
     precision: str | None = None
     """For each target that has it. If that graph fails its check, the export stops."""
+    prune: bool = True
+    """Use the lossy steps that training showed to be harmless."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -95,23 +97,28 @@ def write_bundle(
     calibration: CalibrationOptions,
 ) -> Bundle:
     """The bundle appears at `output` whole, or not at all."""
+    if calibration.score not in (None, checkpoint.card.default_score):
+        options = replace(options, prune=False)  # It was checked for the default score only.
     with atomic_path(output) as staged:
         staged.mkdir()
-        writer = GraphWriter(checkpoint, staged)
-        graphs, notes = _write_graphs(writer, options)
-        (staged / PROBES).write_bytes(msgspec.json.encode(writer.probes))
+        graphs, notes = _write_graphs(checkpoint, staged, options)
         np.save(staged / SEEN, checkpoint.seen, allow_pickle=False)
         files = sorted(path for path in staged.rglob("*") if path.is_file())
         checksums = {path.relative_to(staged).as_posix(): sha256_file(path) for path in files}
-        manifest = Manifest(checkpoint.card, graphs, notes, checksums, writer.score_scales())
+        manifest = Manifest(checkpoint.card, graphs, notes, checksums)
         write_document(staged / MANIFEST, manifest)
         if calibration_images:
             calibrate_images(Bundle.open(staged), calibration_images, calibration)
     return Bundle.open(output)
 
 
-def _write_graphs(writer: GraphWriter, options: ExportOptions) -> tuple[list[Graph], list[str]]:
-    float_graph = writer.write("cpu", "fp32")
+def _write_graphs(
+    checkpoint: Checkpoint, folder: Path, options: ExportOptions
+) -> tuple[list[Graph], list[str]]:
+    writer = whole = GraphWriter(checkpoint, folder)
+    float_graph = whole.write("cpu", "fp32")
+    if options.prune and checkpoint.card.pruning.steps:
+        writer = GraphWriter(checkpoint, folder, pruned=True)
     graphs, notes = [], []
     for target in options.targets:
         precision = next(
@@ -130,5 +137,6 @@ def _write_graphs(writer: GraphWriter, options: ExportOptions) -> tuple[list[Gra
                 log.warning(notes[-1])
         if target != "cpu":
             graphs.append(writer.write(target, "fp32"))
+    (folder / PROBES).write_bytes(msgspec.json.encode(whole.probes | writer.probes))
     graphs.append(float_graph)
     return sorted(graphs, key=lambda graph: graph.target), notes

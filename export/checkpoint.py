@@ -58,10 +58,11 @@ class Checkpoint:
     """Class numbers, or for a detector, a table of boxes."""
     training_pixels: np.ndarray
 
-    def parts(self) -> Parts:
+    def parts(self, pruned: bool = False) -> Parts:
         labels = self.validation_labels
         if isinstance(self.model, Classifier):
-            return classifier_exporting.parts(self.model, self.card, labels)
+            model = self.model.pruned(self.card.pruning.steps) if pruned else self.model
+            return classifier_exporting.parts(model, self.card, labels)
         return detector_exporting.parts(self.model, self.card, labels, len(self.validation_pixels))
 
     def save(self, folder: Path) -> None:

@@ -41,6 +41,33 @@ class Graph(msgspec.Struct, frozen=True):
     """How far a backend may stray on the probes: see `probes.py`."""
     checks: dict[str, float]
     """How it compared with PyTorch at export, on the validation images."""
+    score_scales: dict[str, tuple[float, float]]
+    """Each score's mean and standard deviation on them."""
+    pruned: bool = False
+
+
+class Loss(msgspec.Struct, frozen=True):
+    """With its 95% interval. A gain is negative."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Trial(msgspec.Struct, frozen=True):
+    step: str
+    images: int
+    auroc: Loss
+    accuracy: Loss
+    passed: bool
+
+
+class Pruning(msgspec.Struct, frozen=True):
+    """The lossy steps that training kept, and the evidence."""
+
+    steps: list[str] = []
+    trials: list[Trial] = []
+    note: str = ""
 
 
 class Training(msgspec.Struct, frozen=True):
@@ -90,6 +117,7 @@ class ModelCard(msgspec.Struct, frozen=True):
     detector: DetectorFacts | None = None
     crops: bool = False
     """A classifier that learnt from the insides of boxes, not from whole frames."""
+    pruning: Pruning = Pruning()
 
     @property
     def all_scores(self) -> list[str]:
@@ -103,8 +131,6 @@ class Manifest(msgspec.Struct, frozen=True):
     notes: list[str]
     """What export left out, and why."""
     checksums: dict[str, str]
-    score_scales: dict[str, tuple[float, float]]
-    """Each score's mean and standard deviation on the validation images."""
     format_version: int = FORMAT_VERSION
     id: str = ""
 
@@ -187,13 +213,14 @@ class Bundle:
 
     @property
     def float_graph(self) -> Graph:
-        """The float32 graph, which any backend can run."""
+        """The float32 graph, which any backend can run. It is never pruned."""
         return next(g for g in self.manifest.graphs if (g.target, g.precision) == ("cpu", "fp32"))
 
     def graphs_for(self, target: Target) -> list[Graph]:
         """The graph that a backend for `target` prefers, then the float32 one if that differs."""
         preferred = next((g for g in self.manifest.graphs if g.target == target), self.float_graph)
-        return [preferred] if preferred.precision == "fp32" else [preferred, self.float_graph]
+        is_whole = preferred.precision == "fp32" and not preferred.pruned
+        return [preferred] if is_whole else [preferred, self.float_graph]
 
     def classifier_graph(self, graph: Graph) -> Graph:
         """The graph of the pair's classifier that runs behind this detector's `graph`."""

@@ -24,6 +24,13 @@ def load_calibrated(
     problems = []
     for backend in candidate_backends(backend_name):
         for graph in bundle.graphs_for(backend.target):
+            if graph.pruned and calibration.policy.score != bundle.model.default_score:
+                log.info(
+                    "Not using %s: its pruning was checked for the score `%s` only. Export with "
+                    "--no-prune for a fast graph that suits any score.",
+                    *(graph.file, bundle.model.default_score),
+                )
+                continue
             model = None
             try:
                 model = Model(bundle, graph, backend, with_cae=with_cae)

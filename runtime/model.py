@@ -123,7 +123,7 @@ class Model(Graphs):
         regions = [tuple(xyxy) for xyxy in found.xyxy[boxes].clip(0, 1).tolist()]
         pixels = decode_crops(image, classifier.card.preprocessing, regions)
         crops = dict(zip(boxes, map(classifier.classify, pixels), strict=True))
-        mean, spread = classifier.bundle.manifest.score_scales[score]
+        mean, spread = classifier.graph.score_scales[score]
         strangeness = np.full(len(found.labels), -np.inf, np.float32)
         strangeness[boxes] = [(crop.scores[score] - mean) / spread for crop in crops.values()]
         return replace(

@@ -1,10 +1,13 @@
 """The whole trained classifier."""
 
+import copy
+
 from torch import Tensor, nn
 
 from ood_edge.export.classifier.backbone import Architecture
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.network import Encoded, Readout, Trunk
+from ood_edge.export.classifier.pruning import PrunedTrunk
 from ood_edge.export.classifier.scores import PATCH, ScoreHeads
 from ood_edge.runtime.bundle import ModelCard
 
@@ -29,6 +32,11 @@ class Classifier(nn.Module):
     def __init__(self, trunk: Trunk, heads: Heads, cae: AttentionCae) -> None:
         super().__init__()
         self.trunk, self.heads, self.cae = trunk, heads, cae
+        self.pruned_heads: Heads | None = None
+
+    def pruned(self, steps: list[str]) -> "Classifier":
+        assert self.pruned_heads is not None
+        return Classifier(PrunedTrunk(self.trunk, steps), self.pruned_heads, self.cae).eval()
 
     @classmethod
     def shaped_like(
@@ -42,7 +50,9 @@ class Classifier(nn.Module):
             ScoreHeads(count, vit.embed_dim, bank_size),
         )
         cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
-        return cls(Trunk(vit, architecture, PATCH in card.scores), heads, cae)
+        model = cls(Trunk(vit, architecture, PATCH in card.scores), heads, cae)
+        model.pruned_heads = copy.deepcopy(heads) if card.pruning.steps else None
+        return model
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return self.heads(*self.trunk(pixels))

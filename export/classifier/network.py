@@ -38,6 +38,7 @@ class Trunk(nn.Module):
         self.vit = copy.deepcopy(vit)
         self.last_norm = self.vit.blocks[-1].norm1
         self.vit.blocks = self.vit.blocks[:-1]
+        self.half_depth = (len(self.vit.blocks) + 1) // 2
         self.vit.norm = self.vit.fc_norm = self.vit.attn_pool = nn.Identity()
         self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
         self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
@@ -45,15 +46,26 @@ class Trunk(nn.Module):
     def forward(self, pixels: Tensor) -> Encoded:
         vit = self.vit
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
-        stream = middle = vit.norm_pre(vit._pos_embed(vit.patch_embed(image)))
+        stream = middle = vit.norm_pre(vit._pos_embed(vit.patch_embed(self.resize(image))))
         for depth, block in enumerate(vit.blocks, 1):
             stream = block(stream)
-            if depth == (len(vit.blocks) + 1) // 2:
-                middle = stream
+            if depth == self.half_depth:
+                middle, stream = stream, self.thin(stream)
         patches = middle[:, vit.num_prefix_tokens :].float()
         if not self.keep_patches:
             patches = patches.mean(dim=1, keepdim=True)
-        return Encoded(stream[:, 0].float(), self.last_norm(stream).float(), patches)
+        return Encoded(stream[:, 0].float(), self.spread(self.last_norm(stream)).float(), patches)
+
+    # Where a pruned trunk differs.
+
+    def resize(self, image: Tensor) -> Tensor:
+        return image
+
+    def thin(self, stream: Tensor) -> Tensor:
+        return stream
+
+    def spread(self, tokens: Tensor) -> Tensor:
+        return tokens
 
 
 class LastBlock(nn.Module):

@@ -30,6 +30,8 @@ class ClassifierOptions(Options):
     recipe: str | None = None
     """Tune the last block's `attention` (default), the `full` ViT, or a `frozen` one's head."""
     cae_epochs: int | None = None
+    prune: bool = True
+    """Try steps that make the model faster, and keep those that lose next to nothing."""
     crops: bool = False
     """Learn from the inside of each box of boxed data, to work behind a detector."""
 

@@ -17,6 +17,7 @@ from ood_edge.export.classifier.tuning import Tuner, fit_temperature
 from ood_edge.export.statistics import balanced_subset
 from ood_edge.runtime.images import Preprocessing
 
+ENCODED = "encoded.bin"
 # Past this, more images change little, and memory and time stay flat.
 MAX_STATISTICS_IMAGES = 20_000
 STATISTICS_PATCHES = 50_000
@@ -54,13 +55,21 @@ def run_stages(
     preprocessing: Preprocessing,
 ) -> tuple[Classifier, selection.Choice, float]:
     """Returns the model on the CPU, the choice of score, and the validation accuracy."""
-    class_count = int(train.labels.max()) + 1
-    readout = Readout(vit, class_count, tuner.recipe == "attention").to(tuner.device).eval()
+    readout = tuner.new_readout(vit, train.labels)
     if tuner.recipe == "full":
         tuner.tune_everything(trunk, readout, train.samples, train.targets, preprocessing)
     encoded = EncodedImages(
-        tuner.work / "encoded.bin", trunk.eval(), train.samples + validation.samples, preprocessing
+        tuner.work / ENCODED, trunk.eval(), train.samples + validation.samples, preprocessing
     )
+    heads, attention, choice, accuracy = fit_heads(tuner, readout, encoded, train, validation)
+    cae = tuner.train_cae(attention, preprocessing.size_px)
+    return Classifier(trunk, heads, cae).cpu().eval(), choice, accuracy
+
+
+def fit_heads(
+    tuner: Tuner, readout: Readout, encoded: EncodedImages, train: Part, validation: Part
+) -> tuple[Heads, torch.Tensor, selection.Choice, float]:
+    """Also returns training images' attention, and the choice and accuracy of `run_stages`."""
     if tuner.recipe != "full":
         tuner.tune_readout(readout, encoded, train.rows, train.targets)
     held_out = encoded.features(readout, validation.rows)
@@ -77,6 +86,4 @@ def run_stages(
     heads = Heads(readout.cpu(), scores)
     with torch.no_grad():
         scores.fusion.fit(torch.cat([scores(readout(c)) for c in encoded.chunks(validation.rows)]))
-
-    cae = tuner.train_cae(features.attention, preprocessing.size_px)
-    return Classifier(trunk, heads, cae).cpu().eval(), choice, accuracy
+    return heads, features.attention, choice, accuracy

@@ -12,6 +12,7 @@ from ood_edge.export import preparing
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.backbone import load_backbone, not_a_plain_vit
 from ood_edge.export.classifier.network import Trunk, splits_faithfully
+from ood_edge.export.classifier.optimiser import Optimiser
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.classifier.scores import PATCH, score_names
 from ood_edge.export.classifier.stages import Part, run_stages
@@ -74,6 +75,8 @@ def train_on(
         tuner = Tuner(options, recipe, device, work)
         trunk = Trunk(vit, architecture, PATCH in score_names(len(classes))).to(device)
         model, choice, accuracy = run_stages(tuner, vit, trunk, train, validation, preprocessing)
+        optimiser = Optimiser(tuner, model, choice.score, train, validation, preprocessing)
+        pruning, model.pruned_heads = optimiser.run(vit, accuracy)
         card = ModelCard(
             kind="classifier",
             backbone=Path(options.backbone_name).name,
@@ -92,6 +95,7 @@ def train_on(
                 model.heads.scores.fusion.members,
             ),
             crops=options.crops,
+            pruning=pruning,
         )
         kept, arrays = preparing.keep_samples(train.images, validation.images, preprocessing)
         labels = np.array([classes.index(image.sample.label) for image in kept])

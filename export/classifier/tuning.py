@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
 from ood_edge.calibrate.dataset import Sample
@@ -24,6 +25,10 @@ class Tuner:
     device: torch.device
     work: Path
     """Where each stage keeps its progress."""
+
+    def new_readout(self, vit: VisionTransformer, labels: np.ndarray) -> Readout:
+        readout = Readout(vit, int(labels.max()) + 1, keep_pretrained=self.recipe == "attention")
+        return readout.to(self.device).eval()
 
     def _criterion(self, labels: Tensor) -> nn.Module:
         if self.options.is_paper:

@@ -33,10 +33,11 @@ class GraphWriter:
     """
 
     @torch.no_grad()
-    def __init__(self, checkpoint: Checkpoint, folder: Path) -> None:
+    def __init__(self, checkpoint: Checkpoint, folder: Path, pruned: bool = False) -> None:
         self.probes: dict[str, ProbeOutputs] = {}
+        self._pruned = pruned
         self._checkpoint, self._folder, self._card = checkpoint, folder, checkpoint.card
-        self._parts = parts = checkpoint.parts()
+        self._parts = parts = checkpoint.parts(pruned)
         self._example = torch.from_numpy(checkpoint.validation_pixels[:1].copy())
         log.info("Tracing the model.")
         self._float_trunk = self._trace_trunk(torch.float32)
@@ -70,9 +71,18 @@ class GraphWriter:
         self.probes[file] = self._probe(sessions)
         equals = [self._probe(other) for other in self._equals(sessions, precision)]
         tolerances = agreement.measure_tolerances(self.probes[file], equals, precision)
-        return Graph(file, target, precision, score_file, tolerances, checks)
+        return Graph(
+            file,
+            target,
+            precision,
+            score_file,
+            tolerances,
+            checks,
+            self._score_scales(),
+            self._pruned,
+        )
 
-    def score_scales(self) -> dict[str, tuple[float, float]]:
+    def _score_scales(self) -> dict[str, tuple[float, float]]:
         table = {
             name: [one.scores[name] for one in self._expected] for name in self._card.all_scores
         }
