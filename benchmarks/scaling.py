@@ -9,15 +9,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.commands import PROGRAM
-from tests.boxed import draw_frames, write_tiny_resnet, write_voc
-from tests.field.support import scenes, write_video
-from tests.support import draw_colours, write_tiny_vit
 
-SIZES = (600, 6000)
-ROWS_AN_IMAGE = 20
+SIZES = (300, 3000)
+ROWS_AN_IMAGE = 40
 COMMANDS = """
 train classifier train -o vit --backbone ../vit --epochs 2 --cae-epochs 1
 export vit -o classifier --target cpu
@@ -35,12 +33,22 @@ run detector other-parts -o boxes.jsonl
 """
 
 
-def prepare(folder: Path, size: int) -> None:
-    for seed, part in enumerate(("train", "calibrate", "test")):
-        draw_colours(folder / part, ("blue", "green", "red"), size // 3, seed)
-    for seed, part in enumerate(("parts", "other-parts")):
-        write_voc(folder / part, draw_frames(("green", "red"), size, seed))
-    write_video(folder / "clip.mp4", scenes(("red", size)))
+def prepare(work: Path) -> None:
+    """In a process of its own: a child's peak memory starts from its parent's."""
+    from tests.boxed import draw_frames, write_tiny_resnet, write_voc
+    from tests.field.support import scenes, write_video
+    from tests.support import draw_colours, write_tiny_vit
+
+    for name, write in (("vit", write_tiny_vit), ("resnet", write_tiny_resnet)):
+        (work / name).mkdir()
+        write(work / name)
+    for size in SIZES:
+        folder = work / str(size)
+        for seed, part in enumerate(("train", "calibrate", "test")):
+            draw_colours(folder / part, ("blue", "green", "red"), size // 3, seed)
+        for seed, part in enumerate(("parts", "other-parts")):
+            write_voc(folder / part, draw_frames(("green", "red"), size, seed))
+        write_video(folder / "clip.mp4", scenes(("red", size)))
 
 
 def multiply_results(folder: Path) -> None:
@@ -65,11 +73,8 @@ def measure(command: str, folder: Path) -> tuple[float, float]:
 def main() -> None:
     work = Path(tempfile.mkdtemp())
     try:
-        for name, write in (("vit", write_tiny_vit), ("resnet", write_tiny_resnet)):
-            (work / name).mkdir()
-            write(work / name)
-        for size in SIZES:
-            prepare(work / str(size), size)
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(prepare, work).result()
         print("| Command | CPU seconds | Peak MB |\n|---|---|---|")
         for command in COMMANDS.strip().splitlines():
             seconds, peaks = zip(*(measure(command, work / str(n)) for n in SIZES), strict=True)

@@ -8,6 +8,7 @@ from ood_edge.export.classifier.model import OUTPUTS, Classifier
 from ood_edge.export.classifier.network import Encoded
 from ood_edge.export.classifier.rewriting import for_export
 from ood_edge.export.graphs.agreement import relative_error
+from ood_edge.export.graphs.attention import fuse_attention
 from ood_edge.export.graphs.parts import Parts
 from ood_edge.export.graphs.quantizing import dynamic_int8
 from ood_edge.runtime.bundle import ModelCard, Precision
@@ -30,6 +31,7 @@ _CONFIDENT = 0.8
 
 
 def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
+    heads = model.trunk.vit.blocks[0].attn.num_heads
     return Parts(
         trunk=model.trunk,
         rewritten=for_export(model.trunk),
@@ -40,7 +42,7 @@ def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
         scorer_file="cae.onnx",
         scorer_names=("attention", "score"),
         scorer_rows=1,
-        cpu_int8=lambda trunk, _: dynamic_int8(trunk),
+        cpu_int8=lambda trunk, _: fuse_attention(dynamic_int8(trunk), heads),
         answer=Graphs.classify,
         compare=partial(compare, card.default_score, labels),
         limits=LIMITS,

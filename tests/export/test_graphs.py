@@ -11,11 +11,12 @@ from ood_edge.export.bundling import write_bundle
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import exporting
 from ood_edge.export.graphs import rules, tracing, writer
+from ood_edge.export.graphs.attention import fuse_attention
 from ood_edge.runtime import Bundle, OodEdgeError
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.images import decode
 from ood_edge.runtime.model import Graphs, Model
-from ood_edge.runtime.probes import rank_disagreement
+from ood_edge.runtime.probes import probe_image, rank_disagreement
 
 
 @pytest.fixture(scope="module")
@@ -183,3 +184,16 @@ def test_good_graphs_pass_the_check():
 )
 def test_the_check_catches(model, rule):
     assert rule in "; ".join(rules.violations(model))
+
+
+def test_fused_attention_gives_the_same_answers(bundle, tmp_path):
+    plain = bundle / "cpu/classifier.fp32.onnx"
+    onnx.save(fuse_attention(onnx.load(plain), heads=3), tmp_path / "fused.onnx")
+    for file in (tmp_path / "fused.onnx", bundle / "cpu/classifier.int8.onnx"):
+        assert [n.op_type for n in onnx.load(file).graph.node].count("MultiHeadAttention") == 2
+    before, after = (
+        open_backend("cpu").load(file, "").run(probe_image(0, 56)[None])
+        for file in (plain, tmp_path / "fused.onnx")
+    )
+    for name in before:
+        np.testing.assert_allclose(after[name], before[name], rtol=1e-3, atol=1e-4)

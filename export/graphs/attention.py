@@ -1,0 +1,60 @@
+"""Attention as ONNX Runtime's own fused operator, for the one graph that only it runs."""
+
+import onnx
+from onnx import helper
+
+_PLAIN = frozenset({"MatMul", "Mul", "Slice", "Softmax", "Split", "Squeeze", "Transpose"})
+_DOMAIN = "com.microsoft"
+
+
+def fuse_attention(model: onnx.ModelProto, heads: int) -> onnx.ModelProto:
+    """Replace all between each block's `qkv` and `proj` layers, where that is plain attention."""
+    fused = onnx.ModelProto()
+    fused.CopyFrom(model)
+    graph = fused.graph
+    makers = {name: node for node in graph.node for name in node.output}
+    nodes: list[onnx.NodeProto] = []
+    for node in graph.node:
+        if node.op_type == "Reshape" and (found := _attention_before(node, makers)):
+            qkv, inner = found
+            parts = [f"{node.name}.{name}" for name in "qkv"]
+            nodes = [kept for kept in nodes if kept.name not in inner] + [
+                helper.make_node(
+                    "Split", [qkv], parts, f"{node.name}.split", axis=2, num_outputs=3
+                ),
+                helper.make_node(
+                    "MultiHeadAttention",
+                    parts,
+                    node.output,
+                    node.name,
+                    None,
+                    _DOMAIN,
+                    num_heads=heads,
+                ),
+            ]
+        else:
+            nodes.append(node)
+    used = {name for node in nodes for name in node.input}
+    constants = [tensor for tensor in graph.initializer if tensor.name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, constants))
+    fused.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
+    return fused
+
+
+def _attention_before(
+    last: onnx.NodeProto, makers: dict[str, onnx.NodeProto]
+) -> tuple[str, set[str]] | None:
+    """The output of `qkv`, and the names of the nodes from there up to `last`."""
+    pending, inner, starts = [last.input[0]], {}, set()
+    while pending:
+        if (node := makers.get(pending.pop())) is None or node.name in inner:
+            continue
+        inner[node.name] = node.op_type
+        if node.op_type == "Reshape":
+            starts.add(node.input[0])
+        elif node.op_type in _PLAIN:
+            pending += node.input
+        else:
+            return None
+    is_attention = len(starts) == 1 and list(inner.values()).count("Softmax") == 1
+    return (starts.pop(), set(inner)) if is_attention else None
