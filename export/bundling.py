@@ -115,15 +115,22 @@ def write_bundle(
 def _write_graphs(
     checkpoint: Checkpoint, folder: Path, options: ExportOptions
 ) -> tuple[list[Graph], list[str]]:
-    writer = whole = GraphWriter(checkpoint, folder)
-    float_graph = whole.write("cpu", "fp32")
-    if options.prune and checkpoint.card.pruning.steps:
-        writer = GraphWriter(checkpoint, folder, pruned=True)
+    writer = GraphWriter(checkpoint, folder)
+    float_graph = writer.write("cpu", "fp32")
+    prunes = options.prune and checkpoint.card.pruning.steps
+    pruned = GraphWriter(checkpoint, folder, pruned=True) if prunes else None
     graphs, notes = [], []
     for target in options.targets:
         precision = next(
             (p for p in PRECISIONS[target] if p == options.precision), PRECISIONS[target][0]
         )
+        if pruned and (target, precision) != ("cpu", "fp32"):
+            try:
+                graphs.append(pruned.write(target, precision))
+                continue
+            except GraphRejected as error:
+                notes.append(f"Pruned, {error} The {target} target is not pruned.")
+                log.warning(notes[-1])
         if precision != "fp32":
             try:
                 graphs.append(writer.write(target, precision))
@@ -137,6 +144,8 @@ def _write_graphs(
                 log.warning(notes[-1])
         if target != "cpu":
             graphs.append(writer.write(target, "fp32"))
-    (folder / PROBES).write_bytes(msgspec.json.encode(whole.probes | writer.probes))
+    (folder / PROBES).write_bytes(
+        msgspec.json.encode(writer.probes | (pruned.probes if pruned else {}))
+    )
     graphs.append(float_graph)
     return sorted(graphs, key=lambda graph: graph.target), notes

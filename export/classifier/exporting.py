@@ -6,6 +6,7 @@ import numpy as np
 
 from ood_edge.export.classifier.model import OUTPUTS, Classifier
 from ood_edge.export.classifier.network import Encoded
+from ood_edge.export.classifier.pruning import PrunedTrunk
 from ood_edge.export.classifier.rewriting import for_export
 from ood_edge.export.graphs.agreement import relative_error
 from ood_edge.export.graphs.attention import fuse_attention
@@ -31,6 +32,9 @@ _CONFIDENT = 0.8
 
 
 def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
+    # A rounding can swap which token is dropped. That shows in the heatmap, which decides nothing.
+    waived = "attention_error" if isinstance(model.trunk, PrunedTrunk) else None
+    limits = {p: {k: v for k, v in own.items() if k != waived} for p, own in LIMITS.items()}
     heads = model.trunk.vit.blocks[0].attn.num_heads
     return Parts(
         trunk=model.trunk,
@@ -45,7 +49,7 @@ def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
         cpu_int8=lambda trunk, _: fuse_attention(dynamic_int8(trunk), heads),
         answer=Graphs.classify,
         compare=partial(compare, card.default_score, labels),
-        limits=LIMITS,
+        limits=limits,
     )
 
 

@@ -16,7 +16,7 @@ class Encoded(NamedTuple):
     cls: Tensor
     """[batch, width]: the CLS token's residual stream."""
     tokens: Tensor
-    """[batch, tokens, width], after the last block's first norm."""
+    """[batch, tokens, width], after the last block's first norm. A dropped one is all zeros."""
     middle: Tensor
     """[batch, rows, width]: the patches at half depth, or as one row, their mean.
 
@@ -46,26 +46,24 @@ class Trunk(nn.Module):
     def forward(self, pixels: Tensor) -> Encoded:
         vit = self.vit
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
-        stream = middle = vit.norm_pre(vit._pos_embed(vit.patch_embed(self.resize(image))))
-        for depth, block in enumerate(vit.blocks, 1):
+        stream = vit.norm_pre(vit._pos_embed(vit.patch_embed(self.resize(image))))
+        for block in list(vit.blocks)[: self.half_depth]:
             stream = block(stream)
-            if depth == self.half_depth:
-                middle, stream = stream, self.thin(stream)
-        patches = middle[:, vit.num_prefix_tokens :].float()
+        patches = stream[:, vit.num_prefix_tokens :].float()
         if not self.keep_patches:
             patches = patches.mean(dim=1, keepdim=True)
-        return Encoded(stream[:, 0].float(), self.spread(self.last_norm(stream)).float(), patches)
-
-    # Where a pruned trunk differs.
+        cls, tokens = self.finish(stream)
+        return Encoded(cls.float(), tokens.float(), patches)
 
     def resize(self, image: Tensor) -> Tensor:
+        """A pruned trunk may shrink it."""
         return image
 
-    def thin(self, stream: Tensor) -> Tensor:
-        return stream
-
-    def spread(self, tokens: Tensor) -> Tensor:
-        return tokens
+    def finish(self, stream: Tensor) -> tuple[Tensor, Tensor]:
+        """From half depth to `Encoded.cls` and `Encoded.tokens`."""
+        for block in list(self.vit.blocks)[self.half_depth :]:
+            stream = block(stream)
+        return stream[:, 0], self.last_norm(stream)
 
 
 class LastBlock(nn.Module):
@@ -94,7 +92,8 @@ class LastBlock(nn.Module):
             query_bias, _, value_bias = attn.qkv.bias.reshape(3, attn.num_heads, 1, attn.head_dim)
             query = query + query_bias
         logits = (query * attn.scale @ to_key).transpose(0, 1) @ tokens.transpose(1, 2)
-        weights = logits.softmax(dim=-1)  # [batch, heads, tokens]
+        dropped = tokens.abs().amax(dim=2)[:, None] == 0
+        weights = (logits - 1e4 * dropped.float()).softmax(dim=-1)  # [batch, heads, tokens]
         values = (weights @ tokens).transpose(0, 1) @ to_value.transpose(1, 2)
         if attn.qkv.bias is not None:
             values = values + value_bias

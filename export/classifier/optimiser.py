@@ -67,7 +67,7 @@ class Optimiser:
         if self._tuner.recipe == "full" or self._tuner.options.is_paper:
             return "the whole ViT was tuned on the images that would judge it"
         if not possible_steps(self._model.trunk):
-            return "the ViT's grid of patches is too small or odd"
+            return "the ViT's grid of patches is too small"
         if len(np.unique(self._all.labels)) < 3:
             return "it takes three classes to hold one out as unknown"
         if count < needed:

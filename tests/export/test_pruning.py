@@ -7,11 +7,12 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
+from ood_edge.export.classifier import exporting
 from ood_edge.export.classifier.backbone import load_backbone
 from ood_edge.export.classifier.comparison import compare
-from ood_edge.export.classifier.network import Features, Trunk
+from ood_edge.export.classifier.network import Features, LastBlock, Trunk
 from ood_edge.export.classifier.optimiser import ACCURACY_LIMIT, AUROC_LIMIT, _is_hopeless
-from ood_edge.export.classifier.pruning import MERGED_TOKENS, SMALLER_INPUT, PrunedTrunk
+from ood_edge.export.classifier.pruning import DROPPED_TOKENS, SMALLER_INPUT, PrunedTrunk
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle import Loss
 from tests.support import ood_edge
@@ -25,7 +26,9 @@ def write_plain(root, count, seed):
     for name, colour in COLOURS.items():
         (root / name).mkdir(parents=True)
         for number in range(count):
-            pixels = random.normal(random.normal(colour, 4), 3, (16, 16, 3)).clip(0, 255)
+            pixels = random.normal(
+                random.normal(colour, random.uniform(1, 10)), 1, (16, 16, 3)
+            ).clip(0, 255)
             Image.fromarray(pixels.astype(np.uint8)).save(root / name / f"{number}.png")
     return root
 
@@ -35,9 +38,11 @@ def options(tiny_vit):
     return ClassifierOptions(backbone=str(tiny_vit), image_size=112, epochs=4, cae_epochs=1)
 
 
-def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_path):
+def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_path, monkeypatch):
+    # Flat colours score so much alike that rounding can reorder them.
+    monkeypatch.setitem(exporting.LIMITS["int8"], "score_rank_disagreement", 0.2)
     trained = train_classifier(write_plain(tmp_path / "train", 60, 0), tmp_path / "ck", options)
-    assert trained.card.pruning.steps == [SMALLER_INPUT, MERGED_TOKENS]
+    assert trained.card.pruning.steps == [SMALLER_INPUT, DROPPED_TOKENS]
     held_out, test = (write_plain(tmp_path / str(seed), 15, seed) for seed in (1, 2))
     bundle = export(tmp_path / "ck", tmp_path / "bundle", calibrate=held_out)
     pruned = {(g.target, g.precision): g.pruned for g in bundle.manifest.graphs}
@@ -50,10 +55,12 @@ def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_pa
         "cpu/classifier.int8.onnx",
         (8, 8),
     )
-    assert "smaller input, merged tokens, in cpu/" in ood_edge("inspect", bundle.path).stdout
+    assert "smaller input, dropped tokens, in cpu/" in ood_edge("inspect", bundle.path).stdout
     calibrate(bundle.path, options=CalibrationOptions(score="cae"))
     with Scorer(bundle.path, backend="cpu") as scorer:
         assert not scorer.model.graph.pruned
+    int8 = export(tmp_path / "ck", tmp_path / "int8", ExportOptions("gpu", "int8"))
+    assert int8.graphs_for("gpu")[0].pruned
     whole = export(tmp_path / "ck", tmp_path / "whole", ExportOptions("cpu", prune=False))
     assert [graph.pruned for graph in whole.manifest.graphs] == [False, False]
 
@@ -85,6 +92,19 @@ def test_a_trunk_pruned_by_no_step_is_the_trunk(tiny_vit):
     trunk = Trunk(*load_backbone(str(tiny_vit), None, 112))
     pixels = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8)
     assert all(map(torch.equal, trunk(pixels), PrunedTrunk(trunk, [])(pixels)))
+
+
+def test_the_least_attended_half_is_dropped_and_gets_no_attention(tiny_vit):
+    vit, architecture = load_backbone(str(tiny_vit), None, 112)
+    trunk = Trunk(vit, architecture)
+    pixels = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8)
+    attn, seen = trunk.vit.blocks[trunk.half_depth].attn, []
+    attn.fused_attn = False
+    with attn.attn_drop.register_forward_hook(lambda _, __, weights: seen.append(weights)):
+        trunk(pixels)
+    paid = seen[0][:, :, 0, 1:].mean(dim=1)
+    attention = LastBlock(vit)(PrunedTrunk(trunk, [DROPPED_TOKENS])(pixels))[1]
+    assert torch.equal(attention.flatten(1) > 0, paid > paid.quantile(0.5, dim=1, keepdim=True))
 
 
 def test_the_intervals_cover_the_loss_and_bursts_do_not_narrow_them():
