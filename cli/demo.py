@@ -61,8 +61,9 @@ def _classifier(folder: Path, backbone: str | None, weights: str | None) -> None
     build(photos, bundle, ClassifierOptions(backbone=backbone, weights=weights, cae_epochs=3))
     _show("run", bundle, card, "-o", results, "--heatmaps", heatmaps)
     running.run_with(bundle, [str(card)], RunOptions(output=results, heatmaps=heatmaps))
-    _show("evaluate", bundle, card / "known", "--unknown", card / "unknown")
-    evaluating.evaluate(bundle, card / "known", card / "unknown")
+    known, unknown, report = card / "known", card / "unknown", folder / "report.html"
+    _show("evaluate", bundle, known, "--unknown", unknown, "--report", report)
+    evaluating.evaluate(bundle, known, unknown, report=report)
 
 
 def _detector(folder: Path, backbone: str | None, weights: str | None) -> None:
