@@ -151,5 +151,7 @@ def _confusion(trial: Trial) -> dict[str, dict[str, int]]:
     guesses = np.append(boxes.labels, -1)[boxes.answers()]
     pairs = [(truths[i], names[guesses[i]]) for i in np.flatnonzero(boxes.truth.counted)]
     annotated = trial.known | np.array([bool(image.sample.boxes) for image in trial.images])
-    strays = boxes.labels[boxes.having(Outcome.STRAY) & annotated[boxes.frames]]
+    wrong = boxes.having(Outcome.STRAY, Outcome.MISCLASSIFIED, Outcome.ON_UNKNOWN)
+    spare = ~np.isin(np.arange(len(wrong)), boxes.answers())
+    strays = boxes.labels[wrong & spare & annotated[boxes.frames]]
     return count_pairs([*pairs, *((NOTHING, names[label]) for label in strays)])

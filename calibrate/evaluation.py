@@ -30,6 +30,10 @@ def evaluate(
         report: a new HTML file, for a page that explains the figures.
         scores: a new CSV file, for each image's scores.
     """
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise OodEdgeError(
+            f"The report is a web page, which prints well. Name {report} report.html."
+        )
     _check_outputs(
         [Path(path) for path in (report, scores) if path is not None],
         [Path(path) for path in (bundle, data, unknown) if path is not None],

@@ -82,6 +82,11 @@ def read_for_pair(data: StrPath, pair: Bundle) -> list[Sample]:
 
 def _only_known(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:
     if strangers := sorted(class_counts(samples).keys() - set(classes)):
+        if all(sample.reviewed for sample in samples):
+            raise OodEdgeError(
+                f"{data} was labelled in review, and has new classes: {', '.join(strangers[:20])}. "
+                "Such frames are for training: give them to `build`, after the original data."
+            )
         raise OodEdgeError(
             f"{data} has classes that the model was not trained on: {', '.join(strangers[:20])}. "
             f"Keep only images of the known classes: {', '.join(classes[:20])}. `evaluate` takes "

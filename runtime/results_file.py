@@ -206,6 +206,9 @@ def read_results(path: StrPath) -> Iterator[Result]:
 
 
 def _rows(path: Path, kind: type[T]) -> Iterator[T]:
+    if path.name.endswith(".labels.jsonl"):
+        results = path.name.replace(".labels.jsonl", ".jsonl")
+        raise OodEdgeError(f"{path} holds labels. Give the results beside it: {results}.")
     if not path.is_file():
         raise OodEdgeError(f"{path} is not a file. Give the file that `ood-edge run -o` wrote.")
     with path.open("rb", 1 << 20) as file:

@@ -80,7 +80,7 @@ def lock_exclusively(descriptor: int, name: Path) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError as error:
         raise OodEdgeError(
-            f"Another ood-edge process is writing {name}. Wait for it, or choose another output."
+            f"Another ood-edge process is writing {name}. Use that one, stop it or wait for it."
         ) from error
 
 

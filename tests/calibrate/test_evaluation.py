@@ -192,7 +192,8 @@ def test_outputs_are_refused_before_any_work(photos, tmp_path):
         ({"report": tmp_path / "old.html"}, "never overwritten"),
         ({"scores": photos / "test/scores.csv"}, "inside the input folder"),
         ({"scores": tmp_path / "old.html/scores.csv"}, "Cannot write"),
-        ({"report": tmp_path / "x", "scores": tmp_path / "x"}, "its own file"),
+        ({"report": tmp_path / "x.html", "scores": tmp_path / "x.html"}, "its own file"),
+        ({"report": tmp_path / "x.pdf"}, "is a web page"),
     ):
         with pytest.raises(OodEdgeError, match=message):
             evaluate(tmp_path / "no-bundle", photos / "test", **outputs)

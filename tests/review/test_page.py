@@ -98,11 +98,12 @@ def test_one_key_labels_a_group_less_what_is_left_out(card, serve, page):
 def test_boxes_are_renamed_deleted_and_drawn_on_the_upright_picture(card, serve, page):
     sure = Detection((10, 10, 50, 50), "dent", 0.9, 0.1, 0.5, "accept")
     odd = Detection((120, 20, 180, 80), "dent", 0.6, 3.0, 0.01, "review")
+    twin = Detection((124, 20, 180, 78), "dent", 0.5, 3.0, 0.01, "review")
     upright = np.zeros((100, 200, 3), np.uint8)
     upright[:50, :100] = 255
     turned = encode(np.ascontiguousarray(STORED[6](upright)), "JPEG", exif=exif(6))
     card.add("a.jpg", score=9, detections=(sure, odd), content=turned)
-    for number, (name, boxes) in enumerate({"b": (), "c": (sure, odd), "d": (odd,)}.items()):
+    for number, (name, boxes) in enumerate({"b": (), "c": (sure, odd), "d": (odd, twin)}.items()):
         card.add(f"{name}.jpg", score=8 - number, detections=boxes)
     page.goto(serve(card.results))
     press(page)
@@ -123,7 +124,6 @@ def test_boxes_are_renamed_deleted_and_drawn_on_the_upright_picture(card, serve,
     assert card.saved() == {
         "a.jpg": [("dent", odd.xyxy_px), ("crack", pytest.approx((60, 60, 100, 90), abs=0.5))],
         "b.jpg": [],
-        "c.jpg": [("dent", sure.xyxy_px), ("crack", odd.xyxy_px)],
         "d.jpg": [("crack", odd.xyxy_px)],
     }
 

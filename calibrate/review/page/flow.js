@@ -45,6 +45,9 @@ function adopt(view) {
   });
   // Frames stay left out until they are all that is left.
   if (stayed < 0 || !chosen().length) state.leftOut.clear();
+  for (const { id, answer } of view.undone ? frames() : []) {
+    if (!answer && !view.undone.includes(id)) state.leftOut.add(id);
+  }
   updateKeys(view);
   loadThumbnails(view);
 }

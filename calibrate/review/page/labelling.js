@@ -10,6 +10,7 @@ import {
   dropDrafts,
   editBoxes,
   giveKey,
+  hasOnlyDoubts,
   isBoxed,
   isDoubtful,
   isShown,
@@ -38,17 +39,30 @@ export function applyClass(name) {
     );
     say("Named the box. Enter saves this frame, once every object has its box.");
   } else {
-    const doubted = chosen().filter((frame) => boxesOf(frame).some(isDoubtful));
-    if (!doubted.length)
-      throw new Error("No box is dashed. Drag on the picture to draw one, or select one.");
+    const doubted = chosen().filter(hasOnlyDoubts);
+    if (!doubted.length) {
+      throw new Error(
+        "No frame here has only dashed boxes. Select a box, or drag on the picture to draw one.",
+      );
+    }
     const rename = (box) => (isDoubtful(box) ? named(box) : box);
     save(
       doubted,
-      (frame) => asAnswer(boxesOf(frame).map(rename)),
+      (frame) => asAnswer(withoutTwins(boxesOf(frame).map(rename))),
       `with their dashed boxes as ${name}`,
     );
   }
   giveKey(name);
+}
+
+/** A model in doubt can box one object once for each class that it might be. */
+function withoutTwins(boxes) {
+  const area = ([left, top, right, bottom]) => Math.max(0, right - left) * Math.max(0, bottom - top);
+  const areTwins = ({ xyxy_px: a, label }, { xyxy_px: b, label: other }) => {
+    const shared = area(a.map((edge, n) => (n < 2 ? Math.max : Math.min)(edge, b[n])));
+    return label === other && shared > 0.5 * (area(a) + area(b) - shared);
+  };
+  return boxes.filter((box, n) => !boxes.slice(0, n).some((earlier) => areTwins(box, earlier)));
 }
 
 export const hasBoxes = (frame) => boxesOf(frame).length > 0;

@@ -5,6 +5,7 @@ import {
   chosen,
   current,
   frames,
+  hasOnlyDoubts,
   isBoxed,
   isDoubtful,
   isShown,
@@ -179,9 +180,11 @@ export function renderTiles() {
   const target = chosen().filter((frame) => !state.pictures.get(frame.id)?.problem);
   let effect = `labels ${count(target.length, "frame")}`;
   if (isBoxed()) {
-    const doubts = target.flatMap(boxesOf).filter(isDoubtful).length;
+    const doubts = target.filter(hasOnlyDoubts).length;
     effect =
-      state.selected === null ? `names and saves ${doubts} dashed` : "names the selected box";
+      state.selected === null
+        ? `names and saves ${count(doubts, "frame")} with only dashed boxes`
+        : "names the selected box";
   }
   $("group-title").textContent =
     `Group ${(view.group.number + 1).toLocaleString("en")} of ${view.groups.toLocaleString("en")}`;

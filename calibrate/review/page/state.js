@@ -39,6 +39,10 @@ export function boxesOf(frame) {
 
 export const isDoubtful = (box) => box.status === "review" || box.label === null;
 
+/** A solid box is the model's word, which must not become a person's without a look. */
+export const hasOnlyDoubts = (frame) =>
+  boxesOf(frame).some(isDoubtful) && !boxesOf(frame).some((box) => box.status === "accept");
+
 export function editBoxes(frame, boxes) {
   state.edits.push([frame.id, state.drafts.get(frame.id)]);
   state.drafts.set(frame.id, boxes);
