@@ -1,6 +1,5 @@
 """`evaluate`: every score side by side, on the exported graph."""
 
-import os
 from pathlib import Path
 
 from ood_edge.calibrate.classifier_evaluation import Evaluation, evaluate_classifier
@@ -10,7 +9,13 @@ from ood_edge.calibrate.score_table import write_scores
 from ood_edge.calibrate.trial import run_trial
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import StrPath, atomic_path, require_outside, require_writable
+from ood_edge.runtime.storage import (
+    StrPath,
+    atomic_path,
+    require_absent,
+    require_outside,
+    require_writable,
+)
 
 
 def evaluate(
@@ -57,10 +62,6 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     if len({output.resolve() for output in outputs}) < len(outputs):
         raise OodEdgeError(f"--report and --scores both name {outputs[0]}. Give each its own file.")
     for output in outputs:
-        if os.path.lexists(output):
-            raise OodEdgeError(
-                f"{output} already exists, and is never overwritten. Choose another name or "
-                "delete it."
-            )
+        require_absent(output)
         require_outside(output, inputs)
         require_writable(output.absolute().parent)

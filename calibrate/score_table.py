@@ -3,7 +3,7 @@
 import csv
 from pathlib import Path
 
-from ood_edge.calibrate.conversion.spreadsheet import is_formula
+from ood_edge.calibrate.conversion.spreadsheet import as_cell
 from ood_edge.calibrate.trial import Trial
 
 _COLUMNS = (
@@ -36,4 +36,4 @@ def write_scores(trial: Trial, path: Path) -> None:
                 "review" if trial.review[index] else "accept",
                 *(float(values[index]) for values in trial.scores.values()),
             )
-            writer.writerow(f"'{cell}" if is_formula(cell) else cell for cell in row)
+            writer.writerow(map(as_cell, row))

@@ -14,6 +14,7 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.storage import lock_exclusively, sync_folder
 
 SCHEMA = 1
+LABELS_SUFFIX = ".labels.jsonl"
 
 
 class LabelledBox(msgspec.Struct, frozen=True):
@@ -48,7 +49,12 @@ class _Line(_Version, omit_defaults=True):
 
 def labels_path(results: Path) -> Path:
     """`results.jsonl` has its labels in `results.labels.jsonl`."""
-    return results.with_name(f"{results.name.removesuffix('.jsonl')}.labels.jsonl")
+    return results.with_name(f"{results.name.removesuffix('.jsonl')}{LABELS_SUFFIX}")
+
+
+def results_path(labels: Path) -> Path:
+    """Results whose `labels_path` is `labels`."""
+    return labels.with_name(f"{labels.name.removesuffix(LABELS_SUFFIX)}.jsonl")
 
 
 def read_labels(results: Path) -> dict[str, Label]:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.id_set import IdSet, id_hash
+from ood_edge.runtime.labels import LABELS_SUFFIX, results_path
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results import SCHEMA, PassRule, Result
 from ood_edge.runtime.sources import is_stream
@@ -206,8 +207,8 @@ def read_results(path: StrPath) -> Iterator[Result]:
 
 
 def _rows(path: Path, kind: type[T]) -> Iterator[T]:
-    if path.name.endswith(".labels.jsonl"):
-        results = path.name.replace(".labels.jsonl", ".jsonl")
+    if path.name.endswith(LABELS_SUFFIX):
+        results = results_path(path).name
         raise OodEdgeError(f"{path} holds labels. Give the results beside it: {results}.")
     if not path.is_file():
         raise OodEdgeError(f"{path} is not a file. Give the file that `ood-edge run -o` wrote.")

@@ -15,8 +15,8 @@ import numpy as np
 from ood_edge.runtime.bundle import Bundle
 from ood_edge.runtime.decision import DecisionRule
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video
-from ood_edge.runtime.images import SUFFIXES, Frame, decode, read_file
+from ood_edge.runtime.field.video import MEDIA_SUFFIXES, frames_of, is_video
+from ood_edge.runtime.images import Frame, decode, read_file
 from ood_edge.runtime.loading import load_calibrated
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.pictures import save_boxes, save_heatmap
@@ -226,7 +226,7 @@ def _expand(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
     single = isinstance(images, str | os.PathLike | SourceFile | Shot | bytes | np.ndarray)
     for image in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):
-            for file in find_images([image], suffixes=SUFFIXES | VIDEO_SUFFIXES):
+            for file in find_images([image], suffixes=MEDIA_SUFFIXES):
                 yield from frames_of(file, None)
         elif isinstance(image, str | os.PathLike) and is_video(path := os.fspath(image)):
             yield from frames_of(SourceFile(path, path), None)

@@ -61,12 +61,17 @@ def require_outside(output: Path, inputs: list[Path]) -> None:
             )
 
 
+def require_absent(path: Path) -> None:
+    if os.path.lexists(path):
+        raise OodEdgeError(
+            f"{path} already exists, and is never overwritten. Choose another name or delete it."
+        )
+
+
 def require_new_folder(folder: Path) -> None:
     """Refuse a `folder` that holds anything, or that cannot be created."""
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise OodEdgeError(
-            f"{folder} already exists, and is never overwritten. Choose another name or delete it."
-        )
+        require_absent(folder)
     require_writable(folder.absolute().parent)
 
 

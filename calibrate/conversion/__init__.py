@@ -11,7 +11,7 @@ from ood_edge.calibrate.conversion.survey import SURVEY_OPTIONS, Survey
 from ood_edge.runtime.errors import OodEdgeError, require_choice
 from ood_edge.runtime.labels import read_labels
 from ood_edge.runtime.results_file import read_results
-from ood_edge.runtime.storage import StrPath, atomic_path, require_writable
+from ood_edge.runtime.storage import StrPath, atomic_path, require_absent, require_writable
 
 FORMATS = ("megadetector", "camtrap-dp", "coco", "csv")
 
@@ -36,8 +36,7 @@ def convert(
         raise OodEdgeError("--to coco, and only that, takes its ids from --labels FILE.json.")
     if (to == "camtrap-dp") != (survey is not None):
         raise OodEdgeError(f"--to camtrap-dp, and only that, takes all of {SURVEY_OPTIONS}.")
-    if target.exists():
-        raise OodEdgeError(f"{target} already exists, and is never overwritten. Choose another.")
+    require_absent(target)
     require_writable(target.absolute().parent)
     rows = read_results(results)
     judged = judge(rows, read_labels(Path(results)))

@@ -32,7 +32,7 @@ def write_csv(rows: Iterable[Judged], path: Path) -> None:
         for row in rows:
             image = _image(row)
             for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
-                writer.writerow(map(_cell, (*image, *box)))
+                writer.writerow(map(as_cell, (*image, *box)))
 
 
 def _image(row: Judged) -> list[object]:
@@ -52,7 +52,7 @@ def _box(box: Finding) -> list[object]:
     return [*(getattr(box, name) for name in _BOX), *(box.xyxy_px or ()), *first]
 
 
-def _cell(value: object) -> object:
+def as_cell(value: object) -> object:
     """An apostrophe keeps as text what a spreadsheet would run as a formula."""
     if isinstance(value, tuple):
         value = " ".join(value)

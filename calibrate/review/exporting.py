@@ -20,6 +20,7 @@ from ood_edge.runtime.results_file import read_results
 from ood_edge.runtime.storage import (
     StrPath,
     atomic_path,
+    require_absent,
     require_new_folder,
     require_outside,
 )
@@ -54,8 +55,7 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
     folder = target.with_name(f"{_plain(target.stem)}-images") if target.stem else target
     if target.suffix.lower() not in (".csv", ".json"):
         raise OodEdgeError(f"Name {target} .csv for a classifier, or .json for a detector.")
-    if target.exists():
-        raise OodEdgeError(f"{target} already exists, and is never overwritten. Choose another.")
+    require_absent(target)
     originals, boxed = Originals(source, roots), target.suffix.lower() == ".json"
     labelled = _labelled(source, boxed)
     require_outside(target, [Path(r) for r in {*roots, *(row.root for row, _ in labelled)} if r])

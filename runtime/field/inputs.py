@@ -8,9 +8,8 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.field.feeds import Feeds, Item, Lane
 from ood_edge.runtime.field.options import RunOptions
 from ood_edge.runtime.field.streams import Stream, is_camera
-from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video, require_video
+from ood_edge.runtime.field.video import MEDIA_SUFFIXES, frames_of, is_video, require_video
 from ood_edge.runtime.field.watching import Watcher
-from ood_edge.runtime.images import SUFFIXES
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.sources import Drive, SourceFile, describe_skipped, find_images
 
@@ -54,7 +53,7 @@ class Inputs:
 
     def files(self, skipped: Counter[str] | None = None) -> Iterator[SourceFile]:
         """Those of the sources that are not live."""
-        return find_images(self._finite, skipped, SUFFIXES | VIDEO_SUFFIXES)
+        return find_images(self._finite, skipped, MEDIA_SUFFIXES)
 
     def _finite_items(self) -> Iterator[Item]:
         for file in self.files():

@@ -12,14 +12,13 @@ import numpy as np
 from PIL import Image
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.labels import read_labels
+from ood_edge.runtime.labels import LABELS_SUFFIX, read_labels, results_path
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.results import Result
 from ood_edge.runtime.storage import atomic_path, lock_exclusively, require_writable
 
 _LEDGER = ".results"
 """Lists each folder whose results name frames here, since that is where their labels are."""
-_LABELS = ".labels.jsonl"
 # Numbered, since the clock cannot be trusted to say which is oldest. No other file is touched.
 _OURS = re.compile(r"(\d{9})-([0-9a-f]{32})(\.\w+)?")
 
@@ -107,10 +106,10 @@ class Keeper:
         self._bytes -= self._files.pop(identifier)[1]
 
     def _labelled_ids(self) -> set[str]:
-        files = sorted(file for home in self._homes for file in home.glob(f"*{_LABELS}"))
+        files = sorted(file for home in self._homes for file in home.glob(f"*{LABELS_SUFFIX}"))
         stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         if stamps != self._label_stamps:
-            results = (f.with_name(f"{f.name.removesuffix(_LABELS)}.jsonl") for f in files)
+            results = map(results_path, files)
             self._labelled = {identifier for one in results for identifier in read_labels(one)}
             self._label_stamps = stamps
         return self._labelled

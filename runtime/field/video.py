@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError, require_extra
-from ood_edge.runtime.images import MAX_PIXELS
+from ood_edge.runtime.images import MAX_PIXELS, SUFFIXES
 from ood_edge.runtime.results import image_id
 from ood_edge.runtime.sources import Shot, SourceFile
 from ood_edge.runtime.storage import sha256_file
@@ -19,6 +19,7 @@ VIDEO_SUFFIXES = frozenset(
     {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
     | {".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
 )
+MEDIA_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
 
 # A playlist with a video's name would have FFmpeg fetch whatever it lists.
 _CONTAINERS = {"format_whitelist": "avi,mov,matroska,mpegts,mpeg,asf", "protocol_whitelist": "none"}

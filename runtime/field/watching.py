@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.field.feeds import REMIND_EVERY_S, Lane
-from ood_edge.runtime.field.video import VIDEO_SUFFIXES, frames_of, is_video
-from ood_edge.runtime.images import SUFFIXES, Preprocessing, decode, read_file
+from ood_edge.runtime.field.video import MEDIA_SUFFIXES, frames_of, is_video
+from ood_edge.runtime.images import Preprocessing, decode, read_file
 from ood_edge.runtime.progress import Trouble
 from ood_edge.runtime.sources import Drive, SourceFile, is_clutter
 
@@ -22,7 +22,6 @@ SETTLE_S = 1.0
 
 _END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
 _MARKED = (".jpg", ".jpeg", ".png")
-_WANTED = SUFFIXES | VIDEO_SUFFIXES
 _REST_FACTOR = 20
 """Looking at every file again, for those overwritten in place, takes a twentieth of the time."""
 _UNWANTED = 0
@@ -126,7 +125,7 @@ class Watcher:
                 continue
             if stat.S_ISDIR(status.st_mode):
                 entered += [file] * self._enter(file)
-            elif os.path.splitext(name)[1].lower() not in _WANTED:
+            elif os.path.splitext(name)[1].lower() not in MEDIA_SUFFIXES:
                 stamps[name] = _UNWANTED
             elif (before := stamps.get(name)) != (stamp := _stamp(status)):
                 stamps[name] = stamp
