@@ -106,7 +106,7 @@ def main() -> None:
     guesses = tuned.logits[count : count + len(test)].argmax(dim=1)
     right = [card.classes[guess] == s.label for guess, s in zip(guesses, test, strict=True)]
     print(f"{count} to train, {len(test)} known ({np.mean(right):.1%} right), {len(unknown)} not.")
-    table = model.heads.scores.table(tuned).detach().numpy()[count:]
+    table = model.heads.scores(tuned.take(slice(count, None))).detach().numpy()
     for name in ("max_softmax", "fused"):
         print_row(name, contest.describe(table[:, card.scores.index(name)]))
     built = errors(model.cae, tuned.attention)

@@ -129,8 +129,7 @@ def report(
     print_row("ood-edge", contest.describe(ours), flagged, contest.lead(ours, best))
     for name in (name for name in table if name.startswith("score_")):
         scores = table[name].astype(float)
-        lead = contest.lead(scores, best) if name == "score_fused" else ""
-        print_row(name.removeprefix("score_"), contest.describe(scores), "", lead)
+        print_row(name.removeprefix("score_"), contest.describe(scores), "", "")
     for name in ranked:
         print_row(name, contest.describe(theirs[name]), contest.flagged(flags[name]), "")
 

@@ -101,7 +101,13 @@ class Checkpoint:
             if isinstance(architecture, Design)
             else Classifier.shaped_like(architecture, card, weights)
         ).eval()
-        model.load_state_dict(weights)
+        try:
+            model.load_state_dict(weights)
+        except RuntimeError as error:
+            raise OodEdgeError(
+                f"The weights in {folder} do not fit the model as this ood-edge and timm build "
+                "it. Install the versions that its checkpoint.json names, or train again."
+            ) from error
         return cls(
             card, architecture, manifest.job, model, **array_files.load_file(folder / _SAMPLES)
         )

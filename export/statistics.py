@@ -68,11 +68,3 @@ class Mahalanobis(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return self.to_classes(features).amin(dim=1)
-
-    def relative(self, features: Tensor) -> Tensor:
-        """The squared distance to the nearest class, less that to the centre of all classes.
-
-        After Ren et al. (2021), but both distances use S. What is merely unusual about an image
-        then cancels exactly, which leaves how little it has of any one class.
-        """
-        return nearest_gain(self.whiten(features), self.means)

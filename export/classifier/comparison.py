@@ -28,7 +28,7 @@ def compare(
     """The AUROC and the accuracy that are lost. `groups` number from 0, in a random order."""
     folds, count = groups % FOLDS, int(groups.max()) + 1
     (first, first_pull), (second, second_pull) = (
-        _auroc(features, labels, folds, score) for features in (before, after)
+        _auroc(features, labels, groups, score) for features in (before, after)
     )
     lost = _hits(before.final, labels, folds) - _hits(after.final, labels, folds)
     by_group = np.bincount(groups, (lost - lost.mean()) / len(lost))
@@ -60,7 +60,7 @@ def _hits(features: Tensor, labels: np.ndarray, folds: np.ndarray) -> np.ndarray
 
 
 def _auroc(
-    features: Features, labels: np.ndarray, folds: np.ndarray, score: str
+    features: Features, labels: np.ndarray, groups: np.ndarray, score: str
 ) -> tuple[float, np.ndarray]:
     """The score's mean AUROC over the rounds, and how far each image pulls it."""
     classes = np.unique(labels)
@@ -68,7 +68,7 @@ def _auroc(
     total, pulls = 0.0, np.zeros(len(labels))
     for start in range(rounds):
         unknown = np.isin(labels, classes[start::rounds])
-        scores = _out_of_fold_scores(features, labels, folds, unknown, score)
+        scores = _out_of_fold_scores(features, labels, groups, unknown, score)
         for side, sign in ((unknown, 1), (~unknown, -1)):
             rivals = np.sort(sign * scores[~side])
             beaten = sum(rivals.searchsorted(sign * scores[side], end) for end in ("left", "right"))
@@ -80,15 +80,17 @@ def _auroc(
 
 @torch.no_grad()
 def _out_of_fold_scores(
-    features: Features, labels: np.ndarray, folds: np.ndarray, unknown: np.ndarray, score: str
+    features: Features, labels: np.ndarray, groups: np.ndarray, unknown: np.ndarray, score: str
 ) -> np.ndarray:
     scores = np.zeros(len(labels))
     for fold in range(FOLDS):
-        held = folds == fold
+        held = groups % FOLDS == fold
         fitted = ~held & ~unknown
         heads = ScoreHeads.fitted(
-            features.take(torch.from_numpy(fitted)), torch.from_numpy(labels[fitted])
+            features.take(torch.from_numpy(fitted)),
+            torch.from_numpy(labels[fitted]),
+            groups[fitted],
         )
-        table = heads.table(features.take(torch.from_numpy(held))).numpy()
-        scores[held] = table[:, heads.names.index(score)]
+        table = heads.table(features.take(torch.from_numpy(held)), torch.from_numpy(~unknown[held]))
+        scores[held] = table[:, heads.names.index(score)].numpy()
     return scores

@@ -47,7 +47,7 @@ class Classifier(nn.Module):
         bank_size = weights["heads.scores.knn.bank"].shape[1]
         heads = Heads(
             Readout(vit, count, keep_pretrained=card.training.recipe == "attention"),
-            ScoreHeads(count, vit.embed_dim, bank_size),
+            ScoreHeads(count, vit.embed_dim, bank_size, PATCH in card.scores),
         )
         cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
         model = cls(Trunk(vit, architecture, PATCH in card.scores), heads, cae)

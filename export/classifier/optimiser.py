@@ -36,7 +36,7 @@ class Optimiser:
             np.concatenate([getattr(p, n) for p in (train, validation)]) for n in ("labels", "rows")
         )
         self._all = Part(train.images + validation.images, *both)
-        names, groups = np.unique([image.group for image in self._all.images], return_inverse=True)
+        names, groups = np.unique(self._all.groups, return_inverse=True)
         groups = np.random.default_rng(tuner.options.seed).permutation(len(names))[groups]
         # In this order, any first few images are whole random groups.
         self._order = np.argsort(groups, kind="stable")

@@ -69,7 +69,8 @@ class ClassifierOptions(Options):
 
     def require_score(self, score: str, class_count: int) -> None:
         """Refuse now a deciding score that calibration would refuse after training."""
-        require_usable(score, [*score_names(class_count), CAE], self.unusable_scores(class_count))
+        names = [*score_names(one_class=class_count == 1), CAE]
+        require_usable(score, names, self.unusable_scores(class_count))
 
     def classifier_schedule(self, recipe: str, images: int) -> Schedule:
         per_epoch = math.ceil(images / BATCH_SIZE)

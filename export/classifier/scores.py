@@ -1,5 +1,6 @@
 """Every score in the classifier's graph, written once. Higher always means stranger."""
 
+import numpy as np
 import torch
 from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor, nn
@@ -8,18 +9,20 @@ from torch.nn.functional import normalize
 from ood_edge.export.classifier.network import Features
 from ood_edge.export.statistics import Mahalanobis, balanced_subset, log_sum_exp, nearest_gain
 
-FINAL, MIDDLE, RELATIVE = "mahalanobis", "mahalanobis_middle", "mahalanobis_relative"
+FINAL, MIDDLE, AMBIGUITY = "mahalanobis", "mahalanobis_middle", "ambiguity"
 KNN, PATCH, FUSED = "knn", "patch", "fused"
 LOGIT_SCORES = ("max_softmax", "energy")
 
+MOST_KINDS, GROUPS_PER_KIND = 8, 30
 KNN_NEIGHBOURS = 5
 KNN_BANK_SIZE = 3000
 PATCH_CENTRES = 256
 RIDGE = 2.0
 """Directions in which known images hardly vary hold more noise than news, above all in INT8."""
 PATCH_RIDGE = 0.1
-BACKSTOP_HANDICAP = 3.0
-"""In standard deviations."""
+AMBIGUITY_WEIGHT, AMBIGUITY_CAP = 0.75, 2.0
+HANDICAPS = {FINAL: 2.0, PATCH: 3.0}
+"""How many standard deviations a backstop starts behind each lead."""
 
 
 def max_softmax(logits: Tensor) -> Tensor:
@@ -30,6 +33,45 @@ def max_softmax(logits: Tensor) -> Tensor:
 def energy(logits: Tensor) -> Tensor:
     """-log sum exp(logits) (Liu et al., 2020)."""
     return -log_sum_exp(logits)
+
+
+class ClassDistance(Mahalanobis):
+    """Mahalanobis++ to the nearest kind of a class, such as its day or its night pictures."""
+
+    def __init__(self, class_count: int, width: int) -> None:
+        super().__init__(class_count, width)
+        self.kinds = nn.Buffer(torch.zeros(class_count, MOST_KINDS, width))
+
+    def fit_kinds(self, features: Tensor, labels: Tensor, groups: np.ndarray) -> None:
+        """After `fit`. Kinds are counted by groups, or each burst would become one."""
+        self.kinds.copy_(self.means[:, None])
+        for label, kinds in enumerate(self.kinds):
+            own = labels == label
+            count = min(MOST_KINDS, len(np.unique(groups[own.numpy()])) // GROUPS_PER_KIND)
+            if count > 1:
+                centres = _k_means(normalize(features[own]), count, MOST_KINDS)
+                kinds.copy_((centres - self.centre) @ self.whitening)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return _log_distance(self.whiten(features), self.kinds.flatten(0, 1))
+
+    def ambiguity(self, features: Tensor) -> Tensor:
+        """1 - how far the image goes from the centre of all classes towards any one of them.
+
+        It is near 0 for a typical member of a class, and 1 at the centre.
+        """
+        lengths = (self.means * self.means).sum(dim=1).clamp(min=1e-6)
+        return 1 - (self.whiten(features) @ self.means.T / lengths).amax(dim=1)
+
+
+def _k_means(rows: Tensor, count: int, repeated_to: int) -> Tensor:
+    found = MiniBatchKMeans(count, random_state=0, compute_labels=False).fit(rows.numpy())
+    return torch.from_numpy(found.cluster_centers_)[torch.arange(repeated_to) % count]
+
+
+def _log_distance(rows: Tensor, centres: Tensor) -> Tensor:
+    """log(1 + the squared distance from each row to its nearest centre)"""
+    return (((rows * rows).sum(dim=1) + nearest_gain(rows, centres)).clamp(min=0) + 1).log()
 
 
 class CosineKnn(nn.Module):
@@ -63,70 +105,68 @@ class PatchDistance(nn.Module):
         """`patches` is [count, width]."""
         self.space.fit(patches, torch.zeros(len(patches), dtype=torch.long), PATCH_RIDGE)
         count = min(PATCH_CENTRES, len(patches))
-        kinds = MiniBatchKMeans(count, random_state=0, compute_labels=False)
-        centres = torch.from_numpy(kinds.fit(self.space.whiten(patches).numpy()).cluster_centers_)
-        self.centres.copy_(centres[torch.arange(PATCH_CENTRES) % count])
+        self.centres.copy_(_k_means(self.space.whiten(patches), count, PATCH_CENTRES))
 
     def forward(self, patches: Tensor) -> Tensor:
         """[batch, patches, width] -> [batch]"""
-        white = self.space.whiten(patches.flatten(0, 1))
-        squares = (white * white).sum(dim=1) + nearest_gain(white, self.centres)
-        return (squares.reshape(patches.shape[:2]).amax(dim=1).clamp(min=0) + 1).log()
+        distances = _log_distance(self.space.whiten(patches.flatten(0, 1)), self.centres)
+        return distances.reshape(patches.shape[:2]).amax(dim=1)
 
 
 class Fusion(nn.Module):
-    """A soft maximum of the `leads`' sum and each of the `backstops`, all standardised.
+    """A soft maximum of a lead and its backstops, all standardised.
 
-    A backstop has a handicap, so it counts only where it is extreme. On equal terms, it would
-    raise false alarms at every change of light or background.
+    Ambiguity can add to the lead, but never take from it: a look-alike leans hard towards one
+    class, and is still far from it. A backstop has a handicap, so it counts only where it is
+    extreme. On equal terms, it would raise false alarms at every change of light or background.
     """
 
-    def __init__(self, names: list[str], leads: list[str], backstops: list[str]) -> None:
+    def __init__(self, names: list[str]) -> None:
         super().__init__()
-        self.members = [*leads, *backstops]
-        self._terms = [leads, *([name] for name in backstops)]
         self._names = names
-        self.weights = nn.Buffer(torch.zeros(len(names), len(self._terms)))
-        self.shift = nn.Buffer(torch.zeros(len(self._terms)))
+        self.members = [PATCH, FINAL, MIDDLE] if PATCH in names else [FINAL, AMBIGUITY, MIDDLE]
+        self.mean = nn.Buffer(torch.zeros(len(names)))
+        self.spread = nn.Buffer(torch.ones(len(names)))
 
     def fit(self, known: Tensor) -> None:
         """Standardise on held-out known images' scores, whose first columns are `names`."""
         known = known[:, : len(self._names)]
-        spread = known.std(dim=0, correction=0).clamp(min=0.01 * known.mean(dim=0).abs() + 1e-5)
-        used = torch.tensor([[name in term for term in self._terms] for name in self._names])
-        weights = used / spread[:, None]
-        # On a handful of images, two leads can cancel by chance.
-        self.weights.copy_(weights / (known @ weights).std(dim=0, correction=0).clamp(min=0.5))
-        self.shift.copy_(-(known @ self.weights).mean(dim=0))
-        self.shift[1:] -= BACKSTOP_HANDICAP
+        self.mean.copy_(known.mean(dim=0))
+        self.spread.copy_(known.std(dim=0, correction=0).clamp(min=0.01 * self.mean.abs() + 1e-5))
 
     def forward(self, scores: Tensor) -> Tensor:
-        return log_sum_exp(scores @ self.weights + self.shift)
+        standard = (scores[:, : len(self._names)] - self.mean) / self.spread
+        columns = {name: standard[:, self._names.index(name)] for name in self.members}
+        lead, handicap = columns.pop(self.members[0]), HANDICAPS[self.members[0]]
+        if AMBIGUITY in columns:
+            lead = lead + AMBIGUITY_WEIGHT * columns.pop(AMBIGUITY).clamp(0.0, AMBIGUITY_CAP)
+        return log_sum_exp(torch.stack([lead, *(c - handicap for c in columns.values())], dim=1))
 
 
-def score_names(class_count: int) -> list[str]:
-    return [FINAL, MIDDLE, RELATIVE if class_count > 1 else PATCH, KNN, *LOGIT_SCORES, FUSED]
+def score_names(one_class: bool) -> list[str]:
+    return [FINAL, MIDDLE, PATCH if one_class else AMBIGUITY, KNN, *LOGIT_SCORES, FUSED]
 
 
 class ScoreHeads(nn.Module):
     """`Features` -> scores [batch, len(names)]."""
 
-    def __init__(self, class_count: int, width: int, images: int) -> None:
+    def __init__(self, class_count: int, width: int, images: int, patches: bool) -> None:
         super().__init__()
-        self.names = score_names(class_count)
-        self.final, self.middle = (Mahalanobis(class_count, width) for _ in range(2))
+        self.names = score_names(patches)
+        self.final, self.middle = ClassDistance(class_count, width), Mahalanobis(class_count, width)
         self.knn = CosineKnn(min(images, KNN_BANK_SIZE), width)
-        self.patch = PatchDistance(width) if PATCH in self.names else None
-        leads = [FINAL, RELATIVE] if self.patch is None else [PATCH]
-        backstops = [name for name in (FINAL, MIDDLE) if name not in leads]
-        self.fusion = Fusion(self.names[:-1], leads, backstops)
+        self.patch = PatchDistance(width) if patches else None
+        self.fusion = Fusion(self.names[:-1])
 
     @classmethod
-    def fitted(cls, features: Features, labels: Tensor) -> "ScoreHeads":
+    def fitted(
+        cls, features: Features, labels: Tensor, groups: np.ndarray, patches: bool = False
+    ) -> "ScoreHeads":
         """Fit everything but `patch` and `fusion`."""
         classes, labels = labels.unique(return_inverse=True)
-        heads = cls(len(classes), features.final.shape[1], len(labels))
+        heads = cls(len(classes), features.final.shape[1], len(labels), patches)
         heads.final.fit(features.final, labels, RIDGE)
+        heads.final.fit_kinds(features.final, labels, groups)
         heads.middle.fit(features.middle.mean(dim=1), labels, RIDGE)
         heads.knn.fit(features.final, labels)
         return heads
@@ -136,14 +176,17 @@ class ScoreHeads(nn.Module):
         columns = [
             self.final(final),
             self.middle(middle.mean(dim=1)),
-            self.final.relative(final) if self.patch is None else self.patch(middle),
+            self.final.ambiguity(final) if self.patch is None else self.patch(middle),
             self.knn(final),
             max_softmax(logits),
             energy(logits),
         ]
         return torch.stack([*columns, self.fusion(torch.stack(columns, dim=1))], dim=1)
 
-    def table(self, features: Features) -> Tensor:
-        """`forward` for any number of images, a few at a time."""
-        starts = range(0, len(features.logits), 32)
-        return torch.cat([self(features.take(slice(start, start + 32))) for start in starts])
+    def table(self, held_out: Features, known: Tensor) -> Tensor:
+        """`forward` for any number of images, with `fusion` fitted to those that are `known`."""
+        starts = range(0, len(known), 32)
+        table = torch.cat([self(held_out.take(slice(start, start + 32))) for start in starts])
+        self.fusion.fit(table[known])
+        table[:, -1] = self.fusion(table)
+        return table

@@ -1,8 +1,8 @@
 """Choosing the deciding score on validation images, with known classes standing in as unknowns.
 
-Only plain distances compete. Scores that ask which class an image leans to (of the logits, the
-relative distance, and so `fused`) can win this contest and still miss real unknowns: they fail on
-look-alikes of known classes, and the held-out classes need not include any.
+Scores that only ask which class an image leans to (of the logits, and `ambiguity`) do not compete.
+They can win here and still miss real unknowns: they fail on look-alikes of known classes, and the
+held-out classes need not include any.
 """
 
 from dataclasses import dataclass
@@ -17,10 +17,12 @@ from ood_edge.export.classifier.scores import FINAL, FUSED, KNN, MIDDLE, ScoreHe
 
 MAX_ROUNDS = 10
 
-_CANDIDATES = (FINAL, MIDDLE, KNN)
+_CANDIDATES = (FUSED, FINAL, MIDDLE, KNN)
 """The first is the standard."""
 _RESAMPLES = 200
 _WINS_NEEDED = 0.95
+_MARGIN = 0.01
+"""Held-out classes cannot show what a single score misses of wholly new kinds of picture."""
 
 
 @dataclass(frozen=True)
@@ -41,23 +43,24 @@ class _Round:
 def choose(
     train: Features,
     train_labels: Tensor,
+    train_groups: np.ndarray,
     validation: Features,
     validation_labels: Tensor,
     validation_groups: np.ndarray,
 ) -> Choice:
-    """Mahalanobis++, unless another candidate beats it in 95% of resamples.
+    """`fused`, unless another candidate beats it by a margin in 95% of resamples.
 
     Validation sets are small, and the best of several candidates is often just the luckiest.
     Held-out classes are resampled as well as groups, since the real unknown will be yet another
-    class. With one known class, `fused` decides, led by the patches.
+    class.
     """
     present = validation_labels.unique()
     if len(present) < 2:
-        return Choice(FINAL if train_labels.any() else FUSED, {})
+        return Choice(FUSED, {})
     count = min(MAX_ROUNDS, len(present))
     rounds = [
-        _play(train, train_labels, validation, validation_labels, present[start::count])
-        for start in range(count)
+        _play(train, train_labels, train_groups, validation, validation_labels, present[i::count])
+        for i in range(count)
     ]
     by_group = [np.flatnonzero(validation_groups == g) for g in np.unique(validation_groups)]
     random = np.random.default_rng(0)
@@ -70,7 +73,7 @@ def choose(
         )
 
     resampled = np.array([resample() for _ in range(_RESAMPLES)])
-    winners = np.flatnonzero((resampled > resampled[:, :1]).mean(axis=0) >= _WINS_NEEDED)
+    winners = np.flatnonzero((resampled > resampled[:, :1] + _MARGIN).mean(axis=0) >= _WINS_NEEDED)
     overall = _mean_aurocs(rounds, np.arange(len(validation_labels))).tolist()
     best = max([0, *winners], key=overall.__getitem__)
     return Choice(_CANDIDATES[best], dict(zip(_CANDIDATES, overall, strict=True)))
@@ -79,14 +82,15 @@ def choose(
 def _play(
     train: Features,
     train_labels: Tensor,
+    train_groups: np.ndarray,
     validation: Features,
     validation_labels: Tensor,
     held_out: Tensor,
 ) -> _Round:
-    kept = ~torch.isin(train_labels, held_out)
-    heads = ScoreHeads.fitted(train.take(kept), train_labels[kept])
-    table = heads.table(validation)[:, [heads.names.index(name) for name in _CANDIDATES]]
-    return _Round(table.numpy(), torch.isin(validation_labels, held_out).numpy())
+    kept, unknown = ~torch.isin(train_labels, held_out), torch.isin(validation_labels, held_out)
+    heads = ScoreHeads.fitted(train.take(kept), train_labels[kept], train_groups[kept.numpy()])
+    table = heads.table(validation, ~unknown)[:, [heads.names.index(n) for n in _CANDIDATES]]
+    return _Round(table.numpy(), unknown.numpy())
 
 
 def _mean_aurocs(rounds: list[_Round], images: np.ndarray) -> np.ndarray:

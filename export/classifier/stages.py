@@ -39,6 +39,10 @@ class Part:
     def targets(self) -> torch.Tensor:
         return torch.from_numpy(self.labels)
 
+    @property
+    def groups(self) -> np.ndarray:
+        return np.array([image.group for image in self.images])
+
     def take(self, indices: np.ndarray) -> "Part":
         return Part([self.images[i] for i in indices], self.labels[indices], self.rows[indices])
 
@@ -78,9 +82,9 @@ def fit_heads(
 
     sample = train.at_most(MAX_STATISTICS_IMAGES)
     features = encoded.features(readout, sample.rows)
-    groups = np.array([image.group for image in validation.images])
-    choice = selection.choose(features, sample.targets, held_out, validation.targets, groups)
-    scores = ScoreHeads.fitted(features, sample.targets)
+    fitting = features, sample.targets, sample.groups
+    choice = selection.choose(*fitting, held_out, validation.targets, validation.groups)
+    scores = ScoreHeads.fitted(*fitting, patches=not train.labels.any())
     if scores.patch is not None:
         scores.patch.fit(encoded.patches(sample.rows, STATISTICS_PATCHES))
     heads = Heads(readout.cpu(), scores)

@@ -14,7 +14,6 @@ from ood_edge.export.classifier.backbone import load_backbone, not_a_plain_vit
 from ood_edge.export.classifier.network import Trunk, splits_faithfully
 from ood_edge.export.classifier.optimiser import Optimiser
 from ood_edge.export.classifier.options import ClassifierOptions
-from ood_edge.export.classifier.scores import PATCH, score_names
 from ood_edge.export.classifier.stages import Part, run_stages
 from ood_edge.export.classifier.tuning import Tuner
 from ood_edge.export.fitting import pick_device
@@ -73,7 +72,7 @@ def train_on(
     job = preparing.job_id(images, options)
     with workspace(output, job) as work:
         tuner = Tuner(options, recipe, device, work)
-        trunk = Trunk(vit, architecture, PATCH in score_names(len(classes))).to(device)
+        trunk = Trunk(vit, architecture, keep_patches=len(classes) == 1).to(device)
         model, choice, accuracy = run_stages(tuner, vit, trunk, train, validation, preprocessing)
         optimiser = Optimiser(tuner, model, choice.score, train, validation, preprocessing)
         pruning, model.pruned_heads = optimiser.run(vit, accuracy)

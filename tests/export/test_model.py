@@ -16,7 +16,14 @@ from ood_edge.export.classifier.backbone import Architecture
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.network import Features, LastBlock, Trunk, splits_faithfully
 from ood_edge.export.classifier.rewriting import for_export
-from ood_edge.export.classifier.scores import CosineKnn, Fusion, PatchDistance, energy, max_softmax
+from ood_edge.export.classifier.scores import (
+    ClassDistance,
+    CosineKnn,
+    Fusion,
+    PatchDistance,
+    energy,
+    max_softmax,
+)
 from ood_edge.export.statistics import Mahalanobis, balanced_subset
 
 ARCHITECTURE = Architecture("", {"img_size": 48}, [0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
@@ -122,9 +129,28 @@ def test_feature_scores_match_scipy():
     for score, values in expected.items():
         score.fit(torch.tensor(train).float(), torch.tensor(labels))
         assert score(torch.tensor(queries).float()).numpy() == pytest.approx(values, rel=1e-4)
-    squares = cdist(normalize(queries), [*means, unit.mean(0)], "mahalanobis", VI=precision) ** 2
-    relative = next(iter(expected)).relative(torch.tensor(queries).float())
-    assert relative.numpy() == pytest.approx(squares[:, :3].min(axis=1) - squares[:, 3], abs=1e-3)
+
+
+def test_ambiguity_runs_from_a_class_to_the_centre_of_all():
+    torch.manual_seed(0)
+    labels, classes = torch.arange(300) % 3, 10 + torch.eye(16)[:3]
+    score = ClassDistance(3, 16)
+    score.fit(classes[labels] + 0.01 * torch.randn(300, 16), labels)
+    centre = classes.mean(dim=0)
+    queries = torch.stack([classes[1], (classes[1] + centre) / 2, centre])
+    assert score.ambiguity(queries).tolist() == pytest.approx([0, 0.5, 1], abs=0.02)
+
+
+@pytest.mark.parametrize(("group_count", "is_split"), [(120, True), (20, False)])
+def test_a_class_of_many_groups_is_split_into_its_kinds(group_count, is_split):
+    """What lies halfway between day and night is like neither, though it is the class's mean."""
+    torch.manual_seed(0)
+    kinds, labels = 3 * torch.eye(16)[:2] + 1, torch.zeros(120).long()
+    train = kinds[torch.arange(120) % 2] + 0.01 * torch.randn(120, 16)
+    score = ClassDistance(1, 16)
+    score.fit(train, labels, ridge=2)
+    score.fit_kinds(train, labels, np.arange(120) % group_count)
+    assert (score(kinds.mean(dim=0)[None]) > score(train).max()) == is_split
 
 
 @pytest.mark.parametrize("spread", [0.0, 1e-3])
@@ -164,19 +190,28 @@ def test_one_patch_between_the_known_kinds_is_found(count):
     assert known.max() < flawed.min()
 
 
-def test_a_backstop_counts_only_where_it_is_extreme():
-    torch.manual_seed(0)
+@pytest.mark.parametrize(
+    ("deviations", "expected"),
+    [
+        ((6, 0, 0, 99), 6),
+        ((6, 0, 1, 0), 6.75),
+        ((6, 0, 50, 0), 7.5),  # Ambiguity has a cap,
+        ((6, 0, -50, 0), 6),  # and leaning hard towards a class excuses nothing.
+        ((6, 3, 0, 0), 6),  # A backstop counts only where it is extreme.
+        ((0, 20, 0, 0), 18),
+    ],
+)
+def test_fusion_matches_known_values(deviations, expected):
     scale, mean = torch.tensor([1.0, 50, 0.1, 1]), torch.tensor([3.0, -200, 5, 0])
-    fusion = Fusion(["a", "b", "backstop", "unused"], ["a", "b"], ["backstop"])
-    fusion.fit(mean + scale * torch.randn(20_000, 4))
-    deviations = torch.tensor([[2.0, 2, 0, 0], [0, 4, 0, 99], [2, 2, 2, 0], [0, 0, 20, 0]])
-    assert fusion(mean + scale * deviations).tolist() == pytest.approx(
-        [8**0.5, 8**0.5, 8**0.5, 17], rel=0.03
-    )
+    fusion = Fusion(["mahalanobis", "mahalanobis_middle", "ambiguity", "knn"])
+    fusion.fit(torch.stack([mean - scale, mean + scale]))
+    assert fusion(mean + scale * torch.tensor([deviations])) == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("telling", ["mahalanobis", "mahalanobis_middle"])
-def test_validation_picks_the_depth_that_separates(telling):
+@pytest.mark.parametrize(
+    ("telling", "chosen"), [("mahalanobis", "fused"), ("mahalanobis_middle", "mahalanobis_middle")]
+)
+def test_validation_picks_the_depth_that_separates(telling, chosen):
     torch.manual_seed(0)
     labels = torch.arange(400) % 4
     depths = {name: torch.randn(400, 16) + 3 for name in ("mahalanobis", "mahalanobis_middle")}
@@ -184,5 +219,7 @@ def test_validation_picks_the_depth_that_separates(telling):
     final, middle = depths.values()
     features = Features(torch.randn(400, 4), torch.zeros(400, 1, 1), final, middle[:, None])
     train, validation = features.take(slice(300)), features.take(slice(300, None))
-    choice = selection.choose(train, labels[:300], validation, labels[300:], np.arange(100))
-    assert choice.score == telling
+    choice = selection.choose(
+        train, labels[:300], np.arange(300), validation, labels[300:], np.arange(100)
+    )
+    assert choice.score == chosen
