@@ -31,6 +31,20 @@ def nearest_gain(rows: Tensor, centres: Tensor) -> Tensor:
     return ((centres * centres).sum(dim=1) - 2 * (rows @ centres.T)).amin(dim=1)
 
 
+class Standardiser(nn.Module):
+    def __init__(self, columns: int) -> None:
+        super().__init__()
+        self.centre, self.spread = nn.Buffer(torch.zeros(columns)), nn.Buffer(torch.ones(columns))
+
+    def fit(self, known: Tensor) -> None:
+        """Fit to held-out known rows."""
+        self.centre.copy_(known.mean(dim=0))
+        self.spread.copy_(known.std(dim=0, correction=0).clamp(min=0.01 * self.centre.abs() + 1e-3))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.centre) / self.spread
+
+
 class Mahalanobis(nn.Module):
     """Mahalanobis++ (Müller and Hein, 2025): log min_c (x - m_c)' S^-1 (x - m_c), for unit x.
 

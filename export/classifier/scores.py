@@ -7,7 +7,13 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.export.classifier.network import Features
-from ood_edge.export.statistics import Mahalanobis, balanced_subset, log_sum_exp, nearest_gain
+from ood_edge.export.statistics import (
+    Mahalanobis,
+    Standardiser,
+    balanced_subset,
+    log_sum_exp,
+    nearest_gain,
+)
 
 FINAL, MIDDLE, AMBIGUITY = "mahalanobis", "mahalanobis_middle", "ambiguity"
 KNN, PATCH, FUSED = "knn", "patch", "fused"
@@ -125,17 +131,14 @@ class Fusion(nn.Module):
         super().__init__()
         self._names = names
         self.members = [PATCH, FINAL, MIDDLE] if PATCH in names else [FINAL, AMBIGUITY, MIDDLE]
-        self.mean = nn.Buffer(torch.zeros(len(names)))
-        self.spread = nn.Buffer(torch.ones(len(names)))
+        self.standard = Standardiser(len(names))
 
     def fit(self, known: Tensor) -> None:
         """Standardise on held-out known images' scores, whose first columns are `names`."""
-        known = known[:, : len(self._names)]
-        self.mean.copy_(known.mean(dim=0))
-        self.spread.copy_(known.std(dim=0, correction=0).clamp(min=0.01 * self.mean.abs() + 1e-5))
+        self.standard.fit(known[:, : len(self._names)])
 
     def forward(self, scores: Tensor) -> Tensor:
-        standard = (scores[:, : len(self._names)] - self.mean) / self.spread
+        standard = self.standard(scores[:, : len(self._names)])
         columns = {name: standard[:, self._names.index(name)] for name in self.members}
         lead, handicap = columns.pop(self.members[0]), HANDICAPS[self.members[0]]
         if AMBIGUITY in columns:

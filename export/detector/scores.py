@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from ood_edge.export.detector.boxes import top_class
 from ood_edge.export.detector.flow import Flow, Projection
 from ood_edge.export.detector.prototypes import Prototypes
-from ood_edge.export.statistics import Mahalanobis, log_sum_exp
+from ood_edge.export.statistics import Mahalanobis, Standardiser, log_sum_exp
 
 PLAIN = (
     "confidence",
@@ -40,20 +40,6 @@ def log_entropy(log_weights: Tensor) -> Tensor:
     """Of the distribution that `log_weights` are proportional to. Most are nearly zero."""
     log_shares = log_weights - log_sum_exp(log_weights)[:, None]
     return (-log_shares.exp() * log_shares).sum(dim=1).clamp(min=_LEAST_ENTROPY).log()
-
-
-class Standardiser(nn.Module):
-    def __init__(self, columns: int) -> None:
-        super().__init__()
-        self.centre, self.spread = nn.Buffer(torch.zeros(columns)), nn.Buffer(torch.ones(columns))
-
-    def fit(self, known: Tensor) -> None:
-        """Fit to held-out known rows."""
-        self.centre.copy_(known.mean(dim=0))
-        self.spread.copy_(known.std(dim=0, correction=0).clamp(min=0.01 * self.centre.abs() + 1e-3))
-
-    def forward(self, values: Tensor) -> Tensor:
-        return (values - self.centre) / self.spread
 
 
 class FrameScore(nn.Module):
