@@ -9,7 +9,7 @@ from ood_edge.export.classifier.network import Encoded
 from ood_edge.export.classifier.pruning import PrunedTrunk
 from ood_edge.export.classifier.rewriting import for_export
 from ood_edge.export.graphs.agreement import relative_error
-from ood_edge.export.graphs.attention import fuse_attention
+from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
 from ood_edge.export.graphs.parts import Parts
 from ood_edge.export.graphs.quantizing import dynamic_int8
 from ood_edge.runtime.bundle import ModelCard, Precision
@@ -46,7 +46,9 @@ def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
         scorer_file="cae.onnx",
         scorer_names=("attention", "score"),
         scorer_rows=1,
-        cpu_int8=lambda trunk, _: fuse_attention(dynamic_int8(trunk), heads),
+        cpu_int8=lambda trunk, images: fuse_gelu(
+            fuse_attention(dynamic_int8(trunk, images), heads)
+        ),
         answer=Graphs.classify,
         compare=partial(compare, card.default_score, labels),
         limits=limits,

@@ -13,25 +13,26 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from ood_edge.export.graphs.editing import with_nodes
 from ood_edge.export.graphs.ranges import measure_peaks
 from ood_edge.export.graphs.rounding import input_moments, round_weight
+from ood_edge.export.graphs.smoothing import smoothed, smoothing_factors
 from ood_edge.runtime.backends.ort import import_onnxruntime
 
 _SEVEN_BITS, _EIGHT_BITS = 64, 127
-_SMOOTHING = 0.8
-"""The share of a channel's range that moves from the activation into the weight."""
 _FLOAT_CONVOLUTIONS = 3
 """The first few stay float: 8 bits there drown the faint textures that the frame score reads."""
 
 
-def dynamic_int8(trunk: onnx.ModelProto) -> onnx.ModelProto:
+def dynamic_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
     """For the CPU: weights by channel, and activations scaled for each image as it runs.
 
     Weights keep to seven bits. With eight, sums saturate on x86 processors that lack VNNI.
     """
+    trunk = smoothed(trunk, images)
     with _quantizer(trunk) as (tools, source, result):
         tools.quantize_dynamic(source, result, ["MatMul"], per_channel=True, reduce_range=True)
-        return onnx.load(result)
+        return _rounded_again(onnx.load(result), trunk, images, "MatMul")
 
 
 def convolutions_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
@@ -53,13 +54,20 @@ def convolutions_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelP
             activation_type=tools.QuantType.QUInt8,
             calibration_providers=["CPUExecutionProvider"],
         )
-        model = onnx.load(result)
+        return _rounded_again(onnx.load(result), trunk, images, "Conv")
+
+
+def _rounded_again(
+    model: onnx.ModelProto, trunk: onnx.ModelProto, images: np.ndarray, operator: str
+) -> onnx.ModelProto:
+    """`model`, with the weights of `trunk`'s `operator` rounded so that their errors cancel."""
     floats, tensors = ({t.name: t for t in m.graph.initializer} for m in (trunk, model))
-    for name, moments in input_moments(trunk, images).items():
+    outputs_first = np.transpose if operator == "MatMul" else np.asarray
+    for name, moments in input_moments(trunk, images, operator).items():
         if (quantized := tensors.get(f"{name}_quantized")) is not None:
             weight, scale = map(numpy_helper.to_array, (floats[name], tensors[f"{name}_scale"]))
-            rounded = round_weight(weight, scale, _SEVEN_BITS, moments)
-            quantized.CopyFrom(numpy_helper.from_array(rounded, quantized.name))
+            rounded = round_weight(outputs_first(weight), scale, _SEVEN_BITS, moments)
+            quantized.CopyFrom(numpy_helper.from_array(outputs_first(rounded), quantized.name))
     return model
 
 
@@ -97,13 +105,9 @@ def _last_convolutions(graph: onnx.GraphProto) -> set[str]:
 def static_int8(half_trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
     """For TensorRT: a Q/DQ pair on both inputs of each MatMul and Conv, with ranges from `images`.
 
-    Everything else stays FP16. A ViT's activations have a few channels far larger than the rest,
-    which would use up the one scale that TensorRT allows them. So each channel's range is first
-    shared out between activation and weight (SmoothQuant, arXiv:2211.10438).
+    Everything else stays FP16.
     """
-    model = onnx.ModelProto()
-    model.CopyFrom(half_trunk)
-    graph = model.graph
+    graph = half_trunk.graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
     first = [node.name for node in graph.node if node.op_type == "Conv"][:_FLOAT_CONVOLUTIONS]
     floats, products = _last_convolutions(graph).union(first), ("MatMul", "Conv")
@@ -116,7 +120,7 @@ def static_int8(half_trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelPr
         half_trunk, images, dict.fromkeys(node.input[0] for node in chosen.values())
     )
     convolves = any(node.op_type == "Conv" for node in chosen.values())
-    rewriter, moments = _Rewriter(), input_moments(half_trunk, images) if convolves else {}
+    rewriter, moments = _Rewriter(), input_moments(half_trunk, images, "Conv") if convolves else {}
     for node in graph.node:
         if node.name in chosen:
             weight = numpy_helper.to_array(weights[node.input[1]]).astype(np.float32)
@@ -126,14 +130,7 @@ def static_int8(half_trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelPr
                 rewriter.quantized_matmul(node, weight, peaks[node.input[0]])
         else:
             rewriter.nodes.append(node)
-    used = {name for node in rewriter.nodes for name in node.input}
-    constants = [
-        tensor for tensor in (*graph.initializer, *rewriter.constants) if tensor.name in used
-    ]
-    graph.CopyFrom(
-        helper.make_graph(rewriter.nodes, graph.name, graph.input, graph.output, constants)
-    )
-    return model
+    return with_nodes(half_trunk, rewriter.nodes, rewriter.constants)
 
 
 class _Rewriter:
@@ -143,16 +140,13 @@ class _Rewriter:
 
     def quantized_matmul(self, node: onnx.NodeProto, weight: np.ndarray, peak: np.ndarray) -> None:
         """`weight` is [in, out]; `peak` is the activation's largest magnitude in each channel."""
-        peak = np.maximum(peak, 1e-3 * peak.max() + 1e-12)
-        row_peak = np.abs(weight).max(axis=1)
-        row_peak = np.maximum(row_peak, 1e-3 * row_peak.max() + 1e-12)
-        smoothing = peak**_SMOOTHING / row_peak ** (1 - _SMOOTHING)
+        smoothing = smoothing_factors(weight, peak)
         weight = weight * smoothing[:, None]
         # At opset 18, Q/DQ takes float32 only. Hence the casts.
         wide = self._node("Cast", [node.input[0]], to=TensorProto.FLOAT)
-        smoothed = self._node("Mul", [wide, self._constant(1 / smoothing)])
+        evened = self._node("Mul", [wide, self._constant(1 / smoothing)])
         inputs = [
-            self._pair(smoothed, np.max(peak / smoothing)),
+            self._pair(evened, np.max(peak / smoothing)),
             self._pair(self._constant(weight), np.abs(weight).max(axis=0), axis=1),
         ]
         self._replace(node, inputs)

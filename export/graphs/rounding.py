@@ -1,6 +1,6 @@
-"""Rounding a convolution's weights so that their errors cancel on real images.
+"""Rounding a layer's weights so that their errors cancel on real images.
 
-This is GPTQ (Frantar et al., arXiv:2210.17323). A convolution's inputs are much alike, so with
+This is GPTQ (Frantar et al., arXiv:2210.17323). A layer's inputs are much alike, so with
 plain rounding the errors add up, layer after layer, and distances in feature space lose meaning.
 """
 
@@ -24,30 +24,31 @@ _DAMPING = 1e-3
 _BLOCK = 64
 
 
-def input_moments(trunk: onnx.ModelProto, images: np.ndarray) -> dict[str, Tensor]:
-    """For each plain convolution's weight, the sum of x x' over the patches x that it meets."""
+def input_moments(trunk: onnx.ModelProto, images: np.ndarray, operator: str) -> dict[str, Tensor]:
+    """For the weight of each plain Conv or MatMul, the sum of x x' over its inputs x."""
     shapes = {tensor.name: tuple(tensor.dims) for tensor in trunk.graph.initializer}
-    convolutions = [
+    layers = [
         node
         for node in trunk.graph.node
-        if node.op_type == "Conv"
+        if node.op_type == operator
         and node.input[1] in shapes
         and all(a.i <= 1 and max(a.ints, default=1) == 1 for a in node.attribute if a.name in _ODD)
     ]
     watched = onnx.ModelProto()
     watched.CopyFrom(trunk)
     del watched.graph.output[:]
-    for name in dict.fromkeys(node.input[0] for node in convolutions):
+    for name in dict.fromkeys(node.input[0] for node in layers):
         wide = helper.make_node("Cast", [name], [f"float:{name}"], to=onnx.TensorProto.FLOAT)
         watched.graph.node.append(wide)
         watched.graph.output.append(helper.make_empty_tensor_value_info(wide.output[0]))
-    sizes = {node.input[1]: math.prod(shapes[node.input[1]][1:]) for node in convolutions}
+    inputs = slice(1, None) if operator == "Conv" else slice(1)
+    sizes = {node.input[1]: math.prod(shapes[node.input[1]][inputs]) for node in layers}
     moments = {name: torch.zeros(size, size) for name, size in sizes.items()}
     random = np.random.default_rng(0)
     # Few workers, since each holds every feature map of several images.
-    outputs = outputs_on(watched, images, "Measuring convolutions", workers=2)
+    outputs = outputs_on(watched, images, "Measuring layers", workers=2)
     while few := list(islice(outputs, max(1, _VALUES_AT_ONCE // images[0].size))):
-        for node in convolutions:
+        for node in layers:
             kernel, name = shapes[node.input[1]][2:], f"float:{node.input[0]}"
             patches = torch.from_numpy(
                 np.concatenate([_patches(node, found[name], kernel, random) for found in few])
@@ -59,6 +60,8 @@ def input_moments(trunk: onnx.ModelProto, images: np.ndarray) -> dict[str, Tenso
 def _patches(
     node: onnx.NodeProto, inputs: np.ndarray, kernel: tuple[int, ...], random: np.random.Generator
 ) -> np.ndarray:
+    if node.op_type == "MatMul":
+        return inputs.reshape(-1, inputs.shape[-1])
     given = {attribute.name: attribute.ints for attribute in node.attribute}
     top, left, bottom, right = given.get("pads", (0, 0, 0, 0))
     padded = np.pad(inputs[0], ((0, 0), (top, bottom), (left, right)))

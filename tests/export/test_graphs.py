@@ -11,7 +11,10 @@ from ood_edge.export.bundling import write_bundle
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import exporting
 from ood_edge.export.graphs import rules, tracing, writer
-from ood_edge.export.graphs.attention import fuse_attention
+from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
+from ood_edge.export.graphs.quantizing import dynamic_int8
+from ood_edge.export.graphs.ranges import outputs_on
+from ood_edge.export.graphs.smoothing import smoothed
 from ood_edge.runtime import Bundle, OodEdgeError
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.images import decode
@@ -94,7 +97,7 @@ def test_gpu_int8_is_in_tensorrts_form(checkpoint, tmp_path):
 
 
 def test_int8_that_disagrees_is_dropped_or_refused(checkpoint, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "dynamic_int8", spoiled)
+    monkeypatch.setattr(exporting, "dynamic_int8", lambda trunk, _: spoiled(trunk))
     monkeypatch.setattr(writer, "static_int8", lambda half, _: spoiled(half))
     bundle = export(checkpoint, tmp_path / "default", ExportOptions("cpu"))
     assert [file.name for file in sorted(bundle.path.glob("*/*"))] == [
@@ -186,14 +189,33 @@ def test_the_check_catches(model, rule):
     assert rule in "; ".join(rules.violations(model))
 
 
-def test_fused_attention_gives_the_same_answers(bundle, tmp_path):
+def test_fused_operators_give_the_same_answers(bundle, tmp_path):
     plain = bundle / "cpu/classifier.fp32.onnx"
-    onnx.save(fuse_attention(onnx.load(plain), heads=3), tmp_path / "fused.onnx")
+    onnx.save(fuse_gelu(fuse_attention(onnx.load(plain), heads=3)), tmp_path / "fused.onnx")
     for file in (tmp_path / "fused.onnx", bundle / "cpu/classifier.int8.onnx"):
-        assert [n.op_type for n in onnx.load(file).graph.node].count("MultiHeadAttention") == 2
+        operators = [node.op_type for node in onnx.load(file).graph.node]
+        assert operators.count("MultiHeadAttention") == 2 <= operators.count("FastGelu")
     before, after = (
         open_backend("cpu").load(file, "").run(probe_image(0, 56)[None])
         for file in (plain, tmp_path / "fused.onnx")
     )
     for name in before:
-        np.testing.assert_allclose(after[name], before[name], rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(after[name], before[name], rtol=1e-3, atol=1e-3)
+
+
+def test_int8_survives_a_channel_far_larger_than_the_rest():
+    """With one scale for all channels, the other 31 would round to nothing."""
+    torch.manual_seed(0)
+    layers = torch.nn.Sequential(
+        torch.nn.LayerNorm(32), torch.nn.Linear(32, 32), torch.nn.GELU(), torch.nn.Linear(32, 8)
+    )
+    with torch.no_grad():
+        for maker, user in ((layers[0], layers[1]), (layers[1], layers[3])):
+            maker.weight[0] *= 1000
+            user.weight[:, 0] /= 1000
+    images = torch.randn(20, 50, 32)
+    graph = tracing.trace(layers, {"pixels": images[:1]}, ["out"], "trunk.")
+    known, fresh, expected = images[1:].numpy(), images[:1].numpy(), layers(images[:1]).detach()
+    for convert, limit in ((smoothed, 1e-4), (dynamic_int8, 0.06)):
+        (actual,) = outputs_on(convert(graph, known), fresh, "")
+        assert (expected - torch.from_numpy(actual["out"])).norm() < limit * expected.norm()

@@ -1,17 +1,18 @@
-"""Attention as ONNX Runtime's own fused operator, for the one graph that only it runs."""
+"""ONNX Runtime's own fused operators, for the one graph that only it runs."""
 
 import onnx
 from onnx import helper
 
+from ood_edge.export.graphs.editing import with_nodes
+
 _PLAIN = frozenset({"MatMul", "Mul", "Slice", "Softmax", "Split", "Squeeze", "Transpose"})
+_GELU = ("Div", "Erf", "Add", "Mul", "Mul")
 _DOMAIN = "com.microsoft"
 
 
 def fuse_attention(model: onnx.ModelProto, heads: int) -> onnx.ModelProto:
     """Replace all between each block's `qkv` and `proj` layers, where that is plain attention."""
-    fused = onnx.ModelProto()
-    fused.CopyFrom(model)
-    graph = fused.graph
+    graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
     nodes: list[onnx.NodeProto] = []
     for node in graph.node:
@@ -34,11 +35,20 @@ def fuse_attention(model: onnx.ModelProto, heads: int) -> onnx.ModelProto:
             ]
         else:
             nodes.append(node)
-    used = {name for node in nodes for name in node.input}
-    constants = [tensor for tensor in graph.initializer if tensor.name in used]
-    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, constants))
-    fused.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
-    return fused
+    return with_nodes(model, nodes)
+
+
+def fuse_gelu(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Give each GELU its quicker tanh form, which is off by far less than an INT8 step."""
+    nodes: list[onnx.NodeProto] = []
+    for node in model.graph.node:
+        nodes.append(node)
+        if tuple(last.op_type for last in nodes[-len(_GELU) :]) == _GELU:
+            source = nodes[-len(_GELU)].input[:1]
+            nodes[-len(_GELU) :] = [
+                helper.make_node("FastGelu", source, node.output, node.name, domain=_DOMAIN)
+            ]
+    return with_nodes(model, nodes)
 
 
 def _attention_before(
