@@ -1,7 +1,5 @@
 """What a row under review keeps of the image's looks, so that reviewing needs no model."""
 
-import math
-
 import msgspec
 import numpy as np
 
@@ -32,11 +30,6 @@ class Looks(msgspec.Struct, frozen=True):
         """The sketch at unit length."""
         values = np.frombuffer(self.sketch, np.int8).astype(np.float32)
         return values / max(1.0, float(np.linalg.norm(values)))
-
-    def heat_grid(self) -> np.ndarray | None:
-        if self.heat is None:
-            return None
-        return np.frombuffer(self.heat, np.uint8).reshape(math.isqrt(len(self.heat)), -1)
 
 
 def heat_levels(attention: np.ndarray) -> np.ndarray:

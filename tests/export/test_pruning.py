@@ -50,11 +50,8 @@ def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_pa
     with Scorer(bundle, backend="cpu", heatmaps=tmp_path / "heat") as scorer:
         assert all(f"/{r.label}/" in r.source for r in scorer.score_many(test))
         odd = scorer.score(np.full((16, 16, 3), (230, 230, 20), np.uint8))
-    assert (odd.status, odd.graph, odd.looks.heat_grid().shape) == (
-        "review",
-        "cpu/classifier.int8.onnx",
-        (8, 8),
-    )
+    assert (odd.status, odd.graph) == ("review", "cpu/classifier.int8.onnx")
+    assert len(odd.looks.heat) == 8 * 8
     assert "smaller input, dropped tokens, in cpu/" in ood_edge("inspect", bundle.path).stdout
     calibrate(bundle.path, options=CalibrationOptions(score="cae"))
     with Scorer(bundle.path, backend="cpu") as scorer:
