@@ -8,7 +8,12 @@ from timm.models.vision_transformer import VisionTransformer
 from ood_edge.export.classifier.comparison import FOLDS, compare, groups_needed
 from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.model import Classifier, Heads
-from ood_edge.export.classifier.pruning import PrunedTrunk, possible_steps
+from ood_edge.export.classifier.pruning import (
+    SMALLER_INPUT,
+    TRIMMED_INPUT,
+    PrunedTrunk,
+    possible_steps,
+)
 from ood_edge.export.classifier.stages import ENCODED, Part, fit_heads
 from ood_edge.export.classifier.tuning import Tuner
 from ood_edge.runtime.bundle import Loss, Pruning, Trial
@@ -50,6 +55,8 @@ class Optimiser:
         kept: list[str] = []
         trials = []
         for step in possible_steps(self._model.trunk):
+            if step == TRIMMED_INPUT and SMALLER_INPUT in kept:
+                continue
             log.info("Trying a faster model: %s.", step)
             trials.append(self._try(step, kept))
             spent = kept if trials[-1].passed else [*kept, step]

@@ -11,10 +11,12 @@ from torch.nn.functional import interpolate
 
 from ood_edge.export.classifier.network import Trunk
 
-SMALLER_INPUT, DROPPED_TOKENS, FEWER_BLOCKS = "smaller input", "dropped tokens", "fewer blocks"
-STEPS = (SMALLER_INPUT, DROPPED_TOKENS, FEWER_BLOCKS)
-"""Three quarters of the side; half the patches from half depth on; a sixth less depth."""
+SMALLER_INPUT, TRIMMED_INPUT = "smaller input", "slightly smaller input"
+DROPPED_TOKENS, FEWER_BLOCKS = "dropped tokens", "fewer blocks"
+"""Half the patches from half depth on; a sixth less depth."""
 
+_BLOCKS_NEEDED = {SMALLER_INPUT: 1, TRIMMED_INPUT: 1, DROPPED_TOKENS: 2, FEWER_BLOCKS: 5}
+_SIDE_SHARES = {SMALLER_INPUT: 3 / 4, TRIMMED_INPUT: 7 / 8}
 _SMALLEST_GRID = 8
 
 
@@ -23,8 +25,7 @@ def possible_steps(trunk: Trunk) -> list[str]:
     side = vit.patch_embed.grid_size[0]
     if side < _SMALLEST_GRID or vit.pos_embed is None or vit.dynamic_img_size:
         return []
-    blocks_needed = {SMALLER_INPUT: 1, DROPPED_TOKENS: 2, FEWER_BLOCKS: 5}
-    return [step for step in STEPS if len(vit.blocks) >= blocks_needed[step]]
+    return [step for step, needed in _BLOCKS_NEEDED.items() if len(vit.blocks) >= needed]
 
 
 class PrunedTrunk(Trunk):
@@ -34,7 +35,7 @@ class PrunedTrunk(Trunk):
         self.__dict__.update(copy.deepcopy(trunk).__dict__)
         vit = self.vit
         full = vit.patch_embed.grid_size[0]
-        self._side = 3 * full // 4 if SMALLER_INPUT in steps else full
+        self._side = int(full * min((_SIDE_SHARES.get(step, 1) for step in steps), default=1))
         prefix = 0 if vit.no_embed_class else vit.num_prefix_tokens
         positions = resample_abs_pos_embed(vit.pos_embed, [self._side] * 2, None, prefix)
         vit.pos_embed, vit.patch_embed.strict_img_size = nn.Parameter(positions.detach()), False

@@ -12,7 +12,12 @@ from ood_edge.export.classifier.backbone import load_backbone
 from ood_edge.export.classifier.comparison import compare
 from ood_edge.export.classifier.network import Features, LastBlock, Trunk
 from ood_edge.export.classifier.optimiser import ACCURACY_LIMIT, AUROC_LIMIT, _is_hopeless
-from ood_edge.export.classifier.pruning import DROPPED_TOKENS, SMALLER_INPUT, PrunedTrunk
+from ood_edge.export.classifier.pruning import (
+    DROPPED_TOKENS,
+    SMALLER_INPUT,
+    TRIMMED_INPUT,
+    PrunedTrunk,
+)
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle import Loss
 from tests.support import ood_edge
@@ -74,6 +79,7 @@ def test_a_step_that_blurs_what_tells_the_classes_apart_is_refused(options, tmp_
             pixels = 128 + 2 * np.tile(pattern, (56, 56)) + random.normal(0, 8, (112, 112))
             Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"data/{name}/{number}.png")
     pruning = train_classifier(tmp_path / "data", tmp_path / "ck", options).card.pruning
+    assert [trial.step for trial in pruning.trials[:2]] == [SMALLER_INPUT, TRIMMED_INPUT]
     assert SMALLER_INPUT not in pruning.steps
     assert pruning.trials[0].accuracy.low > ACCURACY_LIMIT
 
