@@ -20,6 +20,8 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     created_at: str
     records: list[RecordSummary]
     workload: Workload
+    idle_graphs: list[str]
+    """Pruned, and so not run while a score other than the default decides."""
 
 
 class BundleSummary(ModelCard, frozen=True, kw_only=True):
@@ -46,7 +48,8 @@ def summarize(bundle: StrPath, classifier: StrPath | None = None) -> BundleSumma
 
 def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
     calibration = bundle.calibration()
-    records = calibration.records
+    idle = bundle.idle_graphs(calibration.policy.score)
+    records = [record for record in calibration.records if record.graph not in idle]
     return CalibrationSummary(
         **msgspec.structs.asdict(calibration.policy),
         id=calibration.id,
@@ -55,4 +58,5 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
             RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
         ],
         workload=measure_workload(bundle.labels(calibration.policy), calibration, records[0]),
+        idle_graphs=idle,
     )

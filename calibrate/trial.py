@@ -145,6 +145,11 @@ def run_trial(bundle: StrPath, data: StrPath, unknown: StrPath | None, backend: 
     count, deciding = len(set(groups)), outputs["scores"][policy.score]
     rates = [rate for rate in OTHER_RATES if groups_needed(rate, policy.confidence) <= count]
     reused = spot_calibration_images(images, deciding, calibration, record)
+    if model.graph.pruned:
+        cautions.append(
+            f"These figures are for a pruned graph, which runs only while `{policy.score}` "
+            "decides. To choose among the scores, evaluate a bundle exported with --no-prune."
+        )
     return Trial(
         bundle_name=opened.path.resolve().name,
         bundle_id=opened.manifest.id,

@@ -39,8 +39,10 @@ def describe_bundle(summary: BundleSummary) -> str:
         "Trained": f"{training.created_at}, seed {training.seed}",
         "Validation": f"{training.validation_accuracy:.1%} correct of {validated} images",
         "Default score": summary.default_score,
-        "Fused score": " + ".join(training.fused_scores),
+        "Fused from": ", ".join(training.fused_scores),
     }
+    if summary.calibration:
+        facts["Deciding score"] = summary.calibration.score
     if regions := summary.preprocessing.ignore_regions:
         facts["Masked"] = " and ".join(",".join(f"{edge:g}" for edge in one) for one in regions)
     if summary.crops:
@@ -60,7 +62,7 @@ def describe_bundle(summary: BundleSummary) -> str:
         )
         parts.append(
             f"Validation AUROC, {against}:\n{table(aurocs, '  ')}\n"
-            "Only a clear win in resamples displaces the standard score."
+            "Only a clear win in resamples displaces `fused`."
         )
     if not detector:
         parts.append(_describe_pruning(summary))
@@ -149,6 +151,12 @@ def describe_calibration(summary: BundleSummary) -> str:
         f"{table(shares)}\nUnknown things and unreadable files come on top.",
         f"These images set the threshold. Check their labels:\n{table(strangest, '  ')}",
     ]
+    if calibration.idle_graphs:
+        parts.append(
+            f"The pruned {' and '.join(calibration.idle_graphs)} will not run: pruning was checked "
+            f"for the score `{summary.default_score}` only. The slower float32 graph runs instead. "
+            "Export with --no-prune for a fast graph that suits any score."
+        )
     if calibration.classify:
         parts.append(
             f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "

@@ -105,8 +105,8 @@ class Checkpoint:
             model.load_state_dict(weights)
         except RuntimeError as error:
             raise OodEdgeError(
-                f"The weights in {folder} do not fit the model as this ood-edge and timm build "
-                "it. Install the versions that its checkpoint.json names, or train again."
+                f"{folder} was trained with another version of ood-edge or timm, and its weights "
+                "do not fit this one. Export it where it was trained, or train again."
             ) from error
         return cls(
             card, architecture, manifest.job, model, **array_files.load_file(folder / _SAMPLES)

@@ -222,6 +222,11 @@ class Bundle:
         is_whole = preferred.precision == "fp32" and not preferred.pruned
         return [preferred] if is_whole else [preferred, self.float_graph]
 
+    def idle_graphs(self, score: str) -> list[str]:
+        """Those that may not run while `score` decides: pruning was checked for the default."""
+        is_checked = score == self.model.default_score
+        return [graph.file for graph in self.manifest.graphs if graph.pruned and not is_checked]
+
     def classifier_graph(self, graph: Graph) -> Graph:
         """The graph of the pair's classifier that runs behind this detector's `graph`."""
         assert self.classifier is not None

@@ -24,7 +24,7 @@ def load_calibrated(
     problems = []
     for backend in candidate_backends(backend_name):
         for graph in bundle.graphs_for(backend.target):
-            if graph.pruned and calibration.policy.score != bundle.model.default_score:
+            if graph.file in bundle.idle_graphs(calibration.policy.score):
                 log.info(
                     "Not using %s: its pruning was checked for the score `%s` only. Export with "
                     "--no-prune for a fast graph that suits any score.",

@@ -36,7 +36,7 @@ class Tally:
     def describe(self, elapsed_s: float) -> str:
         total, counts = self.statuses.total(), self.statuses
         lines = [
-            f"Scored {total} images in {elapsed_s:.1f} s "
+            f"Scored {total} image{'s' * (total != 1)} in {elapsed_s:.1f} s "
             f"({total / max(elapsed_s, 1e-3):.1f} a second): "
             f"{counts['accept']} accept, {counts['review']} review, {counts['error']} error."
         ]

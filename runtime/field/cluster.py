@@ -88,7 +88,7 @@ class Cluster:
         bundles = [_files_of(one) for one in (bundle, bundle.classifier) if one]
         threads = _THREADS_A_GPU if gpus else 1
         self._job = ray.put(_Job(bundles, options, os.getcwd(), scored, threads))
-        log.info("Scoring on Ray, with %d %s workers.", self._workers, "GPU" if gpus else "CPU")
+        log.info("Scoring on Ray. %s workers: %d.", "GPU" if gpus else "CPU", self._workers)
 
     def score(self, files: Iterable[SourceFile]) -> Generator[Result | None, None, None]:
         """In order, with None for what was scored before. A dead worker's files go to another."""

@@ -5,7 +5,7 @@ import pytest
 import torch
 from PIL import Image
 
-from ood_edge.calibrate import CalibrationOptions, calibrate
+from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
 from ood_edge.export.classifier import exporting
 from ood_edge.export.classifier.backbone import load_backbone
@@ -58,7 +58,11 @@ def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_pa
     assert (odd.status, odd.graph) == ("review", "cpu/classifier.int8.onnx")
     assert len(odd.looks.heat) == 8 * 8
     assert "smaller input, dropped tokens, in cpu/" in ood_edge("inspect", bundle.path).stdout
+    assert any("pruned graph" in caution for caution in evaluate(bundle.path, test).cautions)
     calibrate(bundle.path, options=CalibrationOptions(score="cae"))
+    described = ood_edge("inspect", bundle.path).stdout
+    assert "gpu/classifier.fp16.onnx will not run" in described
+    assert described.count(" threshold ") == 1
     with Scorer(bundle.path, backend="cpu") as scorer:
         assert not scorer.model.graph.pruned
     int8 = export(tmp_path / "ck", tmp_path / "int8", ExportOptions("gpu", "int8"))

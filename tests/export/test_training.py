@@ -69,7 +69,7 @@ def test_weights_that_do_not_fit_the_model_are_refused(checkpoint, tmp_path):
     loaded = Checkpoint.load(checkpoint)
     loaded.model.heads.scores.fusion.standard.centre = torch.zeros(99)
     loaded.save(tmp_path / "other")
-    with pytest.raises(OodEdgeError, match=r"other do not fit the model.*train again"):
+    with pytest.raises(OodEdgeError, match=r"other was trained with another.*train again"):
         Checkpoint.load(tmp_path / "other")
 
 
