@@ -77,7 +77,8 @@ def peer_scores(
 
 
 @torch.no_grad()
-def compare(data: Path, work: Path, known: str) -> None:
+def compare(data: Path, work: Path, known: str) -> Iterator[dict[str, float]]:
+    """Prints a table for each set of unknowns, and yields its AUROCs."""
     folder, stored = work / known, work / "encoded"
     for path in (folder, stored):
         path.mkdir(parents=True, exist_ok=True)
@@ -113,12 +114,12 @@ def compare(data: Path, work: Path, known: str) -> None:
                 theirs[f"{name}, {model}"] = tested
                 flags[f"{name}, {model}"] = tested > find_threshold(usual, calibration_groups, 0.05)
         print(f"\n{known} against {part}")
-        report([rows[s.path] for s in samples[test] + samples[part]], theirs, flags)
+        yield report([rows[s.path] for s in samples[test] + samples[part]], theirs, flags)
 
 
 def report(
     rows: list[dict[str, str]], theirs: dict[str, np.ndarray], flags: dict[str, np.ndarray]
-) -> None:
+) -> dict[str, float]:
     table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     contest = Contest(table["kind"] == "unknown", table["group"])
     ours = table["score"].astype(float)
@@ -132,6 +133,7 @@ def report(
         print_row(name.removeprefix("score_"), contest.describe(scores), "", "")
     for name in ranked:
         print_row(name, contest.describe(theirs[name]), contest.flagged(flags[name]), "")
+    return {name: contest.auroc(scores) for name, scores in {"ood-edge": ours, **theirs}.items()}
 
 
 def main() -> None:
@@ -140,8 +142,11 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("known", nargs="*", default=list(UNKNOWNS))
     args = parser.parse_args()
-    for known in args.known:
-        compare(args.data.absolute(), args.work, known)
+    rows = [row for known in args.known for row in compare(args.data.absolute(), args.work, known)]
+    means = {name: np.mean([row[name] for row in rows]) for name in rows[0]}
+    print("\nOne detector for every row: the best five")
+    for name in sorted(means, key=lambda name: -means[name])[:5]:
+        print_row(name, *(f"{100 * v:.1f}" for v in (*(row[name] for row in rows), means[name])))
 
 
 if __name__ == "__main__":
