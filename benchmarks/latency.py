@@ -21,11 +21,16 @@ FRAMES, RAY_FILES = 200, 1200
 
 
 def median_seconds(*arguments: object) -> float:
-    seconds = []
-    for _ in range(7):
+    """To the first line of output."""
+    seconds, command = [], [PROGRAM, *map(str, arguments)]
+    for _ in range(9):
         started = time.perf_counter()
-        subprocess.run([PROGRAM, *map(str, arguments)], check=True, capture_output=True)
-        seconds.append(time.perf_counter() - started)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+            child.stdout.readline()
+            seconds.append(time.perf_counter() - started)
+            child.communicate()
+        if child.returncode:
+            raise SystemExit(f"{command} failed.")
     return float(np.median(seconds))
 
 
@@ -52,7 +57,7 @@ def main() -> None:
     parser.add_argument("image", type=Path)
     args = parser.parse_args()
     print(f"--help: {median_seconds('--help'):.2f} s")
-    print(f"One photo, from start to exit: {median_seconds('run', args.bundle, args.image):.2f} s")
+    print(f"One photo, start to result: {median_seconds('run', args.bundle, args.image):.2f} s")
     print(
         "One at a time: p50 {:.1f} ms, p99 {:.1f} ms".format(
             *one_at_a_time(args.bundle, args.image)

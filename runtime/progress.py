@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
-from rich import progress
 from rich.console import Console
 
 T = TypeVar("T")
@@ -36,6 +35,8 @@ class Trouble:
 def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
     """Yield `items` under a progress bar or, when stderr is a log file, a line now and then."""
     if console.is_terminal and log.isEnabledFor(logging.INFO):
+        from rich import progress  # Slow to import, and a service never shows it.
+
         with progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),

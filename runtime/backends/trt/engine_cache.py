@@ -14,7 +14,6 @@ from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-import filelock
 import msgspec
 
 from ood_edge.runtime.backends.nvidia import Gpu
@@ -64,6 +63,8 @@ class EngineCache:
             if (engine := self._read(path)) and engine.sha256 != unusable:
                 return engine
             # One lock for all: two builds at once would exhaust a small device.
+            import filelock  # Slow to import, and most starts build nothing.
+
             lock = filelock.FileLock(self._folder / "lock")
             try:
                 held = lock.acquire(timeout=0)
