@@ -33,7 +33,8 @@ def smoothed(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
     products = {n.name for n in nodes if n.op_type == "MatMul" and n.input[1] in stored}
     inputs = dict.fromkeys(node.input[0] for node in nodes if node.name in products)
     peaks = measure_peaks(trunk, images, inputs)
-    result, constants = [], []
+    result: list[onnx.NodeProto] = []
+    constants: list[onnx.TensorProto] = []
 
     def constant(value: np.ndarray) -> str:
         name = f"smoothed_{len(constants)}"
