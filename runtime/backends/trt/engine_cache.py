@@ -62,9 +62,9 @@ class EngineCache:
             self._make_private()
             if (engine := self._read(path)) and engine.sha256 != unusable:
                 return engine
-            # One lock for all: two builds at once would exhaust a small device.
             import filelock  # Slow to import, and most starts build nothing.
 
+            # One lock for all: two builds at once would exhaust a small device.
             lock = filelock.FileLock(self._folder / "lock")
             try:
                 held = lock.acquire(timeout=0)
