@@ -17,17 +17,17 @@ from torch import Tensor
 
 from benchmarks.commands import timed
 from benchmarks.comparing import Contest, print_row, write_labels
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.calibrate.formats import read_samples
-from ood_edge.calibrate.scan import scan
+from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.data.scan import scan
 from ood_edge.export import ClassifierOptions
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.backbone import load_backbone
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.network import Features, Readout, Trunk
-from ood_edge.export.fitting import fit, pick_device
-from ood_edge.export.preparing import at_most, set_validation_aside
+from ood_edge.export.training.data import at_most, set_validation_aside
+from ood_edge.export.training.loop import fit, pick_device
 
 
 class GreyLevelCae(AttentionCae):

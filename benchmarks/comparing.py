@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.commands import timed
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.calibrate.metrics import auroc, auroc_interval
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.evaluation.metrics import auroc, auroc_interval
 from ood_edge.runtime import Bundle
 
 

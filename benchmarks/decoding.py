@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ood_edge.runtime import Scorer
-from ood_edge.runtime.probes import rank_disagreement
+from ood_edge.runtime.bundle.probes import rank_disagreement
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.peers import Pipeline, in_batches, on_onnxruntime, on_openvino, pixels, python_api
 from ood_edge.runtime import Bundle, Scorer
-from ood_edge.runtime.outputs import Detected
+from ood_edge.runtime.predictors.outputs import Detected
 
 
 def prepare(bundle: Bundle, work: Path, checkpoint: Path | None) -> None:

@@ -6,7 +6,7 @@ python -m benchmarks.drift
 import numpy as np
 
 from ood_edge.calibrate.thresholds import find_threshold
-from ood_edge.runtime.field.drift import Cusum, rate_bound
+from ood_edge.runtime.run.drift import Cusum, rate_bound
 
 REVIEW_RATE, WITHIN_EVENTS = 0.05, 50
 

@@ -11,16 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from ood_edge.calibrate.classifier_evaluation import evaluate_classifier
-from ood_edge.calibrate.detector_evaluation import evaluate_detector
-from ood_edge.calibrate.report import write_report
-from ood_edge.calibrate.trial import Trial
-from tests.calibrate.trials import THRESHOLD, detected, random_trial
+from ood_edge.calibrate.evaluation.classifier import evaluate_classifier
+from ood_edge.calibrate.evaluation.detector import evaluate_detector
+from ood_edge.calibrate.evaluation.report import write_report
+from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+from tests.calibrate.evaluation.scored_sets import THRESHOLD, detected, random_trial
 
 SCORES = "sabcdefg"
 
 
-def random_detections(classes: list[str], count: int) -> Trial:
+def random_detections(classes: list[str], count: int) -> ScoredSet:
     """Three objects and ten boxes a frame. Every fifth frame's objects are unknown."""
     random, frames = np.random.default_rng(0), []
     for index in range(count):
@@ -32,7 +32,7 @@ def random_detections(classes: list[str], count: int) -> Trial:
     return replace(trial, found=found)
 
 
-def measure(name: str, trial: Trial) -> None:
+def measure(name: str, trial: ScoredSet) -> None:
     scores, thresholds = dict.fromkeys(SCORES, trial.score), dict.fromkeys(SCORES, THRESHOLD)
     trial = replace(trial, scores=scores, thresholds=thresholds)
     start = time.process_time()

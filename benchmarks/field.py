@@ -17,8 +17,8 @@ from itertools import cycle
 from pathlib import Path
 
 from benchmarks.commands import PROGRAM
-from ood_edge.runtime.sources import find_images
-from tests.field.support import Broker, Camera, Live, scenes, write_video
+from ood_edge.runtime.media.files import find_images
+from tests.live import Broker, Camera, Live, scenes, write_video
 
 KILLS, ROWS, FRAMES = 100, 1_000_000, 100_000
 

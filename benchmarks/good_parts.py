@@ -19,7 +19,7 @@ from torchvision.transforms.functional import to_tensor
 from benchmarks.comparing import Contest, default_scores, print_row, write_labels
 from benchmarks.flaws import FLAWS, paste
 from benchmarks.peers import Pipeline, python_api
-from ood_edge.calibrate.dataset import Sample
+from ood_edge.calibrate.data.samples import Sample
 from ood_edge.runtime import Bundle
 
 DEFAULT_CORESET = 0.1

@@ -15,7 +15,7 @@ from PIL import Image
 from benchmarks.commands import PROGRAM
 from benchmarks.speed import time_cli
 from ood_edge.runtime import Scorer
-from tests.field.support import write_video
+from tests.live import write_video
 
 FRAMES, RAY_FILES = 200, 1200
 

@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 from benchmarks.peers import CORES
 from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends.ort import import_onnxruntime
-from ood_edge.runtime.images import decode
+from ood_edge.runtime.media.images import decode
 
 ROWS, INNER, COLUMNS = 256, 384, 1536
 

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ood_edge.calibrate.formats import read_samples
-from ood_edge.calibrate.metrics import auroc
-from ood_edge.calibrate.scan import scan
+from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.scan import scan
+from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.calibrate.scoring import score_images
 from ood_edge.calibrate.thresholds import find_threshold
 from ood_edge.export import ExportOptions, export
 from ood_edge.runtime import Bundle, OodEdgeError
 from ood_edge.runtime.backends import open_backend
-from ood_edge.runtime.model import Model
+from ood_edge.runtime.predictors.model import Model
 
 
 def main() -> None:

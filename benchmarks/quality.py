@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.commands import timed
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Truth
-from ood_edge.calibrate.formats import has_boxes, read_boxed
-from ood_edge.calibrate.scan import scan
+from ood_edge.calibrate.data.formats import has_boxes, read_boxed
+from ood_edge.calibrate.data.scan import scan
 from ood_edge.calibrate.scoring import detect_images
 from ood_edge.runtime import Scorer
 from tests.oracles import coco_map50

@@ -20,13 +20,13 @@ from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.commands import PROGRAM
-from ood_edge.calibrate.formats import read_samples
-from ood_edge.calibrate.review import Pile
+from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.scan import load_frame
+from ood_edge.calibrate.review import ReviewQueue
 from ood_edge.calibrate.review.clusters import gather
-from ood_edge.calibrate.scan import load_frame
 from ood_edge.runtime import Guess, Result, Scorer
-from ood_edge.runtime.looks import SKETCH_WIDTH, Looks
-from ood_edge.runtime.results import image_id
+from ood_edge.runtime.media.identity import image_id
+from ood_edge.runtime.results.appearance import SKETCH_WIDTH, Appearance
 
 SPECIES, BURST, PRESSES = 40, 3, 9
 IDLE = "() => document.body.ariaBusy === 'false'"
@@ -69,7 +69,9 @@ def write_rows(folder: Path, count: int) -> Path:
                 ood_score=8 + random.random(),
                 threshold=8,
                 p_value=0.01,
-                looks=Looks(sketch.clip(-127, 127).astype(np.int8).tobytes(), random.bytes(256)),
+                looks=Appearance(
+                    sketch.clip(-127, 127).astype(np.int8).tobytes(), random.bytes(256)
+                ),
                 event=f"{number // BURST:016x}",
                 processed_at="2026-05-01T08:00:00.000+00:00",
                 bundle_id="b" * 16,
@@ -126,7 +128,9 @@ def tally(groups: list[list[str]]) -> str:
 
 
 def groups(results: Path) -> None:
-    found = [[Path(row.source).parent.name for row in group] for group in Pile(results).groups]
+    found = [
+        [Path(row.source).parent.name for row in group] for group in ReviewQueue(results).groups
+    ]
     print("Grouped:", tally(found), dict(Counter(name for group in found for name in group)))
     shuffled = iter(np.random.default_rng(0).permutation(np.concatenate(found)))
     print("Shuffled:", tally([[next(shuffled) for _ in group] for group in found]))
@@ -146,7 +150,7 @@ def cosine(bundle: Path, data: Path) -> None:
                     (
                         score,
                         sample.label,
-                        Looks.of(outputs, scorer.calibration.policy.score).vector(),
+                        Appearance.of(outputs, scorer.calibration.policy.score).vector(),
                     )
                 )
     _, labels, vectors = zip(*sorted(found, key=lambda one: -one[0]), strict=True)

@@ -36,7 +36,7 @@ run detector other-parts -o boxes.jsonl
 def prepare(work: Path) -> None:
     """In a process of its own: a child's peak memory starts from its parent's."""
     from tests.boxed import draw_frames, write_tiny_resnet, write_voc
-    from tests.field.support import scenes, write_video
+    from tests.live import scenes, write_video
     from tests.support import draw_colours, write_tiny_vit
 
     for name, write in (("vit", write_tiny_vit), ("resnet", write_tiny_resnet)):

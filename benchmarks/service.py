@@ -18,7 +18,7 @@ import numpy as np
 
 from benchmarks.commands import PROGRAM
 from benchmarks.speed import time_cli
-from ood_edge.runtime.sources import find_images
+from ood_edge.runtime.media.files import find_images
 
 SECONDS = 15
 

@@ -24,7 +24,7 @@ from benchmarks.limit import describe_limit
 from benchmarks.peers import CORES, Pipeline
 from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends.cpu import describe_cpu
-from ood_edge.runtime.sources import find_images
+from ood_edge.runtime.media.files import find_images
 
 CLI = "`ood-edge run`"
 SECONDS = 3

@@ -20,13 +20,13 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 from benchmarks.comparing import Contest, default_scores, print_row, write_labels
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.calibrate.formats import read_samples
-from ood_edge.calibrate.scan import scan
+from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.data.scan import scan
 from ood_edge.calibrate.thresholds import find_threshold
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.encoding import EncodedImages
-from ood_edge.export.preparing import set_validation_aside
+from ood_edge.export.training.data import set_validation_aside
 
 UNKNOWNS = {
     "camera-trap": ["camera-trap/unknown"],

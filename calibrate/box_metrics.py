@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.runtime.outputs import Detected
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.runtime.predictors.outputs import Detected
 
 IOU = 0.5
 UNKNOWN = -1

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from ood_edge.calibrate.dataset import label_key
+from ood_edge.calibrate.data.samples import label_key
 from ood_edge.calibrate.thresholds import check_rates
-from ood_edge.runtime.bundle import Bundle, ModelCard
-from ood_edge.runtime.calibration import Policy
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError, require_range
 
 REVIEW_BELOW = 0.5

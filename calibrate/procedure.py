@@ -6,22 +6,23 @@ from datetime import datetime, timezone
 
 import msgspec
 
-from ood_edge.calibrate.dataset import (
+from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
+from ood_edge.calibrate.data.samples import (
     Sample,
     class_counts,
     list_some,
     unify_labels,
     without_classes,
 )
-from ood_edge.calibrate.formats import has_boxes, read_boxed, read_for_crops, read_samples
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
+from ood_edge.calibrate.data.splits import count_groups
 from ood_edge.calibrate.policy import CalibrationOptions, policy_for
 from ood_edge.calibrate.records import make_record
-from ood_edge.calibrate.scan import ScannedImage, crops_of, scan
-from ood_edge.calibrate.splits import count_groups
 from ood_edge.calibrate.thresholds import find_threshold, require_groups
 from ood_edge.runtime.backends import candidate_backends, open_backend
-from ood_edge.runtime.bundle import Bundle, ModelCard
-from ood_edge.runtime.calibration import Calibration, CalibrationImages, Policy, Record
+from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import BackendError, OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document

@@ -6,17 +6,18 @@ import msgspec
 import numpy as np
 
 from ood_edge.calibrate.box_metrics import Matches, Truth
-from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.scoring import detect_images, score_images
 from ood_edge.runtime.backends import Backend
-from ood_edge.runtime.bundle import Bundle, Graph
-from ood_edge.runtime.calibration import BoxRecord, Policy, Record
+from ood_edge.runtime.bundle.calibration import BoxRecord, Policy, Record
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import Graph
+from ood_edge.runtime.bundle.probes import probe_failures, run_probes
 from ood_edge.runtime.errors import BackendError, OodEdgeError
-from ood_edge.runtime.images import read_file
-from ood_edge.runtime.model import Model
-from ood_edge.runtime.outputs import Detected
+from ood_edge.runtime.media.images import read_file
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.probes import probe_failures, run_probes
+from ood_edge.runtime.predictors.model import Model
+from ood_edge.runtime.predictors.outputs import Detected
 from ood_edge.runtime.progress import track
 
 # A backend that strays this many tolerances from the exported answers is not rounding

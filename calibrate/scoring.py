@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from ood_edge.calibrate.scan import ScannedImage, load_frame
+from ood_edge.calibrate.data.scan import ScannedImage, load_frame
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.model import Model
-from ood_edge.runtime.outputs import Classified, Detected
 from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.predictors.model import Model
+from ood_edge.runtime.predictors.outputs import Classified, Detected
 from ood_edge.runtime.progress import track
 
 T = TypeVar("T", Classified, Detected)

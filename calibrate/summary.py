@@ -3,8 +3,9 @@
 import msgspec
 
 from ood_edge.calibrate.workload import Workload, measure_workload
-from ood_edge.runtime.bundle import Bundle, Graph, ModelCard
-from ood_edge.runtime.calibration import Policy
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.storage import StrPath
 
 

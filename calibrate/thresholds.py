@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ood_edge.runtime.calibration import PValues
+from ood_edge.runtime.bundle.calibration import PValues
 from ood_edge.runtime.errors import OodEdgeError
 
 _FRAME_SEED = 0

@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from ood_edge.calibrate.thresholds import groups_needed
-from ood_edge.runtime.calibration import BoxRecord, Calibration, Record, group_weights
+from ood_edge.runtime.bundle.calibration import BoxRecord, Calibration, Record, group_weights
 
 _IMAGES_NAMED = 5
 

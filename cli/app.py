@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from ood_edge.cli import (
+from ood_edge.cli.commands import (
     bundles,
     converting,
     demo,

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ood_edge.calibrate.dataset import Data, class_counts, data_name, data_paths
-from ood_edge.calibrate.formats import has_boxes
-from ood_edge.calibrate.formats.coco import write_coco
+from ood_edge.calibrate.data.formats import has_boxes
+from ood_edge.calibrate.data.formats.coco import write_coco
+from ood_edge.calibrate.data.samples import Data, class_counts, data_name, data_paths
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of
+from ood_edge.calibrate.data.splits import count_groups, split
 from ood_edge.calibrate.policy import CalibrationOptions
-from ood_edge.calibrate.scan import ScannedImage, crops_of
-from ood_edge.calibrate.splits import count_groups, split
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.export.bundling import ExportOptions, write_bundle
@@ -16,9 +16,9 @@ from ood_edge.export.classifier import training as classifier
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.detector import training as detector
 from ood_edge.export.detector.options import DetectorOptions
-from ood_edge.export.preparing import job_id
+from ood_edge.export.training.data import job_id
 from ood_edge.runtime.backends import candidate_backends
-from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside

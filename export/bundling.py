@@ -6,19 +6,16 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.policy import CalibrationOptions, make_policy
-from ood_edge.calibrate.procedure import (
-    calibrate_images,
-    read_calibration_images,
-)
-from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.procedure import calibrate_images, read_calibration_images
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs.writer import GraphRejected, GraphWriter
-from ood_edge.runtime.bundle import (
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import (
     MANIFEST,
     PROBES,
     SEEN,
-    Bundle,
     Graph,
     Manifest,
     Precision,

@@ -15,7 +15,7 @@ from ood_edge.export.detector import exporting as detector_exporting
 from ood_edge.export.detector.design import Design
 from ood_edge.export.detector.model import Detector
 from ood_edge.export.graphs.parts import Parts
-from ood_edge.runtime.bundle import ModelCard
+from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.storage import (
     StrPath,

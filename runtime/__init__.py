@@ -1,11 +1,11 @@
 """Scoring images with a calibrated bundle, without PyTorch."""
 
-from ood_edge.runtime.bundle import Bundle
+from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import BackendError, OodEdgeError
-from ood_edge.runtime.field.options import RunOptions
-from ood_edge.runtime.field.run import Run
-from ood_edge.runtime.results import Detection, Guess, Result
-from ood_edge.runtime.results_file import ResultsFile, read_results
+from ood_edge.runtime.results.file import ResultsFile, read_results
+from ood_edge.runtime.results.row import Detection, Guess, Result
+from ood_edge.runtime.run.loop import Run
+from ood_edge.runtime.run.options import RunOptions
 from ood_edge.runtime.scorer import Scorer
 
 __all__ = [

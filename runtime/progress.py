@@ -15,7 +15,7 @@ log = logging.getLogger("ood_edge")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-class Trouble:
+class LastingFault:
     """A fault that may last for months, and is logged once as it begins and once as it ends."""
 
     def __init__(self) -> None:

@@ -12,19 +12,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ood_edge.runtime.bundle import Bundle
-from ood_edge.runtime.decision import DecisionRule
+from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.field.video import MEDIA_SUFFIXES, frames_of, is_video
-from ood_edge.runtime.images import Frame, decode, read_file
-from ood_edge.runtime.loading import load_calibrated
+from ood_edge.runtime.media.files import Shot, SourceFile, camera_name, find_images, is_stream
+from ood_edge.runtime.media.identity import image_id
+from ood_edge.runtime.media.images import DecodedImage, decode, read_file
+from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.pictures import save_boxes, save_heatmap
-from ood_edge.runtime.progress import Trouble
-from ood_edge.runtime.results import Result, image_id
-from ood_edge.runtime.sources import Shot, SourceFile, camera_name, find_images, is_stream
+from ood_edge.runtime.predictors.decision import DecisionRule
+from ood_edge.runtime.predictors.loading import load_calibrated
+from ood_edge.runtime.predictors.verdict import give_verdict, make_pass_rule
+from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.results.pictures import save_boxes, save_heatmap
+from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath, require_writable
-from ood_edge.runtime.verdict import judge, make_pass_rule
 
 ImageInput = StrPath | SourceFile | Shot | bytes | np.ndarray
 Keep = Callable[[Result, bytes | np.ndarray], str | None]
@@ -72,7 +73,7 @@ class Scorer:
         self.calibration = self.bundle.calibration()
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
         self._workers, self._keep = workers, keep
-        self._picture_failed = Trouble()
+        self._picture_failed = LastingFault()
         detects = self.bundle.model.kind == "detector"
         if detects and heatmaps is not None:
             raise OodEdgeError(f"{self.bundle.path} is a detector. Use --annotate, not --heatmaps.")
@@ -105,7 +106,7 @@ class Scorer:
         result, rule = self._score(image, scored), self.pass_rule
         if result is None or rule is None:
             return result
-        return msgspec.structs.replace(result, verdict=judge(rule, result), pass_rule=rule)
+        return msgspec.structs.replace(result, verdict=give_verdict(rule, result), pass_rule=rule)
 
     def _score(self, image: ImageInput, scored: Container[str]) -> Result | None:
         if isinstance(image, Shot):
@@ -171,7 +172,7 @@ class Scorer:
             return msgspec.structs.replace(result, kept=self._keep(result, content))
         return result
 
-    def _judge(self, blank: Result, frame: Frame, content: bytes | np.ndarray) -> Result:
+    def _judge(self, blank: Result, frame: DecodedImage, content: bytes | np.ndarray) -> Result:
         preprocessing, policy = self.bundle.model.preprocessing, self.calibration.policy
         result = msgspec.structs.replace(
             blank,

@@ -34,6 +34,7 @@ def once(tmp_path_factory):
     """Has `make` write a folder, unless another worker has. It must appear whole or not at all."""
     root = tmp_path_factory.getbasetemp()
     root = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "models"
+    root = Path(os.environ.get("OOD_EDGE_TEST_MODELS") or root)
 
     def made(name, make):
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from ood_edge.calibrate import evaluate
-from ood_edge.calibrate.dataset import Sample, class_counts
-from ood_edge.calibrate.formats import read_boxed
-from ood_edge.calibrate.scan import scan
-from ood_edge.runtime.images import Preprocessing, decode
+from ood_edge.calibrate.data.formats import read_boxed
+from ood_edge.calibrate.data.samples import Sample, class_counts
+from ood_edge.calibrate.data.scan import scan
+from ood_edge.runtime.media.images import Preprocessing, decode
 
 pytestmark = pytest.mark.real_data
 

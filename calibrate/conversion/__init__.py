@@ -4,13 +4,13 @@ from pathlib import Path
 
 from ood_edge.calibrate.conversion.camtrap_dp import write_camtrap_dp
 from ood_edge.calibrate.conversion.coco_results import write_coco_results
-from ood_edge.calibrate.conversion.findings import judge
 from ood_edge.calibrate.conversion.megadetector import write_megadetector
+from ood_edge.calibrate.conversion.observations import judge
 from ood_edge.calibrate.conversion.spreadsheet import write_csv
 from ood_edge.calibrate.conversion.survey import SURVEY_OPTIONS, Survey
 from ood_edge.runtime.errors import OodEdgeError, require_choice
 from ood_edge.runtime.labels import read_labels
-from ood_edge.runtime.results_file import read_results
+from ood_edge.runtime.results.file import read_results
 from ood_edge.runtime.storage import StrPath, atomic_path, require_absent, require_writable
 
 FORMATS = ("megadetector", "camtrap-dp", "coco", "csv")

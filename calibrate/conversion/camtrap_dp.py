@@ -9,11 +9,11 @@ from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from ood_edge.calibrate.conversion.findings import EMPTY_CLASSES, Judged
-from ood_edge.calibrate.conversion.places import by_relative_path
+from ood_edge.calibrate.conversion.file_names import by_relative_path
+from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Judged
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.conversion.survey import Deployment, Survey
-from ood_edge.calibrate.dataset import label_key, list_some
+from ood_edge.calibrate.data.samples import label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
-from ood_edge.calibrate.dataset import label_key, list_some
-from ood_edge.calibrate.formats.coco import read_ids
+from ood_edge.calibrate.data.formats.coco import read_ids
+from ood_edge.calibrate.data.samples import label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.field.streams import is_camera
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results import Result
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.run.sources.streams import is_camera
 
 
 def write_coco_results(results: Iterable[Result], path: Path, labels: Path) -> None:

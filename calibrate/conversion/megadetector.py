@@ -12,10 +12,10 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ood_edge.calibrate.conversion.findings import EMPTY_CLASSES, Finding, Judged
-from ood_edge.calibrate.conversion.places import by_relative_path
-from ood_edge.calibrate.dataset import label_key
-from ood_edge.runtime.results import Guess
+from ood_edge.calibrate.conversion.file_names import by_relative_path
+from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Finding, Judged
+from ood_edge.calibrate.data.samples import label_key
+from ood_edge.runtime.results.row import Guess
 
 NEEDS_REVIEW = "needs_review"
 

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from ood_edge.calibrate.conversion.findings import Finding, Judged
+from ood_edge.calibrate.conversion.observations import Finding, Judged
 
 _IMAGE = (
     *("source", "frame", "status", "verdict", "label", "labelled_by", "model_label", "confidence"),

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PureWindowsPath
 
-from ood_edge.calibrate.dataset import label_key
-from ood_edge.calibrate.formats.table import read_rows
+from ood_edge.calibrate.data.formats.table import read_rows
+from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.errors import OodEdgeError, require_choice
 from ood_edge.runtime.storage import StrPath
 

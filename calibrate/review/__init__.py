@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ood_edge.calibrate.review.exporting import export_labels
+from ood_edge.calibrate.review.labelling import Labelling
 from ood_edge.calibrate.review.originals import Originals
-from ood_edge.calibrate.review.pile import Pile
-from ood_edge.calibrate.review.session import Session
+from ood_edge.calibrate.review.queue import ReviewQueue
 from ood_edge.runtime.errors import require_extra
 from ood_edge.runtime.labels import LabelsFile
 from ood_edge.runtime.progress import log
@@ -26,10 +26,10 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
     from ood_edge.runtime.service import listen, serve
 
     path = Path(results)
-    originals, pile = Originals(path, roots), Pile(path)
+    originals, queue = Originals(path, roots), ReviewQueue(path)
     with LabelsFile(path) as labels, listen("127.0.0.1", port, None) as listener:
-        session = Session(pile, labels, originals)
-        del pile  # So that a reload can free it.
-        log.info("%d frames wait for a label. Labels go to %s.", session.waiting, labels.path)
+        labelling = Labelling(queue, labels, originals)
+        del queue  # So that a reload can free it.
+        log.info("%d frames wait for a label. Labels go to %s.", labelling.waiting, labels.path)
         log.info("Open the address below in a browser. Ctrl-C stops; every label is saved.")
-        serve(create_app(session), listener)
+        serve(create_app(labelling), listener)

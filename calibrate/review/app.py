@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI, Request, Response
 
-from ood_edge.calibrate.review.session import Answer, Session
+from ood_edge.calibrate.review.labelling import Answer, Labelling
 from ood_edge.calibrate.review.views import describe
 from ood_edge.runtime.errors import OodEdgeError
 
@@ -25,49 +25,49 @@ _HEADERS = {
 }
 
 
-def create_app(session: Session) -> FastAPI:
-    """All but pictures run on the event loop's one thread, so the session needs no lock."""
+def create_app(labelling: Labelling) -> FastAPI:
+    """All but pictures run on the event loop's one thread, so `labelling` needs no lock."""
     app = FastAPI(openapi_url=None)
     app.middleware("http")(_guard)
     app.exception_handler(OodEdgeError)(lambda _, error: _json({"detail": str(error)}, 409))
     page = {f.name: f.read_bytes() for f in (files(__package__) / "page").iterdir() if f.is_file()}
 
     def show(group: int | None, **more: Any) -> Response:
-        return _json(describe(session, group) | more)
+        return _json(describe(labelling, group) | more)
 
     @app.get("/api/group")
     async def group(start: int = 0, back: bool = False, done: bool = False) -> Response:
         """The first group from `start` that waits or, with `done`, that very one."""
-        if not session.pile.groups:
+        if not labelling.queue.groups:
             return show(None)
-        start %= len(session.pile.groups)
-        return show(start if done else session.waiting_from(start, -1 if back else 1))
+        start %= len(labelling.queue.groups)
+        return show(start if done else labelling.waiting_from(start, -1 if back else 1))
 
     @app.post("/api/labels")
     async def label(request: Request) -> Response:
         answers = await _read_answers(request)
-        session.label(answers)
-        return show(session.waiting_from(session.pile.group_of[next(iter(answers))]))
+        labelling.label(answers)
+        return show(labelling.waiting_from(labelling.queue.group_of[next(iter(answers))]))
 
     @app.post("/api/undo")
     async def undo() -> Response:
-        undone, places = session.undo(), session.pile.group_of
+        undone, places = labelling.undo(), labelling.queue.group_of
         if not undone:
             raise OodEdgeError("There is nothing to undo.")
-        return show(places.get(undone[0], session.waiting_from(0)), undone=undone)
+        return show(places.get(undone[0], labelling.waiting_from(0)), undone=undone)
 
     @app.post("/api/reload")
     async def reload() -> Response:
-        session.reload()
-        return show(session.waiting_from(0))
+        labelling.reload()
+        return show(labelling.waiting_from(0))
 
     @app.get("/api/stale")
     async def stale() -> Response:
-        return _json(session.pile.stale)
+        return _json(labelling.queue.stale)
 
     @app.get("/api/picture")
     def picture(id: str, thumbnail: bool = False) -> Response:
-        content = session.originals.jpeg(session.row(id), thumbnail=thumbnail)
+        content = labelling.originals.jpeg(labelling.row(id), thumbnail=thumbnail)
         return Response(content, media_type="image/jpeg")
 
     @app.get("/")

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
-from ood_edge.calibrate.dataset import list_some
+from ood_edge.calibrate.data.samples import list_some
 from ood_edge.calibrate.review.originals import Originals
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.images import read_size
 from ood_edge.runtime.labels import Label, labels_path, read_labels
+from ood_edge.runtime.media.images import read_size
 from ood_edge.runtime.progress import log, track
-from ood_edge.runtime.results import Result
-from ood_edge.runtime.results_file import read_results
+from ood_edge.runtime.results.file import read_results
+from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import (
     StrPath,
     atomic_path,

@@ -8,8 +8,9 @@ from pathlib import Path
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.images import Preprocessing, decode, read_file
-from ood_edge.runtime.results import Result, image_id
+from ood_edge.runtime.media.identity import image_id
+from ood_edge.runtime.media.images import Preprocessing, decode, read_file
+from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath
 
 THUMBNAIL_PX = 256

@@ -1,13 +1,13 @@
-"""What the page is told: one group at a time, so that its cost does not grow with the pile."""
+"""What the page is told: one group at a time, so that its cost does not grow with the queue."""
 
 from typing import Any
 
 import msgspec
 
-from ood_edge.calibrate.review.pile import strangeness
-from ood_edge.calibrate.review.session import Session
+from ood_edge.calibrate.review.labelling import Labelling
+from ood_edge.calibrate.review.queue import strangeness
 from ood_edge.runtime.labels import Label
-from ood_edge.runtime.results import Result
+from ood_edge.runtime.results.row import Result
 
 REASONS = {
     "unfamiliar": "It looks unlike what the model was trained on.",
@@ -22,27 +22,27 @@ _SHOWN = (
 )
 
 
-def describe(session: Session, number: int | None) -> dict[str, Any]:
-    """The pile's progress and, unless `number` is None, that group."""
-    pile, labels = session.pile, session.file.labels
+def describe(labelling: Labelling, number: int | None) -> dict[str, Any]:
+    """The queue's progress and, unless `number` is None, that group."""
+    queue, labels = labelling.queue, labelling.file.labels
     view: dict[str, Any] = {
-        "file": pile.path.name,
-        "statuses": pile.statuses,
-        "total": len(pile.rows),
-        "waiting": session.waiting,
-        "groups": len(pile.groups),
-        "widest_margin": pile.widest_margin,
-        "stale": pile.stale,
-        "classes": list(session.classes.values()),
-        "model_classes": len(pile.classes),
+        "file": queue.path.name,
+        "statuses": queue.statuses,
+        "total": len(queue.rows),
+        "waiting": labelling.waiting,
+        "groups": len(queue.groups),
+        "widest_margin": queue.widest_margin,
+        "stale": queue.stale,
+        "classes": list(labelling.classes.values()),
+        "model_classes": len(queue.classes),
         "group": None,
     }
     if number is not None:
-        rows, following = pile.groups[number], session.waiting_from(number + 1)
-        upcoming = [] if following is None else pile.groups[following]
+        rows, following = queue.groups[number], labelling.waiting_from(number + 1)
+        upcoming = [] if following is None else queue.groups[following]
         view["group"] = {
             "number": number,
-            "boxed": rows[0].bundle_id in pile.detectors,
+            "boxed": rows[0].bundle_id in queue.detectors,
             "strangest": min(rows, key=strangeness).id,
             "frames": [_frame(row, labels.get(row.id)) for row in rows],
             "upcoming": [row.id for row in upcoming if row.id not in labels],

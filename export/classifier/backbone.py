@@ -3,7 +3,7 @@
 import timm
 from timm.models.vision_transformer import VisionTransformer
 
-from ood_edge.export.pretrained import Blueprint, Pretrained
+from ood_edge.export.training.pretrained import Blueprint, Pretrained
 from ood_edge.runtime.errors import OodEdgeError
 
 _LARGEST_DEFAULT_SIZE_PX = 224

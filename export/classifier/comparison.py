@@ -13,7 +13,7 @@ from torch.nn.functional import normalize
 
 from ood_edge.export.classifier.network import Features
 from ood_edge.export.classifier.scores import ScoreHeads
-from ood_edge.runtime.bundle import Loss
+from ood_edge.runtime.bundle.manifest import Loss
 
 FOLDS = 5
 ROUNDS = 5

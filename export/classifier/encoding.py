@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ood_edge.calibrate.dataset import Sample
+from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.classifier.network import Encoded, Features, Readout, Trunk
-from ood_edge.export.fitting import low_precision
-from ood_edge.export.preparing import load_pixels
+from ood_edge.export.training.data import load_pixels
+from ood_edge.export.training.loop import low_precision
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import log, track
 

@@ -12,10 +12,10 @@ from ood_edge.export.graphs.agreement import relative_error
 from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
 from ood_edge.export.graphs.parts import Parts
 from ood_edge.export.graphs.quantizing import dynamic_int8
-from ood_edge.runtime.bundle import ModelCard, Precision
-from ood_edge.runtime.model import Graphs
-from ood_edge.runtime.outputs import Classified
-from ood_edge.runtime.probes import rank_disagreement
+from ood_edge.runtime.bundle.manifest import ModelCard, Precision
+from ood_edge.runtime.bundle.probes import rank_disagreement
+from ood_edge.runtime.predictors.model import Graphs
+from ood_edge.runtime.predictors.outputs import Classified
 
 # The most that each check may reach on the validation images. For normally distributed scores,
 # noise that costs 0.03 of rank correlation costs less than one point of AUROC.

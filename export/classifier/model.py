@@ -9,7 +9,7 @@ from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.network import Encoded, Readout, Trunk
 from ood_edge.export.classifier.pruning import PrunedTrunk
 from ood_edge.export.classifier.scores import PATCH, ScoreHeads
-from ood_edge.runtime.bundle import ModelCard
+from ood_edge.runtime.bundle.manifest import ModelCard
 
 OUTPUTS = ["logits", "scores", "attention", "features"]
 

@@ -16,8 +16,8 @@ from ood_edge.export.classifier.pruning import (
 )
 from ood_edge.export.classifier.stages import ENCODED, Part, fit_heads
 from ood_edge.export.classifier.tuning import Tuner
-from ood_edge.runtime.bundle import Loss, Pruning, Trial
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.runtime.bundle.manifest import Loss, Pruning, PruningTrial
+from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.progress import log
 
 AUROC_LIMIT, ACCURACY_LIMIT = 0.005, 0.01
@@ -95,7 +95,7 @@ class Optimiser:
         )
         return EncodedImages(file, trunk, self._shuffled.samples[:count], self._preprocessing)
 
-    def _try(self, step: str, kept: list[str]) -> Trial:
+    def _try(self, step: str, kept: list[str]) -> PruningTrial:
         """On top of the steps already kept, and always against the unpruned model."""
         readout, everything = self._model.heads.readout, len(self._order)
         unpruned = EncodedImages(
@@ -114,8 +114,8 @@ class Optimiser:
             if _is_hopeless(auroc, AUROC_LIMIT, share) or _is_hopeless(
                 accuracy, ACCURACY_LIMIT, share
             ):
-                return Trial(step, count, auroc, accuracy, passed=False)
-        return Trial(step, count, auroc, accuracy, passed=True)
+                return PruningTrial(step, count, auroc, accuracy, passed=False)
+        return PruningTrial(step, count, auroc, accuracy, passed=True)
 
     def _recover(
         self, vit: VisionTransformer, steps: list[str], accuracy: float

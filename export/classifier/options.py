@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ood_edge.calibrate.policy import require_usable
 from ood_edge.export.classifier.scores import LOGIT_SCORES, score_names
-from ood_edge.export.fitting import Schedule, warm_cosine
-from ood_edge.export.options import Options
-from ood_edge.runtime.bundle import CAE
+from ood_edge.export.training.loop import Schedule, warm_cosine
+from ood_edge.export.training.options import Options
+from ood_edge.runtime.bundle.manifest import CAE
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 
 DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"

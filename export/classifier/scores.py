@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.export.classifier.network import Features
-from ood_edge.export.statistics import (
+from ood_edge.export.training.statistics import (
     Mahalanobis,
     Standardiser,
     balanced_subset,

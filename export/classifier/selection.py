@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_edge.calibrate.metrics import auroc
+from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.export.classifier.network import Features
 from ood_edge.export.classifier.scores import FINAL, FUSED, KNN, MIDDLE, ScoreHeads
 

@@ -6,16 +6,16 @@ import numpy as np
 import torch
 from timm.models.vision_transformer import VisionTransformer
 
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.classifier import selection
 from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.model import Classifier, Heads
 from ood_edge.export.classifier.network import Readout, Trunk
 from ood_edge.export.classifier.scores import ScoreHeads
 from ood_edge.export.classifier.tuning import Tuner, fit_temperature
-from ood_edge.export.statistics import balanced_subset
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.export.training.statistics import balanced_subset
+from ood_edge.runtime.media.images import Preprocessing
 
 ENCODED = "encoded.bin"
 # Past this, more images change little, and memory and time stay flat.

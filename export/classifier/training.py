@@ -4,11 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ood_edge.calibrate.dataset import Data, Use, class_counts, data_name, data_paths
-from ood_edge.calibrate.formats import read_for_crops, read_samples
-from ood_edge.calibrate.scan import ScannedImage, crops_of, scan
-from ood_edge.calibrate.splits import count_groups
-from ood_edge.export import preparing
+from ood_edge.calibrate.data.formats import read_for_crops, read_samples
+from ood_edge.calibrate.data.samples import Data, Use, class_counts, data_name, data_paths
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
+from ood_edge.calibrate.data.splits import count_groups
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.backbone import load_backbone, not_a_plain_vit
 from ood_edge.export.classifier.network import Trunk, splits_faithfully
@@ -16,15 +15,12 @@ from ood_edge.export.classifier.optimiser import Optimiser
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.classifier.stages import Part, run_stages
 from ood_edge.export.classifier.tuning import Tuner
-from ood_edge.export.fitting import pick_device
-from ood_edge.export.workspace import workspace
-from ood_edge.runtime.bundle import CAE, ModelCard
+from ood_edge.export.training import data as preparing
+from ood_edge.export.training.loop import pick_device
+from ood_edge.export.training.workspace import workspace
+from ood_edge.runtime.bundle.manifest import CAE, ModelCard
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import (
-    StrPath,
-    require_new_folder,
-    require_outside,
-)
+from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
 
 
 def train_classifier(

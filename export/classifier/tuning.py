@@ -8,14 +8,14 @@ import torch
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 
-from ood_edge.calibrate.dataset import Sample
+from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.network import Encoded, Readout, Trunk
 from ood_edge.export.classifier.options import ClassifierOptions
-from ood_edge.export.fitting import fit
-from ood_edge.export.preparing import load_pixels
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.export.training.data import load_pixels
+from ood_edge.export.training.loop import fit
+from ood_edge.runtime.media.images import Preprocessing
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ood_edge.calibrate.scan import ScannedImage
-from ood_edge.export.pretrained import Blueprint
+from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.export.training.pretrained import Blueprint
 from ood_edge.runtime.progress import log
 
 DEPTH_STRIDES = (4, 8, 16, 32)

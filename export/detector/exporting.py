@@ -14,11 +14,11 @@ from ood_edge.export.graphs.agreement import relative_error
 from ood_edge.export.graphs.parts import Parts
 from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.tracing import trace
-from ood_edge.runtime.bundle import ModelCard, Precision
+from ood_edge.runtime.bundle.manifest import ModelCard, Precision
+from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.model import BOXES_AT_ONCE
-from ood_edge.runtime.outputs import Detected
-from ood_edge.runtime.probes import rank_disagreement
+from ood_edge.runtime.predictors.model import BOXES_AT_ONCE
+from ood_edge.runtime.predictors.outputs import Detected
 
 # The most that each check may reach on the validation frames.
 LIMITS: dict[Precision, dict[str, float]] = {

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from ood_edge.export.statistics import class_means, log_sum_exp
+from ood_edge.export.training.statistics import class_means, log_sum_exp
 
 BETA = 1.0
 NOISE = 0.2

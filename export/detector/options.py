@@ -7,8 +7,8 @@ from typing import Any
 from ood_edge.calibrate.policy import require_usable
 from ood_edge.export.detector.heads import HEADS
 from ood_edge.export.detector.scores import FOOD_ID, SCORE_NAMES
-from ood_edge.export.fitting import Schedule, warm_cosine
-from ood_edge.export.options import Options
+from ood_edge.export.training.loop import Schedule, warm_cosine
+from ood_edge.export.training.options import Options
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 
 DEFAULT_BACKBONE = "resnet18.a1_in1k"

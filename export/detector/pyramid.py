@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
 from ood_edge.export.detector.design import DEPTH_STRIDES, Design
-from ood_edge.export.pretrained import Pretrained
+from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.runtime.errors import OodEdgeError
 
 

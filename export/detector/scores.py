@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from ood_edge.export.detector.boxes import top_class
 from ood_edge.export.detector.flow import Flow, Projection
 from ood_edge.export.detector.prototypes import Prototypes
-from ood_edge.export.statistics import Mahalanobis, Standardiser, log_sum_exp
+from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
 
 PLAIN = (
     "confidence",

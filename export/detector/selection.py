@@ -3,7 +3,7 @@
 import numpy as np
 
 from ood_edge.calibrate.box_metrics import PAPER_CONFIDENCE, Matches, Outcome
-from ood_edge.calibrate.metrics import auroc
+from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.export.detector.scores import FUSED
 
 _CUT_OFFS = np.arange(5, 96) / 100

@@ -9,17 +9,17 @@ import torch
 from torch import Tensor
 
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, Matches, Truth
-from ood_edge.calibrate.dataset import Sample
+from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.detector.model import OUTPUTS, Detector, Heads, Trunk, describe
 from ood_edge.export.detector.options import DetectorOptions
 from ood_edge.export.detector.scores import RIDGE, SCORE_NAMES, FrameScore
 from ood_edge.export.detector.selection import choose_cut_off, choose_score
 from ood_edge.export.detector.tuning import train_flow
-from ood_edge.export.preparing import load_pixels
-from ood_edge.export.statistics import Mahalanobis, balanced_subset
-from ood_edge.runtime.images import Preprocessing
-from ood_edge.runtime.outputs import Detected
+from ood_edge.export.training.data import load_pixels
+from ood_edge.export.training.statistics import Mahalanobis, balanced_subset
+from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.predictors.outputs import Detected
 from ood_edge.runtime.progress import track
 
 # Past this, more change little, and memory and time stay flat.

@@ -5,7 +5,8 @@ from pathlib import Path
 import torch
 
 from ood_edge.calibrate.box_metrics import Truth
-from ood_edge.calibrate.dataset import (
+from ood_edge.calibrate.data.formats import read_boxed
+from ood_edge.calibrate.data.samples import (
     Box,
     Data,
     Sample,
@@ -16,10 +17,8 @@ from ood_edge.calibrate.dataset import (
     label_key,
     without_classes,
 )
-from ood_edge.calibrate.formats import read_boxed
-from ood_edge.calibrate.scan import ScannedImage, scan
-from ood_edge.calibrate.splits import count_groups
-from ood_edge.export import preparing
+from ood_edge.calibrate.data.scan import ScannedImage, scan
+from ood_edge.calibrate.data.splits import count_groups
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.detector.design import Design, fit_geometry
 from ood_edge.export.detector.exporting import pack_truths, require_exportable
@@ -29,10 +28,11 @@ from ood_edge.export.detector.pyramid import load_backbone
 from ood_edge.export.detector.scores import FOOD_ID, FUSED_MEMBERS, SCORE_NAMES
 from ood_edge.export.detector.stages import MAX_STATISTICS_FRAMES, Frames, fit_scores
 from ood_edge.export.detector.tuning import train_detection
-from ood_edge.export.fitting import pick_device
-from ood_edge.export.pretrained import Pretrained
-from ood_edge.export.workspace import workspace
-from ood_edge.runtime.bundle import DetectorFacts, ModelCard
+from ood_edge.export.training import data as preparing
+from ood_edge.export.training.loop import pick_device
+from ood_edge.export.training.pretrained import Pretrained
+from ood_edge.export.training.workspace import workspace
+from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.calibrate.box_metrics import Truth
-from ood_edge.calibrate.dataset import Sample
+from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.detector.boxes import pool
 from ood_edge.export.detector.flow import Flow
 from ood_edge.export.detector.heads import Targets
 from ood_edge.export.detector.model import Detector
 from ood_edge.export.detector.options import DetectorOptions
-from ood_edge.export.fitting import fit
-from ood_edge.export.preparing import load_pixels
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.export.training.data import load_pixels
+from ood_edge.export.training.loop import fit
+from ood_edge.runtime.media.images import Preprocessing
 
 PROTOTYPES_FROM = 0.25
 """The share of training after which prototypes are stored. Their loss starts an epoch later."""

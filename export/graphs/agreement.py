@@ -4,8 +4,8 @@ import numpy as np
 
 from ood_edge.export.graphs.parts import Computed
 from ood_edge.runtime.backends import Session
-from ood_edge.runtime.bundle import Precision, ProbeOutputs
-from ood_edge.runtime.probes import deviations
+from ood_edge.runtime.bundle.manifest import Precision, ProbeOutputs
+from ood_edge.runtime.bundle.probes import deviations
 
 # Tolerances are this many times the deviations measured at export.
 _MARGINS: dict[Precision, float] = {"fp32": 20, "fp16": 6, "int8": 3}

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from ood_edge.runtime.backends import Session
-from ood_edge.runtime.bundle import Precision
-from ood_edge.runtime.model import Graphs
+from ood_edge.runtime.bundle.manifest import Precision
+from ood_edge.runtime.predictors.model import Graphs
 
 
 @dataclass(frozen=True)

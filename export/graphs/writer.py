@@ -13,11 +13,11 @@ from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs import agreement, rules, tracing
 from ood_edge.export.graphs.quantizing import static_int8
 from ood_edge.runtime.backends import Session, open_backend
-from ood_edge.runtime.bundle import Graph, Precision, ProbeOutputs, Target
+from ood_edge.runtime.bundle.manifest import Graph, Precision, ProbeOutputs, Target
+from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.model import Graphs
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.probes import run_probes
+from ood_edge.runtime.predictors.model import Graphs
 from ood_edge.runtime.progress import log, track
 
 

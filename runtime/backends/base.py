@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ood_edge.runtime.bundle import Target
+from ood_edge.runtime.bundle.manifest import Target
 
 
 class Session(Protocol):

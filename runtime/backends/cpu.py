@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
-from ood_edge.runtime.bundle import Target
+from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from ood_edge.runtime.backends.nvidia import probe_gpu
 from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
 from ood_edge.runtime.backends.slots import SLOT_COUNT, Slots, require_input
-from ood_edge.runtime.bundle import Target
+from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
 
 PROVIDER = "CUDAExecutionProvider"

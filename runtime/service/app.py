@@ -18,7 +18,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.parallel import default_workers
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results import Result
+from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.service.metrics import Metrics
 

@@ -4,7 +4,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from ood_edge.runtime.results import Result, Status, Verdict
+from ood_edge.runtime.results.row import Result, Status, Verdict
 
 
 class Metrics:

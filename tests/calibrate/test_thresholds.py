@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from scipy.stats import binom, norm
 from sklearn.metrics import roc_auc_score
 
-from ood_edge.calibrate.metrics import auroc, auroc_interval
+from ood_edge.calibrate.evaluation.metrics import auroc, auroc_interval
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed, lowest_rate, pac_rank
 from ood_edge.runtime import OodEdgeError
-from ood_edge.runtime.calibration import PValues
+from ood_edge.runtime.bundle.calibration import PValues
 
 
 @pytest.mark.parametrize(("count", "rank"), [(58, 0), (59, 1), (100, 2), (300, 9), (1000, 39)])

@@ -12,13 +12,14 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.calibrate.box_metrics import overlaps
-from ood_edge.export import ExportOptions, build, export, fitting, train_detector
+from ood_edge.export import ExportOptions, build, export, train_detector
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs import rules
+from ood_edge.export.training import loop as fitting
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.backends import open_backend
-from ood_edge.runtime.images import decode
-from ood_edge.runtime.model import Graphs, Model
+from ood_edge.runtime.media.images import decode
+from ood_edge.runtime.predictors.model import Graphs, Model
 from tests.boxed import HEIGHT, WIDTH, draw_frames, write_voc, write_yolo
 from tests.support import STORED, encode, exif, interrupt_after, ood_edge, rows
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms, roi_align
 
-from ood_edge.calibrate.dataset import Box, Sample
-from ood_edge.calibrate.scan import ScannedImage
+from ood_edge.calibrate.data.samples import Box, Sample
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.detector.boxes import crop, pool, select
 from ood_edge.export.detector.design import fit_geometry
 from ood_edge.export.detector.flow import Flow

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ood_edge.calibrate import CalibrationOptions
-from ood_edge.calibrate.metrics import auroc
+from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.export import ExportOptions, export
 from ood_edge.export.bundling import write_bundle
 from ood_edge.export.checkpoint import Checkpoint
@@ -17,9 +17,9 @@ from ood_edge.export.graphs.ranges import outputs_on
 from ood_edge.export.graphs.smoothing import smoothed
 from ood_edge.runtime import Bundle, OodEdgeError
 from ood_edge.runtime.backends import open_backend
-from ood_edge.runtime.images import decode
-from ood_edge.runtime.model import Graphs, Model
-from ood_edge.runtime.probes import probe_image, rank_disagreement
+from ood_edge.runtime.bundle.probes import probe_image, rank_disagreement
+from ood_edge.runtime.media.images import decode
+from ood_edge.runtime.predictors.model import Graphs, Model
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,7 @@ from ood_edge.export.classifier.scores import (
     energy,
     max_softmax,
 )
-from ood_edge.export.statistics import Mahalanobis, balanced_subset
+from ood_edge.export.training.statistics import Mahalanobis, balanced_subset
 
 ARCHITECTURE = Architecture("", {"img_size": 48}, [0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
 

@@ -107,7 +107,7 @@ def test_the_mask_and_both_sources_are_in_the_bundle(folder):
 @pytest.mark.parametrize("region", ["0,950,1920,1080", "bottom", "0,0,1,1", "0.5,0,0.2,1"])
 def test_a_wrong_region_is_explained(region):
     from ood_edge.export import ClassifierOptions
-    from ood_edge.export.options import parse_region
+    from ood_edge.export.training.options import parse_region
 
     with pytest.raises(OodEdgeError, match="in shares from 0 to 1"):
         ClassifierOptions(ignore_regions=(parse_region(region),))

@@ -19,7 +19,7 @@ from ood_edge.export.classifier.pruning import (
     PrunedTrunk,
 )
 from ood_edge.runtime import Scorer
-from ood_edge.runtime.bundle import Loss
+from ood_edge.runtime.bundle.manifest import Loss
 from tests.support import ood_edge
 
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40), "grey": (120,) * 3}

@@ -9,13 +9,14 @@ import torch
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
-from ood_edge.calibrate.dataset import Sample
-from ood_edge.export import ClassifierOptions, ExportOptions, build, fitting, train_classifier
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.export import ClassifierOptions, ExportOptions, build, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import encoding
 from ood_edge.export.classifier.backbone import load_backbone
+from ood_edge.export.training import loop as fitting
 from ood_edge.runtime import OodEdgeError
-from ood_edge.runtime.images import Preprocessing
+from ood_edge.runtime.media.images import Preprocessing
 from tests.support import draw, draw_colours, interrupt_after
 
 

@@ -11,10 +11,10 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import Scorer
-from ood_edge.runtime.images import Preprocessing
-from ood_edge.runtime.model import Model
+from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.pictures import save_heatmap
+from ood_edge.runtime.predictors.model import Model
+from ood_edge.runtime.results.pictures import save_heatmap
 from tests.support import answer, draw, encode
 
 RED = draw("red", np.random.default_rng(1))

@@ -7,7 +7,7 @@ from ood_edge.runtime.backends.trt.device import open_device
 from ood_edge.runtime.backends.trt.engine_cache import EngineCache
 from ood_edge.runtime.backends.trt.library import import_tensorrt
 from ood_edge.runtime.backends.trt.session import TensorRtSession, UnloadableEngine
-from ood_edge.runtime.bundle import Target
+from ood_edge.runtime.bundle.manifest import Target
 
 
 class TensorRtBackend:

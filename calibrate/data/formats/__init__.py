@@ -1,0 +1,126 @@
+"""Reading `DATA`: one module a format."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from ood_edge.calibrate.data.formats import coco, voc, yolo
+from ood_edge.calibrate.data.formats.folders import read_folders
+from ood_edge.calibrate.data.formats.table import read_table
+from ood_edge.calibrate.data.samples import (
+    Data,
+    Sample,
+    Use,
+    data_name,
+    data_paths,
+    list_some,
+    unify_labels,
+)
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
+
+_EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
+_BOXES_EXPECTED = "Give COCO JSON, a Pascal VOC folder or a YOLO data.yaml."
+
+
+def has_boxes(data: Data) -> bool:
+    """Whether the labels, or the first of several, are a detector's."""
+    path = data_paths(data)[0]
+    if path.is_file() and path.suffix.lower() == ".json":
+        return coco.has_boxes(path)
+    return _yolo_config(path) is not None or (path.is_dir() and voc.is_voc(path))
+
+
+def read_samples(data: Data, *, labelled: bool = True) -> list[Sample]:
+    """List the images that `data` names, in path order, each once. No image is opened.
+
+    Args:
+        labelled: False where labels do not matter, so that a plain folder of images will do.
+    """
+    samples = [sample for path in data_paths(data) for sample in _read_whole(path, labelled)]
+    return _each_once(data_name(data), unify_labels(samples))
+
+
+def read_boxed(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+    """Like `read_samples`, for boxes. Classes are spelled as in `classes`, where they are there.
+
+    Each frame's `label` is its rarest class, so that splits can look after those.
+    """
+    samples = [sample for path in data_paths(data) for sample in _read_boxes(path, use)]
+    samples = unify_labels(samples, classes)
+    counts = Counter(box.label for sample in samples for box in sample.boxes)
+    rarest = (min((b.label for b in s.boxes), key=counts.__getitem__, default="") for s in samples)
+    labelled = [replace(s, label=label) for s, label in zip(samples, rarest, strict=True)]
+    return _each_once(data_name(data), labelled)
+
+
+def read_for_crops(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+    """`read_boxed`, for data that must have something to crop."""
+    frames = read_boxed(data, use, classes)
+    kinds = Counter(box.kind for frame in frames for box in frame.boxes)
+    if not kinds["object"]:
+        raise OodEdgeError(f"{data_name(data)} has no boxes to crop. {_BOXES_EXPECTED}")
+    if unclear := kinds.total() - kinds["object"]:
+        log.info("%s: %d difficult or crowd boxes give no crop.", data_name(data), unclear)
+    return frames
+
+
+def _read_whole(path: Path, labelled: bool) -> list[Sample]:
+    if not path.exists():
+        raise OodEdgeError(f"{path} does not exist. {_EXPECTED}")
+    voc_layout = any((path / name).is_dir() for name in ("Annotations", "annotations"))
+    if labelled and (_yolo_config(path) or (voc_layout and voc.is_voc(path))):
+        raise OodEdgeError(
+            f"{path} holds boxes, which are for a detector, or for a classifier trained with "
+            f"--crops. {_EXPECTED}"
+        )
+    if path.is_dir():
+        samples = read_folders(path, labelled)
+    elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        samples = read_table(path, labelled)
+    elif path.suffix.lower() == ".json":
+        samples = coco.read_coco(path)
+    else:
+        raise OodEdgeError(f"{path} is not in a format that ood-edge reads. {_EXPECTED}")
+    if not samples:
+        raise OodEdgeError(f"{path} holds no labelled images. {_EXPECTED}")
+    return samples
+
+
+def _read_boxes(path: Path, use: Use) -> list[Sample]:
+    if not path.exists():
+        raise OodEdgeError(f"{path} does not exist. {_BOXES_EXPECTED}")
+    if config := _yolo_config(path):
+        samples = yolo.read_yolo(config, use)
+    elif path.is_dir():
+        samples = voc.read_voc(path) if any(voc.find_annotations(path)) else []
+    else:
+        samples = coco.read_coco_boxes(path) if path.suffix.lower() == ".json" else []
+    if not samples:
+        raise OodEdgeError(f"{path} holds no images with boxes. {_BOXES_EXPECTED}")
+    return samples
+
+
+def _yolo_config(path: Path) -> Path | None:
+    file = path / "data.yaml" if path.is_dir() else path
+    return file if file.suffix.lower() in (".yaml", ".yml") and file.is_file() else None
+
+
+def _each_once(data: str, samples: list[Sample]) -> list[Sample]:
+    unique: dict[str, Sample] = {}
+    conflicts = []
+    for sample in samples:
+        first = unique.setdefault(os.path.abspath(sample.path), sample)
+        if first.boxes != sample.boxes:
+            conflicts.append(f"{sample.path}: two sets of boxes")
+        elif first.label != sample.label:
+            conflicts.append(f"{sample.path}: {first.label} and {sample.label}")
+    if conflicts:
+        raise OodEdgeError(
+            f"{data} gives some images two labels. Keep one for each:\n{list_some(conflicts)}"
+        )
+    if len(unique) < len(samples):
+        log.info("%s repeats %d rows; each image counts once.", data, len(samples) - len(unique))
+    return sorted(unique.values(), key=lambda sample: sample.path)

@@ -1,0 +1,233 @@
+"""COCO Camera Traps JSON (https://lila.science/coco-camera-traps), and plain COCO."""
+
+import json
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from ood_edge.calibrate.data.formats.boxes import WrittenBox, WrittenFrame, place_boxes
+from ood_edge.calibrate.data.samples import BoxKind, Sample, label_key, list_some, read_label_file
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import atomic_path
+
+_EMPTY = "empty"
+
+
+class _Image(msgspec.Struct, omit_defaults=True):
+    id: str | int
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+    seq_id: str | int | None = None
+    location: str | int | None = None
+    corrupt: bool | None = None
+    reviewed: bool = False
+
+    @property
+    def site(self) -> str | None:
+        return None if self.location in (None, "") else str(self.location).strip()
+
+    @property
+    def group(self) -> str | None:
+        return None if self.seq_id in (None, "") else f"{self.site or ''}/{self.seq_id}"
+
+
+class _Annotation(msgspec.Struct, omit_defaults=True):
+    image_id: str | int
+    category_id: str | int
+    bbox: list[float] | None = None
+    bbox_relative: list[float] | None = None
+    iscrowd: bool | None = None
+    ignore: bool | None = None
+
+    @property
+    def xywh(self) -> list[float] | None:
+        return self.bbox or self.bbox_relative
+
+
+class _Category(msgspec.Struct):
+    id: str | int
+    name: str
+
+
+class _Document(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+_Marks = list[tuple[int, str, _Annotation]]
+"""An image's annotations, each with its place in the file and its class."""
+
+
+def has_boxes(path: Path) -> bool:
+    """Whether most annotations, those of empty frames aside, have a box."""
+    marks = [mark for _, marks in _read(path) for mark in marks]
+    boxed = [bool(a.xywh) for _, name, a in marks if a.xywh or label_key(name) != _EMPTY]
+    return 2 * sum(boxed) > len(boxed)
+
+
+def read_coco(path: Path) -> list[Sample]:
+    """Images with exactly one class. The others are left out, and counted in a message."""
+    labels, left_out = [], []
+    for image, marks in _read(path):
+        names = {name for _, name, _ in marks}
+        if image.corrupt:
+            left_out.append("marked corrupt")
+        elif len(names) != 1:
+            left_out.append("with several classes" if names else "with no annotation")
+        else:
+            labels.append((image, min(names)))
+    files = _locate_all(path, [image for image, _ in labels])
+    _report(path, left_out)
+    return [
+        Sample(f, name, i.group, i.site, reviewed=i.reviewed)
+        for f, (i, name) in zip(files, labels, strict=True)
+    ]
+
+
+def read_coco_boxes(path: Path) -> list[Sample]:
+    """Images whose every object has a box, and background images.
+
+    Plain COCO shows background by having no annotation; COCO Camera Traps by the class `empty`.
+    """
+    listed = _read(path)
+    camera_trap = any(
+        image.group or image.site or any(label_key(name) == _EMPTY for _, name, _ in marks)
+        for image, marks in listed
+    )
+    kept, left_out = [], []
+    for image, marks in listed:
+        if image.corrupt:
+            left_out.append("marked corrupt")
+        elif camera_trap and not marks:
+            left_out.append("with no annotation")
+        elif {n for _, n, a in marks if not a.xywh and label_key(n) != _EMPTY} - {
+            name for _, name, annotation in marks if annotation.xywh
+        }:
+            left_out.append("with a class but no box")
+        else:
+            kept.append((image, marks))
+    files, problems = _locate_all(path, [image for image, _ in kept]), list[str]()
+    frames = [
+        WrittenFrame(
+            f"image {image.id}",
+            file,
+            list(_boxes(image, marks, problems)),
+            (image.width, image.height) if image.width and image.height else None,
+            image.group,
+            image.site,
+            image.reviewed,
+        )
+        for file, (image, marks) in zip(files, kept, strict=True)
+    ]
+    _report(path, left_out)
+    return place_boxes(path, frames, problems)
+
+
+def write_coco(path: Path, grouped: list[tuple[Sample, str]]) -> None:
+    """List samples, each with its group, in a file that this module reads from anywhere."""
+    document = _Document([], [], [])
+    numbers: dict[str, int] = {}
+    for index, (sample, group) in enumerate(grouped):
+        file = os.path.abspath(sample.path)
+        document.images.append(_Image(str(index), file, seq_id=group, reviewed=sample.reviewed))
+        for box in sample.boxes or [None]:
+            label = box.label if box else sample.label or _EMPTY
+            annotation = _Annotation(str(index), numbers.setdefault(label, len(numbers) + 1))
+            if box:
+                left, top, right, bottom = box.xyxy
+                annotation.bbox_relative = [left, top, right - left, bottom - top]
+                annotation.iscrowd, annotation.ignore = box.kind == "crowd", box.kind != "object"
+            document.annotations.append(annotation)
+    document.categories = [_Category(number, label) for label, number in numbers.items()]
+    with atomic_path(path) as staged:
+        staged.write_text(json.dumps(msgspec.to_builtins(document), indent=1), encoding="utf-8")
+
+
+def read_ids(path: Path) -> tuple[dict[str, str | int], dict[str, str | int]]:
+    """The ids of images by their `file_name`, and of categories by their `label_key`."""
+    document = _decode(path)
+    return (
+        {image.file_name.strip(): image.id for image in document.images},
+        {label_key(category.name): category.id for category in document.categories},
+    )
+
+
+def _decode(path: Path) -> _Document:
+    try:
+        text = read_label_file(path).decode("utf-8-sig")
+        return msgspec.json.decode(text, type=_Document, strict=False)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise OodEdgeError(
+            f"{path} is not COCO or COCO Camera Traps JSON: {error}. It must be UTF-8 JSON with "
+            "`images`, `annotations` and `categories`."
+        ) from error
+
+
+def _read(path: Path) -> list[tuple[_Image, _Marks]]:
+    document = _decode(path)
+    for kind, ids in (
+        ("images", [str(image.id) for image in document.images]),
+        ("categories", [str(category.id) for category in document.categories]),
+    ):
+        if repeated := [key for key, count in Counter(ids).items() if count > 1]:
+            raise OodEdgeError(f"{path}: two {kind} have the id {repeated[0]}. Make ids unique.")
+    names = {str(category.id): category.name.strip() for category in document.categories}
+    image_ids = {str(image.id) for image in document.images}
+    marks: defaultdict[str, _Marks] = defaultdict(list)
+    problems = []
+    for index, annotation in enumerate(document.annotations):
+        if not (name := names.get(str(annotation.category_id))):
+            problems.append(f"annotations[{index}]: no named category {annotation.category_id}")
+        elif str(annotation.image_id) not in image_ids:
+            problems.append(f"annotations[{index}]: no image {annotation.image_id}")
+        else:
+            marks[str(annotation.image_id)].append((index, name, annotation))
+    if problems:
+        raise OodEdgeError(
+            f"{path} refers to things that it does not list. Add them, or delete these "
+            f"annotations:\n{list_some(problems)}"
+        )
+    return [(image, marks[str(image.id)]) for image in document.images]
+
+
+def _boxes(image: _Image, marks: _Marks, problems: list[str]) -> Iterator[WrittenBox]:
+    for index, name, annotation in marks:
+        where = f"annotations[{index}], of {image.file_name}"
+        if annotation.xywh and len(annotation.xywh) != 4:
+            problems.append(f"{where}: a box is the four numbers [x, y, width, height]")
+        elif annotation.xywh:
+            x, y, width, height = annotation.xywh
+            kind: BoxKind = "difficult" if annotation.ignore else "object"
+            xyxy, in_pixels = (x, y, x + width, y + height), bool(annotation.bbox)
+            yield WrittenBox(where, name, xyxy, in_pixels, "crowd" if annotation.iscrowd else kind)
+
+
+def _report(path: Path, left_out: list[str]) -> None:
+    for reason, count in Counter(left_out).items():
+        log.warning("%s: left out %d images %s.", path, count, reason)
+
+
+def _locate_all(path: Path, images: list[_Image]) -> list[str]:
+    folders = [path.parent, path.parent / "images"]
+    if path.resolve().parent.name.lower() == "annotations":  # COCO's own layout, and CVAT's.
+        root, split = path.resolve().parent.parent, path.stem.rpartition("_")[2]
+        folders += [root / split, root / "images" / split, root / "images", root]
+    files, missing = [], []
+    for image in images:
+        places = (os.path.join(f, image.file_name.strip().replace("\\", "/")) for f in folders)
+        if file := next(filter(os.path.isfile, places), None):
+            files.append(file)
+        else:
+            missing.append(f"image {image.id}: {image.file_name}")
+    if missing:
+        raise OodEdgeError(
+            f"{path} names files that do not exist. Put it in the folder that its paths start "
+            f"from, or beside an `images` folder:\n{list_some(missing)}"
+        )
+    return files

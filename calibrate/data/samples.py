@@ -1,0 +1,124 @@
+"""Labelled images, whatever format they came in."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.images import Region
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath
+
+MAX_LABEL_FILE_BYTES = 4 * 2**30
+MAX_CLASSES = 5000
+
+
+BoxKind = Literal["object", "difficult", "crowd"]
+Use = Literal["build", "train", "calibrate", "evaluate"]
+"""What data is read for. It picks among the splits that a YOLO file names."""
+Data = StrPath | Sequence[StrPath]
+"""One source of labelled images, or several."""
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Box:
+    label: str
+    xyxy: tuple[float, float, float, float]
+    """As shares of the frame's width and height, after EXIF rotation."""
+    kind: BoxKind = "object"
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    path: str
+    label: str
+    group: str | None = None
+    """One burst, event or part. `scan` fills in those that the labels leave out."""
+    site: str | None = None
+    boxes: tuple[Box, ...] = ()
+    reviewed: bool = False
+    """Labelled because a model doubted it, so no fair sample of what a camera sees."""
+    crop: Region | None = None
+    """The part of the frame that `label` is about."""
+
+    @property
+    def labels(self) -> list[str]:
+        """One for each box, else the image's own. Background has none."""
+        return [box.label for box in self.boxes] or [self.label] * bool(self.label)
+
+
+def data_paths(data: Data) -> list[Path]:
+    return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
+
+
+def data_name(data: Data) -> str:
+    return " + ".join(map(str, data_paths(data)))
+
+
+def list_some(items: Iterable[str], most: int = 5) -> str:
+    """The first few items as indented lines, and how many more there are."""
+    lines = [f"  {item}" for item in items]
+    extra = [f"  ... and {len(lines) - most} more"] if len(lines) > most else []
+    return "\n".join(lines[:most] + extra)
+
+
+def read_label_file(path: Path, limit: int = MAX_LABEL_FILE_BYTES) -> bytes:
+    if path.stat().st_size > limit:
+        raise OodEdgeError(
+            f"{path} is over the limit of {limit >> 20:,} MiB. Keep only the labels that you need."
+        )
+    return path.read_bytes()
+
+
+def read_label_text(path: Path) -> str:
+    try:
+        return read_label_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        kind = "'CSV UTF-8'" if path.suffix.lower() == ".csv" else "UTF-8"
+        raise OodEdgeError(
+            f"{path} is not UTF-8 text (byte {error.start}). Save it as {kind}."
+        ) from error
+
+
+def label_key(label: str) -> str:
+    """Names that differ only in letter case, spacing or Unicode form mean one thing."""
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def unify_labels(samples: list[Sample], classes: Iterable[str] = ()) -> list[Sample]:
+    """Spell each class one way: as `classes` does, else as most samples do."""
+    counts = class_counts(samples)
+    spelling: dict[str, str] = {}
+    for label in (*classes, *sorted(counts, key=lambda label: (-counts[label], label))):
+        spelling.setdefault(label_key(label), label)
+    chosen = {label: spelling[label_key(label)] for label in counts} | {"": ""}
+    return [
+        replace(
+            sample,
+            label=chosen[sample.label],
+            boxes=tuple(replace(box, label=chosen[box.label]) for box in sample.boxes),
+        )
+        for sample in samples
+    ]
+
+
+def class_counts(samples: Iterable[Sample]) -> dict[str, int]:
+    """Images or, where they have any, boxes."""
+    return dict(sorted(Counter(label for sample in samples for label in sample.labels).items()))
+
+
+def without_classes(samples: list[Sample], classes: Iterable[str], name: str) -> list[Sample]:
+    """The frames that show none of `classes`: an unboxed object would be learnt as background."""
+    unwanted = {label_key(label) for label in classes}
+    kept = [s for s in samples if unwanted.isdisjoint(map(label_key, s.labels))]
+    if len(kept) < len(samples):
+        log.info(
+            "%s: left out %d frames that show other classes than --known.",
+            name,
+            len(samples) - len(kept),
+        )
+    return kept

@@ -1,0 +1,67 @@
+"""`evaluate`: every score side by side, on the exported graph."""
+
+from pathlib import Path
+
+from ood_edge.calibrate.evaluation.classifier import Evaluation, evaluate_classifier
+from ood_edge.calibrate.evaluation.detector import DetectorEvaluation, evaluate_detector
+from ood_edge.calibrate.evaluation.report import write_report
+from ood_edge.calibrate.evaluation.score_table import write_scores
+from ood_edge.calibrate.evaluation.scored_set import score_set
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import (
+    StrPath,
+    atomic_path,
+    require_absent,
+    require_outside,
+    require_writable,
+)
+
+
+def evaluate(
+    bundle: StrPath,
+    data: StrPath,
+    unknown: StrPath | None = None,
+    *,
+    report: StrPath | None = None,
+    scores: StrPath | None = None,
+    backend: str = "auto",
+) -> Evaluation | DetectorEvaluation:
+    """Measure a calibrated bundle on known test images and, if given, unknown ones.
+
+    Boxed test frames may also hold objects of unknown classes.
+
+    Args:
+        report: a new HTML file, for a page that explains the figures.
+        scores: a new CSV file, for each image's scores.
+    """
+    if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise OodEdgeError(
+            f"The report is a web page, which prints well. Name {report} report.html."
+        )
+    _check_outputs(
+        [Path(path) for path in (report, scores) if path is not None],
+        [Path(path) for path in (bundle, data, unknown) if path is not None],
+    )
+    trial = score_set(bundle, data, unknown, backend)
+    if scores is not None:
+        with atomic_path(Path(scores)) as staged:
+            write_scores(trial, staged)
+        log.info("Wrote %s.", scores)
+    evaluation = evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+    if report is not None:
+        with atomic_path(Path(report)) as staged:
+            write_report(trial, evaluation, staged)
+        log.info("Wrote %s. Open it in a browser.", report)
+    for caution in evaluation.cautions:
+        log.warning("%s", caution)
+    return evaluation
+
+
+def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
+    if len({output.resolve() for output in outputs}) < len(outputs):
+        raise OodEdgeError(f"--report and --scores both name {outputs[0]}. Give each its own file.")
+    for output in outputs:
+        require_absent(output)
+        require_outside(output, inputs)
+        require_writable(output.absolute().parent)

@@ -1,0 +1,206 @@
+"""The figures that classifiers and detectors share. An image is a frame, or a crop of one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import asdict
+
+from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
+from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+
+FEW_GROUPS = 20
+"""With fewer known or unknown groups than this, the figures come with a caution."""
+NOTHING = ""
+"""In place of a class or a site: no label, no object, or no box."""
+
+
+class ScoreReport(Separation, frozen=True, kw_only=True):
+    """One score, telling known images from those with anything unknown."""
+
+    threshold: float
+    """What this score would get at the calibrated review rate."""
+    known_flagged: float | None = None
+    known_flagged_interval: Interval | None = None
+    unknown_flagged: float | None = None
+    unknown_flagged_interval: Interval | None = None
+
+
+class KnownReport(msgspec.Struct, frozen=True):
+    images: int
+    groups: int
+    unfamiliar: Share
+    """Each group counts once, as in the promise."""
+    above_promise: bool
+    """The whole interval of `unfamiliar` lies above the review rate."""
+    sent_to_review: int
+    """Images, for any reason."""
+    accuracy: float | None
+    """Of the labels or, for a detector, of the boxes. None if there are no boxes."""
+
+
+class UnknownReport(msgspec.Struct, frozen=True):
+    images: int
+    groups: int
+    unfamiliar: float
+    review: Share
+    """For any reason."""
+    taken_for: str | None
+    """The commonest label on those that were accepted: `NOTHING` for no box."""
+
+
+class Setting(msgspec.Struct, frozen=True):
+    """What `calibrate --review-rate` would make of these images. Reviews are for any reason."""
+
+    review_rate: float
+    known_review: float | None
+    unknown_review: float | None
+    accuracy_accepted: float | None
+
+
+class Breakdowns(msgspec.Struct, frozen=True, kw_only=True):
+    bundle_id: str
+    graph: str
+    backend: str
+    deciding_score: str
+    review_rate: float
+    known_images: int
+    unknown_images: int
+    cautions: list[str]
+    """Reasons to distrust these figures."""
+    known: KnownReport | None
+    by_class: dict[str, KnownReport]
+    by_site: dict[str, KnownReport]
+    """Empty if the labels name no site."""
+    unknown: UnknownReport | None
+    by_unknown_class: dict[str, UnknownReport]
+    accuracy_accepted: Share | None
+    """Of the labels or boxes on accepted known images."""
+    accuracy_accepted_with_unknown: Share | None
+    """On all accepted images, so it depends on how many are unknown."""
+    settings: list[Setting]
+    confusion: dict[str, dict[str, int]]
+    """True class -> predicted class -> count, whether accepted or not."""
+
+
+def shared_breakdowns(trial: ScoredSet) -> dict[str, Any]:
+    """The fields of `Breakdowns`, but for `confusion`."""
+    known, unknown = np.flatnonzero(trial.known), np.flatnonzero(~trial.known)
+    classes, accepted = set(trial.card.classes), ~trial.review
+    by_class = _split(trial, known, lambda sample: sample.labels)
+    by_site = _split(trial, known, lambda sample: [sample.site] if sample.site else [])
+    novel = _split(trial, unknown, lambda sample: set(sample.labels) - classes or sample.labels)
+    return {
+        "bundle_id": trial.bundle_id,
+        "graph": trial.graph,
+        "backend": trial.backend,
+        "deciding_score": trial.policy.score,
+        "review_rate": trial.policy.review_rate,
+        "known_images": len(known),
+        "unknown_images": len(unknown),
+        "cautions": trial.cautions + _gaps(trial),
+        "known": _on_known(trial, known) if len(known) else None,
+        "by_class": {name: _on_known(trial, rows) for name, rows in by_class.items()},
+        "by_site": {name: _on_known(trial, rows) for name, rows in by_site.items()}
+        if by_site.keys() - {NOTHING}
+        else {},
+        "unknown": _on_unknown(trial, unknown) if len(unknown) else None,
+        "by_unknown_class": {name: _on_unknown(trial, rows) for name, rows in novel.items()},
+        "accuracy_accepted": accuracy(trial, accepted & trial.known),
+        "accuracy_accepted_with_unknown": accuracy(trial, accepted),
+        "settings": [_setting(trial, *pair) for pair in trial.rate_thresholds.items()],
+    }
+
+
+def score_reports(trial: ScoredSet) -> dict[str, ScoreReport]:
+    known, groups, reports = trial.known, trial.groups, {}
+    for name, values in trial.scores.items():
+        threshold = trial.thresholds[name]
+        fields = asdict(separation(values[known], groups[known], values[~known], groups[~known]))
+        for field, side in (("known_flagged", known), ("unknown_flagged", ~known)):
+            if flagged := share(values[side] > threshold, groups[side]):
+                fields |= {field: flagged.value, f"{field}_interval": flagged.interval}
+        reports[name] = ScoreReport(threshold=threshold, **fields)
+    return reports
+
+
+def accuracy(trial: ScoredSet, among: np.ndarray) -> Share | None:
+    return share(trial.right[among], trial.groups[among], trial.answers[among])
+
+
+def count_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
+    table: dict[str, dict[str, int]] = {}
+    for (truth, guess), count in sorted(Counter(pairs).items()):
+        table.setdefault(truth, {})[guess] = count
+    return table
+
+
+def ratio(part: np.ndarray, whole: np.ndarray) -> float | None:
+    """The one sum over the other. None if `whole` sums to zero."""
+    return float(part.sum() / whole.sum()) if whole.any() else None
+
+
+def _split(
+    trial: ScoredSet, rows: np.ndarray, names: Callable[[Sample], Iterable[str]]
+) -> dict[str, np.ndarray]:
+    parts = defaultdict(list)
+    for row in rows.tolist():
+        for name in set(names(trial.images[row].sample)) or [NOTHING]:
+            parts[name].append(row)
+    return {name: np.array(parts[name]) for name in sorted(parts)}
+
+
+def _on_known(trial: ScoredSet, rows: np.ndarray) -> KnownReport:
+    unfamiliar = share(trial.unfamiliar[rows], trial.groups[rows], by_group=True)
+    assert unfamiliar
+    return KnownReport(
+        images=len(rows),
+        groups=len(np.unique(trial.groups[rows])),
+        unfamiliar=unfamiliar,
+        above_promise=unfamiliar.interval[0] > trial.policy.review_rate,
+        sent_to_review=int(trial.review[rows].sum()),
+        accuracy=ratio(trial.right[rows], trial.answers[rows]),
+    )
+
+
+def _on_unknown(trial: ScoredSet, rows: np.ndarray) -> UnknownReport:
+    review = share(trial.review[rows], trial.groups[rows])
+    assert review
+    accepted = (dict.fromkeys(trial.guesses(row) or [NOTHING]) for row in rows[~trial.review[rows]])
+    guesses = Counter(guess for labels in accepted for guess in labels)
+    return UnknownReport(
+        images=len(rows),
+        groups=len(np.unique(trial.groups[rows])),
+        unfamiliar=float(trial.unfamiliar[rows].mean()),
+        review=review,
+        taken_for=guesses.most_common(1)[0][0] if guesses else None,
+    )
+
+
+def _setting(trial: ScoredSet, rate: float, threshold: float) -> Setting:
+    review, known = (trial.score > threshold) | trial.doubted, trial.known
+    return Setting(
+        rate,
+        ratio(review & known, known),
+        ratio(review & ~known, ~known),
+        ratio(trial.right[known & ~review], trial.answers[known & ~review]),
+    )
+
+
+def _gaps(trial: ScoredSet) -> list[str]:
+    """What the images are too few to show."""
+    gaps = []
+    for name, side in (("known", trial.known), ("unknown", ~trial.known)):
+        if 0 < (count := len(np.unique(trial.groups[side]))) < FEW_GROUPS:
+            gaps.append(
+                f"The {name} images come from only {count} {'groups' if count > 1 else 'group'} "
+                "(bursts, events or parts), so their figures are rough."
+            )
+    tested = {label for i in np.flatnonzero(trial.known) for label in trial.images[i].sample.labels}
+    if missing := [name for name in trial.card.classes if name not in tested]:
+        more = f" and {len(missing) - 10:,} more" if len(missing) > 10 else ""
+        gaps.append(f"No known image shows {', '.join(missing[:10])}{more}: that goes untested.")
+    return gaps

@@ -1,0 +1,34 @@
+"""The `evaluate` command."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from ood_edge.cli import options as o
+
+
+def evaluate(
+    bundle: o.BundlePath,
+    data: o.Data,
+    unknown: Annotated[
+        Path | None, Option(metavar="DATA", help="Images of things that it was never trained on.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that explains the figures.")
+    ] = None,
+    scores: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write each image's scores.")
+    ] = None,
+    backend: o.Backend = "auto",
+    as_json: o.AsJson = False,
+) -> None:
+    """Measure accuracy, the review rate and every score on test images."""
+    from ood_edge import calibrate as library
+    from ood_edge.cli.text.evaluations import describe_evaluation
+    from ood_edge.cli.text.summaries import to_json
+
+    evaluation = library.evaluate(
+        bundle, data, unknown, report=report, scores=scores, backend=backend
+    )
+    print(to_json(evaluation) if as_json else describe_evaluation(evaluation))

@@ -1,0 +1,186 @@
+"""The commands that need PyTorch: `train`, `export` and `build`."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from ood_edge.cli import options as o
+from ood_edge.cli.commands.device import engine
+
+
+def classifier(
+    context: Context,
+    data: o.TrainingData,
+    output: o.NewCheckpoint,
+    backbone: o.Backbone = None,
+    weights: o.Weights = None,
+    preset: o.Preset = "default",
+    recipe: o.Recipe = None,
+    crops: o.Crops = False,
+    no_prune: o.NoPrune = False,
+    epochs: o.Epochs = None,
+    cae_epochs: o.CaeEpochs = None,
+    image_size: o.ImageSize = None,
+    bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+) -> None:
+    """Train a ViT, its attention CAE and its feature statistics.
+
+    If it is interrupted, the same command resumes it.
+    """
+    from ood_edge.export import train_classifier
+
+    train_classifier(data, output, _training_options("classifier", context.params))
+    _report_checkpoint(output)
+
+
+def detector(
+    context: Context,
+    data: o.TrainingData,
+    output: o.NewCheckpoint,
+    arch: o.Arch = None,
+    known: o.Known = None,
+    backbone: o.Backbone = None,
+    weights: o.Weights = None,
+    preset: o.Preset = "default",
+    epochs: o.Epochs = None,
+    ar_weight: o.ArWeight = None,
+    image_size: o.ImageSize = None,
+    bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+) -> None:
+    """Train a detector, its prototypes and its normalizing flow.
+
+    If it is interrupted, the same command resumes it.
+    """
+    from ood_edge.export import train_detector
+
+    train_detector(data, output, _training_options("detector", context.params))
+    _report_checkpoint(output)
+
+
+def _training_options(kind: str, given: dict[str, Any]) -> Any:
+    """The options for this `kind` of model, from a command's parameters of the same names."""
+    from ood_edge.export import ClassifierOptions, DetectorOptions
+    from ood_edge.export.training.options import parse_region
+    from ood_edge.runtime.errors import OodEdgeError, require_choice
+
+    types = {"classifier": ClassifierOptions, "detector": DetectorOptions}
+    require_choice("kind", kind, tuple(types))
+    names = {name: {field.name for field in fields(options)} for name, options in types.items()}
+    values = {n: given[n] for n in set.union(*names.values()) if given.get(n) is not None}
+    if not values.get("crops"):
+        values.pop("crops", None)
+    values["ignore_regions"] = tuple(map(parse_region, values.get("ignore_regions", ())))
+    if misplaced := sorted(values.keys() - names[kind]):
+        raise OodEdgeError(
+            f"--{misplaced[0].replace('_', '-')} does not apply to a {kind}, which is what "
+            f"{given['data'][0]} would give. Leave it out, or choose with --kind."
+        )
+    if kind == "classifier":
+        values["prune"] = not given["no_prune"]
+    if "known" in values:
+        values["known"] = tuple(filter(None, map(str.strip, values["known"].split(","))))
+    return types[kind](**values)
+
+
+def _report_checkpoint(output: Path) -> None:
+    from ood_edge.runtime.progress import log
+
+    log.info("Wrote %s. Next: ood-edge export %s -o BUNDLE --calibrate DATA", output, output)
+
+
+def export(
+    checkpoint: Annotated[Path, Argument(metavar="CHECKPOINT", help="What `train` wrote.")],
+    output: o.NewBundle,
+    target: o.Target = None,
+    precision: o.Precision = None,
+    calibrate: Annotated[
+        Path | None, Option(metavar="DATA", help="Also calibrate, on these held-out known images.")
+    ] = None,
+    review_rate: o.ReviewRate = 0.05,
+    confidence: o.Confidence = None,
+    score: o.Score = None,
+    review_below: o.ReviewBelow = None,
+    min_confidence: o.MinConfidence = None,
+    tensorrt: Annotated[
+        bool, Option("--tensorrt", help="Also build this machine's TensorRT engines.")
+    ] = False,
+    no_prune: o.NoPrune = False,
+) -> None:
+    """Write a bundle of ONNX graphs, each checked against PyTorch."""
+    from ood_edge import export as library
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.cli.text.summaries import report_new_bundle
+    from ood_edge.runtime import OodEdgeError
+    from ood_edge.runtime.backends import open_backend
+
+    calibration = CalibrationOptions(review_rate, confidence, score, review_below, min_confidence)
+    if calibrate is None and calibration != CalibrationOptions():
+        raise OodEdgeError("Calibration options need --calibrate DATA. Add it, or leave them out.")
+    options = library.ExportOptions(target, precision, not no_prune)
+    if tensorrt:
+        open_backend("tensorrt")  # A machine without it is refused before the export, not after.
+    library.export(checkpoint, output, options, calibrate=calibrate, calibration=calibration)
+    report_new_bundle(output)
+    if tensorrt:
+        engine(output)
+
+
+def build(
+    context: Context,
+    data: o.TrainingData,
+    output: o.NewBundle,
+    kind: Annotated[
+        str | None,
+        Option(metavar="classifier|detector", help="[default: a detector if the labels are boxes]"),
+    ] = None,
+    review_rate: o.ReviewRate = 0.05,
+    confidence: o.Confidence = None,
+    score: o.Score = None,
+    review_below: o.ReviewBelow = None,
+    min_confidence: o.MinConfidence = None,
+    backbone: o.Backbone = None,
+    weights: o.Weights = None,
+    preset: o.Preset = "default",
+    recipe: o.Recipe = None,
+    crops: o.Crops = False,
+    no_prune: o.NoPrune = False,
+    arch: o.Arch = None,
+    known: o.Known = None,
+    ar_weight: o.ArWeight = None,
+    epochs: o.Epochs = None,
+    cae_epochs: o.CaeEpochs = None,
+    image_size: o.ImageSize = None,
+    bit_depth: o.BitDepth = None,
+    ignore_regions: o.IgnoreRegion = None,
+    device: o.Device = "auto",
+    seed: o.Seed = 0,
+    target: o.Target = None,
+    precision: o.Precision = None,
+) -> None:
+    """Split, train, export and calibrate in one step.
+
+    If it is interrupted, the same command resumes it.
+    """
+    from ood_edge import export as library
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.calibrate.data.formats import has_boxes
+    from ood_edge.cli.text.summaries import report_new_bundle
+
+    library.build(
+        data,
+        output,
+        _training_options(
+            kind or ("detector" if not crops and has_boxes(data) else "classifier"), context.params
+        ),
+        library.ExportOptions(target, precision, not no_prune),
+        CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),
+    )
+    report_new_bundle(output)

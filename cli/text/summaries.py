@@ -1,0 +1,199 @@
+"""Summaries as plain text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from ood_edge.calibrate import BundleSummary, summarize
+from ood_edge.runtime.device.bench import Timing
+from ood_edge.runtime.progress import log
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join(indent + line for line in lines)
+
+
+def report_new_bundle(path: Path) -> None:
+    summary = summarize(path)
+    if summary.calibration:
+        print(describe_calibration(summary), flush=True)
+    step = f"run {path} SOURCE" if summary.calibration else f"calibrate {path} DATA"
+    log.info("Wrote %s. Next: ood-edge %s", path, step)
+
+
+def describe_bundle(summary: BundleSummary) -> str:
+    training, side = summary.training, summary.preprocessing.size_px
+    counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
+    validated = sum(training.validation_counts.values())
+    facts = {
+        "Bundle": f"{summary.bundle_id}, a {summary.kind} in format {summary.format_version}",
+        "Backbone": f"{summary.backbone}, {side}x{side} pixels, recipe {training.recipe}",
+        "Classes": counts,
+        "Trained": f"{training.created_at}, seed {training.seed}",
+        "Validation": f"{training.validation_accuracy:.1%} correct of {validated} images",
+        "Default score": summary.default_score,
+        "Fused from": ", ".join(training.fused_scores),
+    }
+    if summary.calibration:
+        facts["Deciding score"] = summary.calibration.score
+    if regions := summary.preprocessing.ignore_regions:
+        facts["Masked"] = " and ".join(",".join(f"{edge:g}" for edge in one) for one in regions)
+    if summary.crops:
+        facts["Learnt from"] = "crops: use it behind a detector, with --classifier"
+    if detector := summary.detector:
+        facts |= {
+            "Classes": f"{counts} boxes",
+            "Validation": f"mAP50 {training.validation_accuracy:.3f} on {validated} boxes",
+            "Detector": f"{detector.arch}, strides {detector.strides_px}, at most "
+            f"{detector.max_boxes} boxes a frame, default cut-off {detector.min_confidence:g}",
+        }
+    parts = [table(list(facts.items()))]
+    if training.validation_auroc:
+        aurocs = [(name, f"{100 * value:.1f}") for name, value in training.validation_auroc.items()]
+        against = (
+            "on misclassified boxes" if detector else "with known classes held out as unknowns"
+        )
+        parts.append(
+            f"Validation AUROC, {against}:\n{table(aurocs, '  ')}\n"
+            "Only a clear win in resamples displaces `fused`."
+        )
+    if not detector:
+        parts.append(_describe_pruning(summary))
+    title, check = (
+        ("mAP50 lost", "map50_lost") if detector else ("Labels changed", "labels_changed")
+    )
+    graphs = [("Graph", title, "Score rank correlation")] + [
+        (
+            g.file,
+            f"{g.checks[check]:.1%}",
+            f"{1 - g.checks['score_rank_disagreement']:.4f}",
+        )
+        for g in summary.graphs
+    ]
+    parts.append(
+        "\n".join(["Against PyTorch, on validation images:", table(graphs, "  "), *summary.notes])
+    )
+    return "\n\n".join([*parts, describe_calibration(summary)])
+
+
+def _describe_pruning(summary: BundleSummary) -> str:
+    pruning, pruned = summary.pruning, [graph.file for graph in summary.graphs if graph.pruned]
+    kept = f"{', '.join(pruning.steps)}, in {', '.join(pruned)}" if pruned else "none"
+    rows = [("Step", "Images", "AUROC lost", "Accuracy lost", "")] + [
+        (
+            trial.step,
+            str(trial.images),
+            *(
+                f"{100 * loss.value:.2f} ({100 * loss.low:.2f} to {100 * loss.high:.2f})"
+                for loss in (trial.auroc, trial.accuracy)
+            ),
+            "passed" if trial.passed else "refused",
+        )
+        for trial in pruning.trials
+    ]
+    rule = "A step passes if its 95% intervals end within 0.5 AUROC and 1 point of accuracy."
+    evidence = [table(rows, "  "), rule] if pruning.trials else []
+    return "\n".join([f"Lossy speed-ups: {kept}. {pruning.note}".strip(), *evidence])
+
+
+def describe_calibration(summary: BundleSummary) -> str:
+    calibration = summary.calibration
+    if calibration is None:
+        return "Not calibrated: run `ood-edge calibrate BUNDLE DATA` with held-out known images."
+    load = calibration.workload
+    how = (
+        "on average"
+        if calibration.confidence is None
+        else f"with {100 * calibration.confidence:g}% confidence"
+    )
+    thresholds = [(r.graph, r.backend, f"threshold {r.threshold:.4g}") for r in calibration.records]
+    shares = [("Expected workload", "unfamiliar", "low confidence only", "all reviews")] + [
+        (f"  {name}", *(f"{share:.1%}" for share in msgspec.structs.astuple(values)))
+        for name, values in (
+            ("known frames", load.per_frame),
+            ("events with such a frame", load.per_event),
+        )
+    ]
+    strangest = [
+        (
+            f"{i.score:.4g}",
+            i.name,
+            f"labelled {i.label or 'background'}"
+            + (f", looks like {i.predicted}" if i.predicted else ""),
+        )
+        for i in load.threshold_images
+    ]
+    if summary.detector:
+        shares = shares if calibration.classify else [row[:2] for row in shares]
+        quality = (
+            f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
+            f"cut-off of {calibration.min_confidence:g}"
+        )
+    else:
+        quality = (
+            f"{load.accuracy:.1%} labelled correctly; low confidence is under "
+            f"{calibration.review_below:g}"
+        )
+    parts = [
+        f"Calibrated on {load.images} images in {load.groups} groups ({quality}), "
+        f"by the score `{calibration.score}`.\nAt most "
+        f"{100 * calibration.review_rate:g}% of "
+        f"known frames will be called unfamiliar, {how}, on these cameras "
+        "and in these conditions.\n"
+        f"{table(thresholds, '  ')}",
+        f"{table(shares)}\nUnknown things and unreadable files come on top.",
+        f"These images set the threshold. Check their labels:\n{table(strangest, '  ')}",
+    ]
+    if calibration.idle_graphs:
+        parts.append(
+            f"The pruned {' and '.join(calibration.idle_graphs)} will not run: pruning was checked "
+            f"for the score `{summary.default_score}` only. The slower float32 graph runs instead. "
+            "Export with --no-prune for a fast graph that suits any score."
+        )
+    if calibration.classify:
+        parts.append(
+            f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "
+            f"classifier judges the boxes of: {', '.join(calibration.classify)}."
+        )
+    if load.objects_unseen is not None:
+        parts.append(
+            f"{load.objects_unseen:.1%} of the frames with known objects are accepted with no box. "
+            "With --pass-empty, those defects would pass."
+        )
+    if load.missing_classes:
+        parts.append(
+            f"No calibration image shows {', '.join(load.missing_classes)}: "
+            "nothing is promised for them."
+        )
+    if load.groups < load.groups_advised:
+        parts.append(
+            f"With only {load.groups} groups, a few odd frames set the threshold. More groups "
+            f"({load.groups_advised} or more) would catch more unknowns."
+        )
+    if load.groups == load.images:
+        parts.append(
+            "Each image counted as its own event. If some are bursts of near copies, name them in "
+            "COCO's `seq_id` or a classifier's CSV `group` column, or the rate may not hold."
+        )
+    return "\n\n".join(parts)
+
+
+def describe_timings(timings: list[Timing]) -> str:
+    rows = [["Pipeline", "Graph", "Images/s", "p50 ms", "p99 ms", "Peak MB"]]
+    failures = []
+    for t in timings:
+        name = f"plain ONNX Runtime, {t.backend}" if t.plain else f"ood-edge, {t.backend}"
+        figures = (t.images_per_s, t.p50_ms, t.p99_ms, t.peak_memory_mb)
+        rows.append(
+            [name, t.graph or "failed", *("-" if f is None else f"{f:.1f}" for f in figures)]
+        )
+        if t.error:
+            failures.append(f"{name}: {t.error}")
+    return "\n\n".join([table(rows), *failures])

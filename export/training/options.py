@@ -1,0 +1,56 @@
+"""The training options that classifiers and detectors share."""
+
+from dataclasses import dataclass
+
+from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
+from ood_edge.runtime.media.images import Region
+
+MAX_REGIONS = 100
+_REGION_HELP = (
+    "Give a part of the frame as LEFT,TOP,RIGHT,BOTTOM, in shares from 0 to 1: 0,0.95,1,1 is "
+    "a bar along the bottom."
+)
+
+
+def parse_region(text: str) -> Region:
+    try:
+        left, top, right, bottom = map(float, text.split(","))
+    except ValueError as error:
+        raise OodEdgeError(f"--ignore-region is {text}. {_REGION_HELP}") from error
+    return left, top, right, bottom
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    backbone: str | None = None
+    """A timm name, or a local weights file or model folder."""
+    weights: str | None = None
+    """A local weights file for the architecture that `backbone` names."""
+    preset: str = "default"
+    """`paper` follows the paper that the model comes from."""
+    epochs: int | None = None
+    image_size: int | None = None
+    bit_depth: int | None = None
+    """Bits in use in 16-bit grey files; by default, what the training images need."""
+    ignore_regions: tuple[Region, ...] = ()
+    """Parts of the frame to paint grey, in training and in every later use."""
+    device: str = "auto"
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("preset", self.preset, ("default", "paper"))
+        require_choice("device", self.device, ("auto", "cpu", "cuda"))
+        require_range("epochs", self.epochs, 1, 10_000)
+        require_range("bit-depth", self.bit_depth, 8, 16)
+        require_range("seed", self.seed, 0, 2**31)
+        require_range("ignore-region's count", len(self.ignore_regions), 0, MAX_REGIONS)
+        for left, top, right, bottom in self.ignore_regions:
+            inside = 0 <= left < right <= 1 and 0 <= top < bottom <= 1
+            if not inside or (right - left) * (bottom - top) == 1:
+                raise OodEdgeError(
+                    f"--ignore-region is {left:g},{top:g},{right:g},{bottom:g}. {_REGION_HELP}"
+                )
+
+    @property
+    def is_paper(self) -> bool:
+        return self.preset == "paper"

@@ -1,0 +1,136 @@
+"""A bundle's folder, and the checks that it is whole."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ood_edge.runtime.bundle.calibration import Calibration, Policy
+from ood_edge.runtime.bundle.manifest import (
+    CALIBRATION,
+    FORMAT_VERSION,
+    MANIFEST,
+    PAIRS,
+    PROBES,
+    SEEN,
+    Graph,
+    Manifest,
+    ModelCard,
+    ProbeOutputs,
+    Target,
+)
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.storage import StrPath, read_document, sha256_file
+
+_COPY_AGAIN = "Copy the whole bundle folder again, or export it again."
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    manifest: Manifest
+    classifier: "Bundle | None" = None
+    """Makes this detector half of a pair, which has a calibration of its own."""
+
+    @classmethod
+    def open(cls, path: StrPath, classifier: StrPath | None = None) -> "Bundle":
+        """Read the manifest and verify every file that it lists."""
+        folder = Path(path)
+        if not (folder / MANIFEST).is_file():
+            cause = f"has no {MANIFEST}" if folder.exists() else "does not exist"
+            raise OodEdgeError(
+                f"{folder} is not a bundle: it {cause}. Give the whole folder that "
+                "`ood-edge build` or `ood-edge export` wrote."
+            )
+        manifest = read_document(
+            folder / MANIFEST, Manifest, version=FORMAT_VERSION, remedy=_COPY_AGAIN
+        )
+        bundle = cls(folder, manifest, None if classifier is None else cls.open(classifier))
+        if bundle.classifier and (bundle.classifier.model.detector or not bundle.model.detector):
+            raise OodEdgeError(
+                f"{folder} is a {bundle.model.kind} and {classifier} is a "
+                f"{bundle.classifier.model.kind}. Give a detector, then --classifier CLASSIFIER."
+            )
+        needed = {PROBES, SEEN, *(f for g in manifest.graphs for f in (g.file, g.score_file))}
+        list(ordered_map(bundle._verify, sorted(needed | manifest.checksums.keys())))
+        return bundle
+
+    def _verify(self, name: str) -> None:
+        file = self.path / name
+        if Path(name).is_absolute() or ".." in Path(name).parts or not file.is_file():
+            raise OodEdgeError(f"{self.path} is incomplete: {name} is missing. {_COPY_AGAIN}")
+        if sha256_file(file) != self.manifest.checksums.get(name):
+            raise OodEdgeError(
+                f"{file} is damaged or was altered: its checksum does not match. {_COPY_AGAIN}"
+            )
+
+    @property
+    def model(self) -> ModelCard:
+        return self.manifest.model
+
+    def labels(self, policy: Policy) -> list[str]:
+        """Every label that a result can have."""
+        own = [name for name in self.model.classes if name not in policy.classify]
+        return (
+            list(dict.fromkeys([*self.classifier.model.classes, *own])) if self.classifier else own
+        )
+
+    @property
+    def calibration_file(self) -> Path:
+        if self.classifier is None:
+            return self.path / CALIBRATION
+        return self.path / PAIRS / f"{self.classifier.manifest.id}.json"
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.calibration_file.exists()
+
+    @property
+    def calibrate_command(self) -> str:
+        partner = f" --classifier {self.classifier.path}" if self.classifier else ""
+        return f"ood-edge calibrate {self.path} DATA{partner}"
+
+    def calibration(self) -> Calibration:
+        remedy = f"Run `{self.calibrate_command}` with held-out known images."
+        if not self.is_calibrated:
+            together = f" together with {self.classifier.path}" if self.classifier else ""
+            raise OodEdgeError(f"{self.path} is not calibrated{together}. {remedy}")
+        file = self.calibration_file
+        calibration = read_document(file, Calibration, version=FORMAT_VERSION, remedy=remedy)
+        if calibration.bundle_id != self.manifest.id:
+            raise OodEdgeError(f"{file} was made for another bundle. {remedy}")
+        return calibration
+
+    @property
+    def float_graph(self) -> Graph:
+        """The float32 graph, which any backend can run. It is never pruned."""
+        return next(g for g in self.manifest.graphs if (g.target, g.precision) == ("cpu", "fp32"))
+
+    def graphs_for(self, target: Target) -> list[Graph]:
+        """The graph that a backend for `target` prefers, then the float32 one if that differs."""
+        preferred = next((g for g in self.manifest.graphs if g.target == target), self.float_graph)
+        is_whole = preferred.precision == "fp32" and not preferred.pruned
+        return [preferred] if is_whole else [preferred, self.float_graph]
+
+    def idle_graphs(self, score: str) -> list[str]:
+        """Those that may not run while `score` decides: pruning was checked for the default."""
+        is_checked = score == self.model.default_score
+        return [graph.file for graph in self.manifest.graphs if graph.pruned and not is_checked]
+
+    def classifier_graph(self, graph: Graph) -> Graph:
+        """The graph of the pair's classifier that runs behind this detector's `graph`."""
+        assert self.classifier is not None
+        is_fallback = graph != self.graphs_for(graph.target)[0]
+        return self.classifier.graphs_for(graph.target)[-1 if is_fallback else 0]
+
+    def exported_probes(self, graph: Graph) -> ProbeOutputs:
+        """What `graph` gave for the probe images when it was exported."""
+        data = (self.path / PROBES).read_bytes()
+        return msgspec.json.decode(data, type=dict[str, ProbeOutputs])[graph.file]
+
+    def seen_hashes(self) -> set[int]:
+        """Short hashes of the training and validation images."""
+        own = set(np.load(self.path / SEEN, allow_pickle=False).tolist())
+        return own | self.classifier.seen_hashes() if self.classifier else own

@@ -1,0 +1,126 @@
+"""What `bundle.json` says: the model's card, and its graphs."""
+
+from typing import Literal
+
+import msgspec
+
+from ood_edge.runtime.media.images import Preprocessing
+
+FORMAT_VERSION = 1
+MANIFEST = "bundle.json"
+CALIBRATION = "calibration.json"
+PAIRS = "pairs"
+PROBES = "probes.json"
+SEEN = "seen.npy"
+CAE = "cae"
+
+Target = Literal["cpu", "gpu"]
+Precision = Literal["fp32", "fp16", "int8"]
+ProbeOutputs = dict[str, list[list[float]]]
+"""Output name -> one flattened row for each probe image."""
+
+
+class Graph(msgspec.Struct, frozen=True):
+    """One way to run the model. Paths are relative to the bundle."""
+
+    file: str
+    target: Target
+    precision: Precision
+    score_file: str
+    """The second graph: a classifier's CAE, or a detector's box scores."""
+    tolerances: dict[str, float]
+    """How far a backend may stray on the probes: see `probes.py`."""
+    checks: dict[str, float]
+    """How it compared with PyTorch at export, on the validation images."""
+    score_scales: dict[str, tuple[float, float]]
+    """Each score's mean and standard deviation on them."""
+    pruned: bool = False
+
+
+class Loss(msgspec.Struct, frozen=True):
+    """With its 95% interval. A gain is negative."""
+
+    value: float
+    low: float
+    high: float
+
+
+class PruningTrial(msgspec.Struct, frozen=True):
+    step: str
+    images: int
+    auroc: Loss
+    accuracy: Loss
+    passed: bool
+
+
+class Pruning(msgspec.Struct, frozen=True):
+    """The lossy steps that training kept, and the evidence."""
+
+    steps: list[str] = []
+    trials: list[PruningTrial] = []
+    note: str = ""
+
+
+class Training(msgspec.Struct, frozen=True):
+    """Where the model came from, and what its validation groups showed."""
+
+    created_at: str
+    preset: str
+    recipe: str
+    seed: int
+    train_counts: dict[str, int]
+    validation_counts: dict[str, int]
+    validation_accuracy: float
+    """For a detector, mAP at an IoU of 0.5."""
+    validation_auroc: dict[str, float]
+    """By score. A classifier holds out each class in turn; a detector uses its wrong boxes."""
+    fused_scores: list[str]
+    """The members of the `fused` score."""
+    versions: dict[str, str]
+
+
+class DetectorFacts(msgspec.Struct, frozen=True):
+    arch: str
+    strides_px: list[int]
+    """Of the pyramid's levels."""
+    max_boxes: int
+    min_confidence: float
+    """The cut-off that gave the best F1 on the validation frames."""
+    left_out_classes: list[str]
+    """In the training data, but not among `--known`."""
+    background_frames: int
+    """Training frames with no object in them."""
+
+
+class ModelCard(msgspec.Struct, frozen=True):
+    """What a checkpoint and its bundle both say about their model."""
+
+    kind: Literal["classifier", "detector"]
+    backbone: str
+    classes: list[str]
+    preprocessing: Preprocessing
+    scores: list[str]
+    """The columns of the `scores` output: one row an image, or for a detector, one a box."""
+    default_score: str
+    unusable_scores: dict[str, str]
+    """Scores that must not decide, each with the reason."""
+    training: Training
+    detector: DetectorFacts | None = None
+    crops: bool = False
+    """A classifier that learnt from the insides of boxes, not from whole frames."""
+    pruning: Pruning = Pruning()
+
+    @property
+    def all_scores(self) -> list[str]:
+        return self.scores if self.detector else [*self.scores, CAE]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    model: ModelCard
+    graphs: list[Graph]
+    """In order of preference."""
+    notes: list[str]
+    """What export left out, and why."""
+    checksums: dict[str, str]
+    format_version: int = FORMAT_VERSION
+    id: str = ""

@@ -1,0 +1,1 @@
+"""What this machine can do: `doctor`, `bench` and `engine`."""

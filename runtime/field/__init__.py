@@ -1,1 +1,0 @@
-"""`run`: scoring cards, videos, watched folders and cameras, for months if need be."""

@@ -1,0 +1,135 @@
+"""Finding the images under the files and folders that a user names."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.images import SUFFIXES
+from ood_edge.runtime.storage import StrPath
+
+EVENT_GAP = timedelta(seconds=60)
+"""Frames from one camera belong to one event until it has been idle for longer than this."""
+
+_SYSTEM_FOLDERS = frozenset(
+    {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
+)
+# DCIM/100RECNX, and dates such as 20270102 or 2027/01/02.
+_DATE = r"20\d\d[-_/\\]?(0[1-9]|1[0-2])[-_/\\]?(0[1-9]|[12]\d|3[01])"
+_ROLLOVER = re.compile(rf"([/\\](DCIM([/\\]\d{{3}}\w{{5}})?|{_DATE}))+$")
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: str
+    """Starts with `root`."""
+    root: str
+    """The file or folder as the user typed it."""
+    problem: str | None = None
+    """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
+    rewritten: bool = False
+    """A watched file that was overwritten, maybe with a picture that it has held before."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shot:
+    """A frame of a video or stream or, with a `problem`, the report that frames are missing."""
+
+    id: str
+    source: str
+    root: str
+    frame: int | None = None
+    frame_rate: float | None = None
+    pixels: Callable[[], np.ndarray] | None = None
+    """Called only if the frame is scored, and on a worker's thread."""
+    captured_at: datetime | None = None
+    event: str | None = None
+    damaged: bool = False
+    problem: str | None = None
+
+
+class Drive:
+    """What holds a folder. An unplugged drive can leave its mount point behind, empty."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._is_mount = folder, os.path.ismount(os.path.realpath(folder))
+
+    def is_there(self) -> bool:
+        is_mount = os.path.ismount(os.path.realpath(self._folder))
+        self._is_mount |= is_mount
+        return os.path.isdir(self._folder) and is_mount == self._is_mount
+
+
+def camera_name(path: str, exif_camera: str) -> str:
+    """The file's folder, less the subfolders that cameras make as they fill, and EXIF's name."""
+    folder = _ROLLOVER.sub("", os.sep + os.path.dirname(os.path.normpath(path)))[1:] or "."
+    return f"{folder} ({exif_camera})" if exif_camera else folder
+
+
+def is_stream(source: str | None) -> bool:
+    return (source or "").startswith(("rtsp://", "rtsps://", "/dev/video", "/dev/v4l/"))
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
+
+
+def find_images(
+    roots: Iterable[StrPath], skipped: Counter[str] | None = None, suffixes: Set[str] = SUFFIXES
+) -> Iterator[SourceFile]:
+    """Yield image files in name order, each folder once however many links lead to it.
+
+    A file named outright is always yielded. `skipped` counts what was passed over, by kind.
+
+    Raises:
+        OodEdgeError: at once, if a root does not exist.
+    """
+    typed = list(dict.fromkeys(os.fspath(root) for root in roots))
+    for root in typed:
+        if not os.path.exists(root):
+            raise OodEdgeError(
+                f"{root} does not exist. Check the path, and that the card or drive is mounted."
+            )
+    return _walk(typed, Counter() if skipped is None else skipped, suffixes)
+
+
+def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterator[SourceFile]:
+    visited: set[str] = set()
+    for root in roots:
+        if not os.path.isdir(root):
+            yield SourceFile(root, root)
+            continue
+        stack = [root]
+        while stack:
+            folder = stack.pop()
+            if (real := os.path.realpath(folder)) in visited:
+                continue
+            visited.add(real)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+            except OSError as error:
+                yield SourceFile(folder, root, f"cannot list the folder: {error.strerror}")
+                continue
+            folders = []
+            for name, is_folder in entries:
+                suffix = os.path.splitext(name)[1].lower()
+                if is_clutter(name):
+                    skipped["hidden or system"] += 1
+                elif is_folder:
+                    folders.append(os.path.join(folder, name))
+                elif suffix in suffixes:
+                    yield SourceFile(os.path.join(folder, name), root)
+                else:
+                    skipped[suffix or "no extension"] += 1
+            stack.extend(reversed(folders))
+
+
+def describe_skipped(skipped: Counter[str]) -> str:
+    kinds = ", ".join(f"{count} {kind}" for kind, count in skipped.most_common(8))
+    return f"Skipped {skipped.total()} files or folders that are not images: {kinds}."

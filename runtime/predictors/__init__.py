@@ -1,0 +1,1 @@
+"""From pixels to a decision, for each kind of model."""

@@ -1,0 +1,91 @@
+"""Choosing a backend and graph whose answers match a calibration record."""
+
+from contextlib import suppress
+
+from ood_edge.runtime.backends import candidate_backends
+from ood_edge.runtime.bundle.calibration import Calibration, Record
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import CAE
+from ood_edge.runtime.bundle.probes import probe_failures, run_probes
+from ood_edge.runtime.errors import BackendError
+from ood_edge.runtime.predictors.model import Model
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import atomic_path, cache_dir, short_hash
+
+
+def load_calibrated(
+    bundle: Bundle, calibration: Calibration, backend_name: str, *, with_cae: bool = False
+) -> tuple[Model, Record]:
+    """Load the fastest model that may use one of the records, and return it with that record.
+
+    `auto` moves on to the float32 graph, then to the next backend, and says so. A backend named
+    outright raises `BackendError` instead.
+    """
+    with_cae = with_cae or CAE in (calibration.policy.score, calibration.policy.classifier_score)
+    problems = []
+    for backend in candidate_backends(backend_name):
+        for graph in bundle.graphs_for(backend.target):
+            if graph.file in bundle.idle_graphs(calibration.policy.score):
+                log.info(
+                    "Not using %s: its pruning was checked for the score `%s` only. Export with "
+                    "--no-prune for a fast graph that suits any score.",
+                    *(graph.file, bundle.model.default_score),
+                )
+                continue
+            model = None
+            try:
+                model = Model(bundle, graph, backend, with_cae=with_cae)
+                record = matching_record(model, calibration)
+            except BaseException as error:
+                if model is not None:
+                    model.close()
+                if backend_name != "auto" or not isinstance(error, BackendError):
+                    raise
+                log.warning("Not using %s on %s: %s", graph.file, backend.name, error)
+                problems.append(str(error))
+            else:
+                log.info("Using %s on %s: %s.", graph.file, backend.name, backend.details)
+                return model, record
+    raise BackendError(f"Nothing on this machine can run {bundle.path}. {problems[-1]}")
+
+
+def matching_record(model: Model, calibration: Calibration) -> Record:
+    """A record made by this very model or, failing that, one whose probes it reproduces."""
+    records = [record for record in calibration.records if record.graph == model.graph.file]
+    records.sort(
+        key=lambda r: (r.fingerprint != model.fingerprint, r.backend != model.backend.name)
+    )
+    problem = f"{model.graph.file} has no calibration record"
+    for record in records:
+        failures = _check_once(model, record, calibration.policy.score)
+        if model.classifier and record.classifier and not failures:
+            score = str(calibration.policy.classifier_score)
+            failures = _check_once(model.classifier, record.classifier, score)
+        if not failures:
+            return record
+        problem = (
+            f"The {model.backend.name} backend does not reproduce the answers that "
+            f"{model.graph.file} was calibrated with, on {record.backend_details}: {failures}"
+        )
+    raise BackendError(
+        f"{problem}. Calibrate on this machine: `{model.bundle.calibrate_command} "
+        f"--backend {model.backend.name}`."
+    )
+
+
+def _check_once(model: Model, record: Record, score: str) -> str:
+    """What fails on the probes, as text; empty if nothing does. The verdict is remembered."""
+    if record.fingerprint == model.fingerprint:
+        return ""
+    key = [model.bundle.manifest.id, record.graph, record.fingerprint, model.fingerprint, score]
+    verdict = cache_dir() / "probes" / short_hash(key)
+    with suppress(OSError):
+        return verdict.read_text(encoding="utf-8")
+    log.info("Checking %s on %s, once for this machine.", record.graph, model.backend.name)
+    actual = run_probes(model.probe, model.bundle.model.preprocessing.size_px)
+    failures = "; ".join(probe_failures(model.graph, record.probes, actual, score))
+    with suppress(OSError):  # With a read-only cache, the check just runs at every start.
+        verdict.parent.mkdir(parents=True, exist_ok=True)
+        with atomic_path(verdict) as staged:
+            staged.write_text(failures, encoding="utf-8")
+    return failures

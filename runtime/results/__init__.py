@@ -1,0 +1,1 @@
+"""The result row, the file that holds the rows, and what they say of each photo."""

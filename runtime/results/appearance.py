@@ -1,0 +1,47 @@
+"""What a row under review keeps of the image's looks, so that reviewing needs no model."""
+
+import msgspec
+import numpy as np
+
+from ood_edge.runtime.predictors.outputs import Classified, Detected
+
+SKETCH_WIDTH = 128
+
+
+class Appearance(msgspec.Struct, frozen=True):
+    """Both fields are base64 in JSON."""
+
+    sketch: bytes
+    """`SKETCH_WIDTH` int8 values. Within one bundle, similar images have a high cosine."""
+    heat: bytes | None = None
+    """A classifier's attention: a square grid of uint8, row by row, over the whole frame."""
+
+    @classmethod
+    def of(cls, outputs: Classified | Detected, score: str) -> "Appearance":
+        heat = heat_levels(outputs.attention).tobytes() if isinstance(outputs, Classified) else None
+        features = outputs.features
+        if isinstance(outputs, Detected) and outputs.crops:  # The animal, not the scene around it.
+            features = outputs.crops[
+                max(outputs.crops, key=outputs.box_scores[score].item)
+            ].features
+        return cls(_sketch(features).tobytes(), heat)
+
+    def vector(self) -> np.ndarray:
+        """The sketch at unit length."""
+        values = np.frombuffer(self.sketch, np.int8).astype(np.float32)
+        return values / max(1.0, float(np.linalg.norm(values)))
+
+
+def heat_levels(attention: np.ndarray) -> np.ndarray:
+    """Attention on any positive scale, as uint8."""
+    # ViTs park much of their attention on a patch or two, which would wash out all the others.
+    grid = np.nan_to_num(attention) / max(1e-12, float(np.quantile(attention, 0.99)))
+    return (grid.clip(0, 1) * 255).astype(np.uint8)
+
+
+def _sketch(features: np.ndarray) -> np.ndarray:
+    """Fold `features` onto themselves with alternating signs, which roughly keeps cosines."""
+    rows = np.pad(np.nan_to_num(features), (0, -len(features) % SKETCH_WIDTH))
+    rows = rows.reshape(-1, SKETCH_WIDTH)
+    folded = rows[::2].sum(axis=0) - rows[1::2].sum(axis=0)
+    return (folded * (127 / max(1e-12, np.abs(folded).max()))).round().astype(np.int8)

@@ -1,0 +1,86 @@
+"""The result of scoring one image, and its JSON form."""
+
+import json
+from typing import Literal
+
+import msgspec
+
+from ood_edge.runtime.results.appearance import Appearance
+
+SCHEMA = 1
+
+Status = Literal["accept", "review", "error"]
+Verdict = Literal["pass", "reject", "review", "error"]
+Reason = Literal["unfamiliar", "low_confidence", "non_finite", "damaged", "crowded"]
+Notice = Literal["drift", "clock", "camera_clock"]
+
+
+class Guess(msgspec.Struct, frozen=True):
+    label: str
+    confidence: float
+
+
+class Detection(msgspec.Struct, frozen=True):
+    xyxy_px: tuple[float, float, float, float]
+    """Left, top, right and bottom, in the original's pixels after EXIF rotation."""
+    label: str
+    confidence: float
+    ood_score: float
+    p_value: float
+    status: Literal["accept", "review"]
+    top_labels: tuple[Guess, ...] = ()
+    detector: Guess | None = None
+    """Where a classifier gave `label`, `confidence` and `top_labels`: what the detector said."""
+
+
+class PassRule(msgspec.Struct, frozen=True):
+    classes: tuple[str, ...]
+    empty: bool
+    """Whether a detector's accepted frame with no box passes."""
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True):
+    """One row of results. `docs/running.md` describes each field."""
+
+    schema: int = SCHEMA
+    id: str
+    sequence: int | None = None
+    source: str | None
+    root: str | None
+    frame: int | None = None
+    frame_rate: float | None = None
+    width: int | None = None
+    height: int | None = None
+    status: Status
+    label: str | None = None
+    confidence: float | None = None
+    top_labels: tuple[Guess, ...] = ()
+    ood_score: float | None = None
+    threshold: float
+    p_value: float | None = None
+    reasons: tuple[Reason, ...] = ()
+    detections: tuple[Detection, ...] | None = None
+    frame_score: float | None = None
+    verdict: Verdict | None = None
+    pass_rule: PassRule | None = None
+    part_id: str | None = None
+    error: str | None = None
+    picture: str | None = None
+    kept: str | None = None
+    looks: Appearance | None = None
+    captured_at: str | None = None
+    processed_at: str
+    camera: str | None = None
+    event: str | None = None
+    warnings: tuple[Notice, ...] = ()
+    bundle_id: str
+    classifier_id: str | None = None
+    calibration_id: str
+    backend: str
+    graph: str
+
+    def to_json(self) -> bytes:
+        """One line of UTF-8 JSON, with its newline."""
+        text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
+        # A file name that is not valid UTF-8 becomes JSON escapes, which Python reads back exactly.
+        return text.encode("utf-8", "backslashreplace") + b"\n"

@@ -1,0 +1,1 @@
+"""`run`: from sources to the results file, and to whoever listens."""

@@ -1,0 +1,131 @@
+"""What one result cannot say alone: its event, and whether its camera has drifted.
+
+All of it is rebuilt from the results file at each start, so there is no other state to lose.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta, timezone
+
+import msgspec
+
+from ood_edge.runtime.bundle.calibration import Calibration
+from ood_edge.runtime.media.files import EVENT_GAP
+from ood_edge.runtime.progress import LastingFault, log
+from ood_edge.runtime.results.file import Digest
+from ood_edge.runtime.results.row import Notice, Result
+from ood_edge.runtime.run.drift import Cusum
+from ood_edge.runtime.storage import short_hash
+
+LONGEST_EVENT = timedelta(minutes=5)
+"""A camera that never rests would otherwise have one event for ever."""
+MAX_CAMERAS = 10_000
+
+_EVENTS_REMEMBERED = 32
+_UNSET_BEFORE = "2002"
+"""Cameras that lose their time fall back to 1970, 1980, 2000 or 2001."""
+_SLACK = timedelta(days=2)
+
+
+@dataclass(slots=True)
+class _Camera:
+    spans: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The first and last capture time of each recent event. File names need not be in order."""
+    event: str | None = None
+    witness: tuple[str, bool] | None = None
+    """Of the open event, the frame with the lowest id, which is a random one; and its flag."""
+    evidence: float = 0.0
+    is_drifting: bool = False
+
+
+class Cameras:
+    def __init__(self, calibration: Calibration) -> None:
+        self._cusum = Cusum.of(calibration)
+        self._calibrated_at = datetime.fromisoformat(calibration.created_at)
+        self._cameras: OrderedDict[str, _Camera] = OrderedDict()
+        self._clock = LastingFault()
+
+    @property
+    def drifting(self) -> list[str]:
+        return [name for name, camera in self._cameras.items() if camera.is_drifting]
+
+    def place(self, result: Result) -> Result:
+        """Remember `result`, and return it with its `event` and `warnings`."""
+        warnings = self._clock_warnings(result)
+        if result.camera is None or result.status == "error":
+            return msgspec.structs.replace(result, warnings=warnings)
+        camera = self._camera(result.camera)
+        if result.captured_at is not None:
+            event = _find_event(camera, result.captured_at)
+            event = event or short_hash([result.camera, result.captured_at])
+            result = msgspec.structs.replace(result, event=event)
+        was_drifting = camera.is_drifting
+        self.recall(result)
+        if camera.is_drifting and not was_drifting:
+            log.warning(
+                "Drift at %s: far more events are unfamiliar than calibration allows. Check for a "
+                "dirty lens, a moved camera, a new season or something new, then calibrate again.",
+                result.camera,
+            )
+        elif was_drifting and not camera.is_drifting:
+            log.warning("The drift at %s is over.", result.camera)
+        if camera.is_drifting:
+            warnings = ("drift", *warnings)
+        return msgspec.structs.replace(result, warnings=warnings)
+
+    def recall(self, row: Result | Digest) -> None:
+        if row.camera is None or row.status == "error":
+            return
+        camera, event, time = self._camera(row.camera), row.event, row.captured_at
+        is_late = event != camera.event and event in camera.spans
+        if event is not None and time is not None:
+            first, last = camera.spans.get(event, (time, time))
+            camera.spans[event] = min(first, time), max(last, time)
+            if len(camera.spans) > _EVENTS_REMEMBERED:
+                del camera.spans[next(iter(camera.spans))]
+        if is_late:  # Its event has had its say.
+            return
+        frame = row.id, "unfamiliar" in row.reasons
+        if camera.witness is None or (event is not None and event == camera.event):
+            camera.witness = min(frame, camera.witness or frame)
+        else:
+            camera.evidence, camera.is_drifting = self._cusum.step(
+                camera.evidence, camera.is_drifting, camera.witness[1]
+            )
+            camera.witness = frame
+        camera.event = event
+
+    def _camera(self, name: str) -> _Camera:
+        if name in self._cameras:
+            self._cameras.move_to_end(name)
+        else:
+            self._cameras[name] = _Camera()
+            if len(self._cameras) > MAX_CAMERAS:
+                self._cameras.popitem(last=False)
+        return self._cameras[name]
+
+    def _clock_warnings(self, result: Result) -> tuple[Notice, ...]:
+        now = datetime.now(timezone.utc)
+        clock_is_wrong = now < self._calibrated_at - _SLACK
+        if clock_is_wrong:
+            self._clock.begin(
+                "This machine's clock says %s, before the bundle was calibrated. Set it. Until "
+                "then, rows carry the warning `clock`: order them by `sequence`.",
+                now.date(),
+            )
+        else:
+            self._clock.end("This machine's clock is plausible again.")
+        latest = "9999" if clock_is_wrong else (now + _SLACK).isoformat()
+        is_plausible = result.captured_at is None or _UNSET_BEFORE < result.captured_at < latest
+        notices: dict[Notice, bool] = {"clock": clock_is_wrong, "camera_clock": not is_plausible}
+        return tuple(notice for notice, holds in notices.items() if holds)
+
+
+def _find_event(camera: _Camera, captured_at: str) -> str | None:
+    time = datetime.fromisoformat(captured_at)
+    for event, span in reversed(camera.spans.items()):
+        first, last = map(datetime.fromisoformat, span)
+        is_near = max(first - time, time - last) <= EVENT_GAP
+        if is_near and max(last, time) - min(first, time) <= LONGEST_EVENT:
+            return event
+    return None

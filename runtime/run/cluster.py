@@ -1,0 +1,183 @@
+"""Scoring an archive on Ray. Workers read the files; only the caller writes the results."""
+
+import logging
+import os
+import secrets
+import tempfile
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.video import frames_of, is_video
+from ood_edge.runtime.parallel import default_workers, ordered_map
+from ood_edge.runtime.progress import log
+from ood_edge.runtime.results.id_set import IdSet
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.run.options import RunOptions
+from ood_edge.runtime.scorer import Scorer
+
+FILES_A_TASK = 16
+TASKS_A_WORKER = 4
+RETRIES = 5
+
+_THREADS_A_GPU = 4
+_STORE_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class _Job:
+    """Sent to each worker once."""
+
+    bundles: list[dict[str, bytes]]
+    """The files of the bundle and, for a pair, of its classifier."""
+    options: RunOptions
+    folder: str
+    scored: IdSet
+    threads: int
+
+
+def start_local(workers: int) -> None:
+    """An embedded cluster on loopback, with a token of its own, that talks to nobody else."""
+    os.environ.update(
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Despite its name, this means loopback anywhere.
+        RAY_AUTH_MODE="token",
+        RAY_AUTH_TOKEN=secrets.token_hex(32),
+    )
+    import ray
+    from ray._private.node import Node
+
+    # Without a dashboard, that process only gathers usage statistics. It asks the cloud
+    # providers' metadata addresses where it is running even when they are turned off.
+    with mock.patch.object(Node, "start_api_server"):
+        ray.init(
+            "local",
+            num_cpus=workers,
+            include_dashboard=False,
+            object_store_memory=_STORE_BYTES,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+
+
+class Cluster:
+    def __init__(self, bundle: Bundle, options: RunOptions, scored: IdSet) -> None:
+        try:
+            if options.ray == "local":
+                start_local(options.workers or default_workers())
+            else:
+                _connect(str(options.ray))
+        except (OSError, RuntimeError, ValueError) as error:
+            raise OodEdgeError(
+                f"Cannot use --ray {options.ray}: {str(error).rstrip('.')}. Check the address with "
+                "`ray status`, or use --ray local."
+            ) from error
+        import ray
+
+        resources = ray.cluster_resources()
+        gpus = 0 if options.backend == "cpu" else int(resources.get("GPU", 0))
+        self._workers = options.workers or gpus or max(1, int(resources.get("CPU", 1)))
+        self._task = ray.remote(num_gpus=min(gpus, 1), max_retries=RETRIES)(_score_files)
+        bundles = [_files_of(one) for one in (bundle, bundle.classifier) if one]
+        threads = _THREADS_A_GPU if gpus else 1
+        self._job = ray.put(_Job(bundles, options, os.getcwd(), scored, threads))
+        log.info("Scoring on Ray. %s workers: %d.", "GPU" if gpus else "CPU", self._workers)
+
+    def score(self, files: Iterable[SourceFile]) -> Generator[Result | None, None, None]:
+        """In order, with None for what was scored before. A dead worker's files go to another."""
+        pending: deque[tuple[SourceFile, Any]] = deque()
+        for batch in _batches(files):
+            # In a tuple, Ray hands over the reference itself and does not unpack the job each time.
+            pending.append((batch[0], self._task.remote((self._job,), batch)))
+            if len(pending) >= TASKS_A_WORKER * self._workers:
+                yield from _collect(*pending.popleft())
+        while pending:
+            yield from _collect(*pending.popleft())
+
+    def close(self) -> None:
+        import ray
+
+        ray.shutdown()
+
+
+def _connect(address: str) -> None:
+    import ray
+
+    ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+
+
+def _files_of(bundle: Bundle) -> dict[str, bytes]:
+    files = (path for path in bundle.path.rglob("*") if path.is_file())
+    return {path.relative_to(bundle.path).as_posix(): path.read_bytes() for path in files}
+
+
+def _batches(files: Iterable[SourceFile]) -> Iterator[list[SourceFile]]:
+    batch = []
+    for file in files:
+        batch.append(file)
+        if len(batch) == FILES_A_TASK or is_video(file.path):
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _collect(first: SourceFile, task: Any) -> list[Result | None]:
+    import ray
+
+    try:
+        outcome = ray.get(task)
+    except ray.exceptions.RayError as error:
+        raise OodEdgeError(
+            f"Ray could not score the files from {first.path} on: "
+            f"{str(error).strip().splitlines()[-1]} Check that each node has this version of "
+            "ood-edge and memory to spare, then run again: with -o, what was scored is skipped."
+        ) from error
+    if isinstance(outcome, str):
+        raise OodEdgeError(f"On a Ray worker: {outcome}")
+    return list(outcome)
+
+
+def _score_files(reference: tuple[Any], files: list[SourceFile]) -> list[Result | None] | str:
+    """A failure comes back as its message."""
+    try:
+        job, scorer = _load(reference[0])
+        items = (item for file in files for item in frames_of(file, job.options.fps))
+        results = list(
+            ordered_map(lambda i: scorer.score_unless(i, job.scored), items, job.threads)
+        )
+        if any(result and result.error for result in results):
+            _require_archive({file.root for file in files})
+        return results
+    except OodEdgeError as error:
+        return str(error)
+
+
+@lru_cache(maxsize=1)
+def _load(reference: Any) -> tuple[_Job, Scorer]:
+    import ray
+
+    job: _Job = ray.get(reference)
+    if os.path.isdir(job.folder):
+        os.chdir(job.folder)
+    with tempfile.TemporaryDirectory() as folder:
+        paths = [Path(folder, str(number)) for number in range(len(job.bundles))]
+        for path, files in zip(paths, job.bundles, strict=True):
+            for name, content in files.items():
+                (path / name).parent.mkdir(parents=True, exist_ok=True)
+                (path / name).write_bytes(content)
+        return job, job.options.open_scorer(Bundle.open(*paths))
+
+
+def _require_archive(roots: set[str]) -> None:
+    """A node without the archive must stop the run, not call each file unreadable."""
+    for root in roots:
+        if not (os.listdir(root) if os.path.isdir(root) else os.path.exists(root)):
+            raise OodEdgeError(f"{root} is missing or empty. Mount it at that path on every node.")

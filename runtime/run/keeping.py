@@ -1,0 +1,124 @@
+"""Copies of the frames sent to review, within a quota and above a free-space floor."""
+
+import io
+import os
+import re
+import shutil
+import threading
+from collections import OrderedDict
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.labels import LABELS_SUFFIX, read_labels, results_path
+from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.storage import atomic_path, lock_exclusively, require_writable
+
+_LEDGER = ".results"
+"""Lists each folder whose results name frames here, since that is where their labels are."""
+# Numbered, since the clock cannot be trusted to say which is oldest. No other file is touched.
+_OURS = re.compile(r"(\d{9})-([0-9a-f]{32})(\.\w+)?")
+
+
+class Keeper:
+    """Makes room by evicting the oldest frames that nobody has labelled. Safe on many threads."""
+
+    def __init__(self, folder: Path, results: Path, max_bytes: float, free_bytes: float) -> None:
+        require_writable(folder)
+        self._folder, self._max_bytes, self._free_bytes = folder.absolute(), max_bytes, free_bytes
+        self._lock, self._full = threading.Lock(), LastingFault()
+        self._ledger = (folder / _LEDGER).open("a+b", buffering=0)
+        try:
+            lock_exclusively(self._ledger.fileno(), folder)
+            self._homes = self._register(results.absolute().parent)
+        except BaseException:
+            self.close()
+            raise
+        self._labelled: set[str] = set()
+        self._label_stamps: list[tuple[Path, int, int]] = []
+        for leftover in folder.glob(".*.partial"):
+            leftover.unlink()
+        ours = [found for name in sorted(os.listdir(folder)) if (found := _OURS.fullmatch(name))]
+        self._files = OrderedDict((f[2], (f[0], (folder / f[0]).stat().st_size)) for f in ours)
+        self._number = int(ours[-1][1]) if ours else 0
+        self._bytes = sum(size for _, size in self._files.values())
+
+    def _register(self, home: Path) -> list[Path]:
+        self._ledger.seek(0)
+        homes = [Path(os.fsdecode(line)) for line in self._ledger.read().splitlines()]
+        if home not in homes:
+            self._ledger.write(os.fsencode(home) + b"\n")
+            homes.append(home)
+        return homes
+
+    def __call__(self, result: Result, image: bytes | np.ndarray) -> str | None:
+        """The path of the copy, or None if there is no room for it."""
+        suffix = ".jpg" if isinstance(image, np.ndarray) else Path(result.source or "").suffix
+        data = _as_jpeg(image) if isinstance(image, np.ndarray) else image
+        with self._lock:
+            try:
+                name = self._save(result.id, suffix if re.fullmatch(r"\.\w+", suffix) else "", data)
+            except (OSError, OodEdgeError) as error:
+                self._full.begin("Frames are not being kept in %s: %s", self._folder, error)
+                return None
+            self._full.end("Frames are being kept in %s again.", self._folder)
+            return str(self._folder / name)
+
+    def _save(self, identifier: str, suffix: str, data: bytes) -> str:
+        if identifier in self._files:  # A killed run saved it, but did not get to write its row.
+            if (self._folder / self._files[identifier][0]).exists():
+                return self._files[identifier][0]
+            self._evict(identifier)
+        self._make_room(len(data))
+        self._number += 1
+        name = f"{self._number:09}-{identifier}{suffix}"
+        with atomic_path(self._folder / name) as staged:
+            staged.write_bytes(data)
+        self._files[identifier] = name, len(data)
+        self._bytes += len(data)
+        return name
+
+    def _make_room(self, size: int) -> None:
+        under_floor = self._free_bytes + size - shutil.disk_usage(self._folder).free
+        # If something else has filled the disk, shrink a frame at a time, not all at once.
+        needed = max(self._bytes + size - self._max_bytes, min(under_floor, 2 * size))
+        if needed <= 0:
+            return
+        labelled, evicted = self._labelled_ids(), []
+        for identifier, (_, freed) in self._files.items():
+            if identifier not in labelled:
+                evicted.append(identifier)
+                if (needed := needed - freed) <= 0:
+                    break
+        else:
+            raise OodEdgeError(
+                "it is at --keep-max-mib or the disk is at --keep-free-mib, and what is left is "
+                "labelled or too small to help. Move frames away, or change those limits."
+            )
+        for identifier in evicted:
+            self._evict(identifier)
+
+    def _evict(self, identifier: str) -> None:
+        (self._folder / self._files[identifier][0]).unlink(missing_ok=True)
+        self._bytes -= self._files.pop(identifier)[1]
+
+    def _labelled_ids(self) -> set[str]:
+        files = sorted(file for home in self._homes for file in home.glob(f"*{LABELS_SUFFIX}"))
+        stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        if stamps != self._label_stamps:
+            results = map(results_path, files)
+            self._labelled = {identifier for one in results for identifier in read_labels(one)}
+            self._label_stamps = stamps
+        return self._labelled
+
+    def close(self) -> None:
+        self._ledger.close()
+
+
+def _as_jpeg(pixels: np.ndarray) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0)
+    return buffer.getvalue()

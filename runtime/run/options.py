@@ -1,0 +1,83 @@
+"""What the user asks of a run."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.errors import OodEdgeError, require_extra, require_range
+from ood_edge.runtime.scorer import Keep, Scorer
+from ood_edge.runtime.storage import StrPath
+
+_DAY_S = 86_400
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Each is the option of `ood-edge run` that has its name."""
+
+    output: StrPath | None = None
+    classifier: StrPath | None = None
+    backend: str = "auto"
+    workers: int | None = None
+    heatmaps: StrPath | None = None
+    annotate: StrPath | None = None
+    pass_classes: tuple[str, ...] = ()
+    pass_empty: bool = False
+    watch: bool = False
+    fps: float | None = None
+    """The most frames a second to score, of each video or stream. By default, all."""
+    timeout: float = 10
+    """Seconds after which a silent stream has stalled, and an unchanged file is finished."""
+    max_silence: float | None = None
+    """Seconds that a watched folder may go without a new image."""
+    keep: StrPath | None = None
+    keep_max_mib: float = 2048
+    keep_free_mib: float = 512
+    mqtt: str | None = field(default=None, repr=False)
+    mqtt_ca: StrPath | None = None
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        require_range("workers", self.workers, 1, 256)
+        require_range("fps", self.fps, 0.0001, 1000)
+        require_range("timeout", self.timeout, 0.5, _DAY_S)
+        require_range("max-silence", self.max_silence, 0.5, 365 * _DAY_S)
+        require_range("keep-max-mib", self.keep_max_mib, 0.001, 2**30)
+        require_range("keep-free-mib", self.keep_free_mib, 0, 2**30)
+        for option, needed in (
+            ("keep", "output"),
+            ("mqtt", "output"),
+            ("mqtt_ca", "mqtt"),
+            ("max_silence", "watch"),
+        ):
+            if getattr(self, option) is not None and not getattr(self, needed):
+                raise OodEdgeError(
+                    f"--{option.replace('_', '-')} needs --{needed}. Add it, or leave both out."
+                )
+        if self.ray is not None:
+            if self.keep is not None:
+                raise OodEdgeError("--keep is for a device, and --ray for an archive. Choose one.")
+            require_extra("ray", ("ray",), "--ray needs")
+        if any(re.match(r"[a-z]{2,}:/", path.as_posix()) for path in self.written):
+            raise OodEdgeError("An output must be a local path, not a URL. To publish, use --mqtt.")
+        if self.output and Path(self.output).suffix.lower() in (".csv", ".tsv", ".xlsx"):
+            raise OodEdgeError(
+                f"Results are JSON Lines, not a table. Name {self.output} results.jsonl."
+            )
+
+    @property
+    def written(self) -> list[Path]:
+        paths = (self.output, self.heatmaps, self.annotate, self.keep)
+        return [Path(path) for path in paths if path is not None]
+
+    def open_scorer(self, bundle: Bundle, keep: Keep | None = None) -> Scorer:
+        return Scorer(
+            bundle,
+            backend=self.backend,
+            heatmaps=self.heatmaps,
+            annotate=self.annotate,
+            pass_classes=self.pass_classes,
+            pass_empty=self.pass_empty,
+            keep=keep,
+        )

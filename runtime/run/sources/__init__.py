@@ -1,0 +1,1 @@
+"""Where a run's frames come from: files, watched folders and cameras."""

@@ -1,0 +1,123 @@
+"""RTSP and V4L2 cameras, which are reconnected for as long as the run lasts."""
+
+import re
+import secrets
+import time
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.files import Shot, is_stream
+from ood_edge.runtime.media.video import RateLimit, decode_frames, require_video, to_pixels
+from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.run.sources.feeds import Lane
+from ood_edge.runtime.urls import Url, is_url
+
+FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10
+
+_GAP_S, _GAP_FRAMES = 1.0, 5
+"""Time stamps further apart than both mean that frames were lost on the way."""
+_DROPS_EVERY_S = 1.0
+# Over UDP, a lost packet garbles the picture. Sound would keep a dead camera's read alive.
+_RTSP = {"rtsp_transport": "tcp", "allowed_media_types": "video", "fpsprobesize": "2"}
+
+
+def is_camera(source: str) -> bool:
+    """Any URL counts, so that a wrong one is refused as a URL and not as a missing file."""
+    return is_url(source) or is_stream(source)
+
+
+class CameraStream:
+    def __init__(self, source: str, fps: float | None, timeout_s: float) -> None:
+        self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
+        require_video()
+        self.name, self._fps, self._timeout_s = self._url.shown, fps, timeout_s
+        self._how: dict[str, Any] = (
+            {"container_options": _RTSP} if is_url(source) else {"format": "v4l2"}
+        )
+        self._number = -1
+        self._down = LastingFault()
+        self._dropped, self._first_dropped, self._dropping_since = 0, 0, 0.0
+
+    def read(self, lane: Lane) -> None:
+        import av
+
+        delay_s = FIRST_RETRY_S
+        while not lane.stopping.is_set():
+            before, cause = self._number, "the camera ended the stream"
+            try:
+                with av.open(
+                    self._url.secret, timeout=self._timeout_s, metadata_errors="ignore", **self._how
+                ) as container:
+                    self._follow(container, lane)
+            except av.ExitError:
+                cause = f"no answer for {self._timeout_s:g} s"
+            except av.FFmpegError as error:
+                cause = str(error.strerror)  # The whole message would quote the URL.
+            except OodEdgeError as error:
+                cause = str(error)
+            self._report_drops(lane)
+            if lane.stopping.is_set():
+                return
+            fault = f"the camera is down ({cause}); check its power, cable, address and password"
+            if re.search(r"%24\w", self._url.secret):
+                fault += ", in which a variable is written ${NAME}"
+            self._down.begin("%s: %s. Trying again until it is back.", self.name, fault)
+            lane.fail(fault)
+            delay_s = FIRST_RETRY_S if self._number > before else min(2 * delay_s, LONGEST_RETRY_S)
+            lane.stopping.wait(delay_s)
+
+    def _follow(self, container: Any, lane: Lane) -> None:
+        limit, previous_s, step_s = RateLimit(self._fps), None, None
+        has_begun, connected = False, time.monotonic()
+        for frame, garbled in decode_frames(container):
+            if lane.stopping.is_set():
+                return
+            # Joining between key frames gives nothing but rubble until the next one.
+            has_begun = has_begun or not garbled
+            if not has_begun:
+                continue
+            self._number += 1
+            if frame is None:
+                self._drop()
+                continue
+            self._down.end("%s is back.", self.name)
+            lane.hear()
+            if frame.time is not None and previous_s is not None:
+                gap_s = frame.time - previous_s
+                if step_s and gap_s > max(_GAP_S, _GAP_FRAMES * step_s):
+                    lane.report(f"{gap_s:.1f} s of video never arrived; check the network")
+                step_s = gap_s
+            previous_s = frame.time
+            if limit.allows(time.monotonic() - connected if frame.time is None else frame.time):
+                self._offer(lane, frame, garbled)
+
+    def _offer(self, lane: Lane, frame: Any, garbled: bool) -> None:
+        shot = Shot(
+            id=secrets.token_hex(16),
+            source=self.name,
+            root=self.name,
+            frame=self._number,
+            pixels=partial(to_pixels, frame),
+            captured_at=datetime.now(),
+            damaged=garbled,
+        )
+        if not lane.offer(shot):
+            self._drop()
+        elif time.monotonic() - self._dropping_since >= _DROPS_EVERY_S:
+            self._report_drops(lane)
+
+    def _drop(self) -> None:
+        if not self._dropped:
+            self._first_dropped, self._dropping_since = self._number, time.monotonic()
+        self._dropped += 1
+
+    def _report_drops(self, lane: Lane) -> None:
+        if self._dropped:
+            lane.report(
+                f"dropped {self._dropped} frames between {self._first_dropped} and {self._number}, "
+                "which came damaged or faster than they could be scored; lower --fps",
+                self._first_dropped,
+            )
+            self._dropped = 0

@@ -1,0 +1,57 @@
+"""Counting a run's results, for its closing summary."""
+
+from collections import Counter
+
+from ood_edge.runtime.results.row import Result
+
+_MOST_LISTED = 12
+_ERRORS_LISTED = 5
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.already_scored = 0
+        self._labels: Counter[str] = Counter()
+        self._reasons: Counter[str] = Counter()
+        self._verdicts: Counter[str] = Counter()
+        self._errors: list[str] = []
+
+    def add(self, result: Result | None) -> None:
+        """`None` stands for an image that an earlier run scored."""
+        if result is None:
+            self.already_scored += 1
+            return
+        self.statuses[result.status] += 1
+        self._reasons.update(result.reasons)
+        if result.verdict:
+            self._verdicts[result.verdict] += 1
+        if result.status == "accept" and result.detections is not None:
+            self._labels.update({f"with {d.label}" for d in result.detections} or ["with no box"])
+        elif result.status == "accept":
+            self._labels[str(result.label)] += 1
+        elif result.status == "error" and len(self._errors) < _ERRORS_LISTED:
+            self._errors.append(f"  {result.source}: {result.error}")
+
+    def describe(self, elapsed_s: float) -> str:
+        total, counts = self.statuses.total(), self.statuses
+        lines = [
+            f"Scored {total} image{'s' * (total != 1)} in {elapsed_s:.1f} s "
+            f"({total / max(elapsed_s, 1e-3):.1f} a second): "
+            f"{counts['accept']} accept, {counts['review']} review, {counts['error']} error."
+        ]
+        tallies = {"Accepted": self._labels, "Review": self._reasons, "Verdicts": self._verdicts}
+        for title, tally in tallies.items():
+            if tally:
+                listed = ", ".join(
+                    f"{count} {name}" for name, count in tally.most_common(_MOST_LISTED)
+                )
+                lines.append(f"{title}: {listed}{', ...' if len(tally) > _MOST_LISTED else '.'}")
+        if self._errors:
+            lines += [
+                "Errors:" if counts["error"] == len(self._errors) else "First errors:",
+                *self._errors,
+            ]
+        if self.already_scored:
+            lines.append(f"{self.already_scored} more were already in the results file.")
+        return "\n".join(lines)

@@ -1,0 +1,85 @@
+"""Trials made of given or random scores, with no model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ood_edge.calibrate.data.samples import Box, Sample
+from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
+from ood_edge.runtime.media.images import Preprocessing
+from ood_edge.runtime.predictors.outputs import Detected
+
+THRESHOLD = 1.645
+
+
+def classified(classes, samples, guesses, scores, **fields):
+    """`samples` with a label outside `classes` are unknown. A score above `THRESHOLD` flags."""
+    known = set(classes)
+    defaults = {
+        "bundle_name": "bundle",
+        "bundle_id": "0123",
+        "card": ModelCard("classifier", "vit", classes, Preprocessing(56), ["s"], "s", {}, None),
+        "policy": Policy("s", 0.05, None, 0.5),
+        "graph": "cpu/graph.onnx",
+        "backend": "cpu",
+        "calibration_groups": 100,
+        "thresholds": {"s": THRESHOLD},
+        "rate_thresholds": {0.05: THRESHOLD, 0.2: 0.842},
+        "cautions": [],
+        "images": [ScannedImage(s, s.group or s.path, True, (0, 0), None, (1, 1)) for s in samples],
+        "kinds": np.array(["known" if known.issuperset(s.labels) else "unknown" for s in samples]),
+        "scores": {"s": np.array(scores, float)},
+        "doubted": np.zeros(len(samples), bool),
+        "predicted": list(guesses),
+        "confidences": [0.9] * len(samples),
+        "heat": [np.eye(4, dtype=np.uint8) * 255] * len(samples),
+    }
+    return ScoredSet(**defaults | fields)
+
+
+def random_trial(classes, count, path="missing.jpg", unknown=0.2, group_size=1, sites=0):
+    random = np.random.default_rng(0)
+    truths = random.integers(len(classes), size=count)
+    strange = np.arange(count) < unknown * count
+    samples = [
+        Sample(
+            str(path),
+            f"stranger {i % 3}" if strange[i] else classes[truths[i]],
+            str(i // group_size),
+            f"site {i // group_size % sites}" if sites else None,
+        )
+        for i in range(count)
+    ]
+    guesses = (truths + (random.random(count) < 0.1)) % len(classes)
+    return classified(classes, samples, guesses, random.normal(2.0 * strange))
+
+
+def detected(classes, frames, path="missing.jpg"):
+    """A frame is its objects, as (label, place), and its boxes, as (label, place, score)."""
+
+    def at(place):
+        return (place / 10, 0.2, (place + 0.9) / 10, 0.8)
+
+    samples = [
+        Sample(str(path), "", str(i), boxes=tuple(Box(name, at(place)) for name, place in objects))
+        for i, (objects, _) in enumerate(frames)
+    ]
+    found = [
+        Detected(
+            np.array([at(place) for _, place, _ in boxes]).reshape(-1, 4),
+            np.array([classes.index(name) for name, _, _ in boxes], int),
+            np.linspace(0.9, 0.6, len(boxes)),
+            {"s": np.array([score for _, _, score in boxes], float)},
+            frame_score=-1.0,
+            crowded=False,
+            is_finite=True,
+        )
+        for _, boxes in frames
+    ]
+    trial = classified(classes, samples, [], [one.scores["s"] for one in found], found=found)
+    facts = DetectorFacts("fcos", [8], 32, 0.5, [], 0)
+    card = ModelCard("detector", "resnet", classes, Preprocessing(64), ["s"], "s", {}, None, facts)
+    return replace(trial, card=card, policy=Policy("s", 0.05, None, 0, 0.5))

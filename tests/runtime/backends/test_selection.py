@@ -1,0 +1,125 @@
+"""Which backend is used, and what happens when one is missing or fails while running."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from ood_edge.runtime import BackendError, Scorer
+from ood_edge.runtime.backends import nvidia, open_backend
+from ood_edge.runtime.device import doctor
+from tests.support import ood_edge, rows
+
+IMAGE = np.zeros((60, 60, 3), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("faults", "used", "said"),
+    [
+        ("", "tensorrt", "Using gpu/"),
+        ("no-tensorrt", "cuda", "TensorRT cannot be imported"),
+        ("no-tensorrt,no-cudnn", "cpu", "cannot start its CUDAExecutionProvider"),
+        ("no-device", "cpu", "finds no usable GPU"),
+    ],
+)
+def test_auto_takes_the_fastest_that_works_and_says_why(
+    bundle, photos, fake_gpu, monkeypatch, faults, used, said
+):
+    monkeypatch.setenv("FAKE_GPU_FAULT", faults)
+    done = ood_edge("run", bundle, photos / "unknown")
+    assert {row["backend"] for row in rows(done.stdout)} == {used}
+    assert said in done.stderr
+
+
+@pytest.mark.parametrize("name", ["tensorrt", "cuda"])
+def test_without_a_driver_a_named_backend_stops_before_its_library_is_imported(
+    bundle, no_gpu, monkeypatch, name
+):
+    monkeypatch.delitem(sys.modules, "tensorrt", raising=False)
+    monkeypatch.setattr("ood_edge.runtime.backends.trt.backend.import_tensorrt", pytest.fail)
+    with pytest.raises(
+        BackendError, match=f"{name} backend is unavailable.*no NVIDIA driver.*--backend cpu"
+    ):
+        Scorer(bundle, backend=name)
+
+
+def test_the_real_onnx_runtime_is_caught_falling_back_to_the_cpu(monkeypatch, capfd):
+    from tests.doubles.gpu import Driver
+
+    try:
+        nvidia.probe_gpu()
+        pytest.skip("this machine has a GPU")
+    except BackendError:
+        monkeypatch.setattr(nvidia, "_load_driver", Driver)
+    monkeypatch.setattr("onnxruntime.preload_dlls", lambda: None)
+    with pytest.raises(BackendError, match="CUDA"):
+        open_backend("cuda")
+    assert capfd.readouterr().out == ""
+
+
+def test_an_old_tensorrt_and_a_missing_memory_library_give_remedies(fake_gpu, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.modules["tensorrt"], "__version__", "8.6.2")
+        with pytest.raises(BackendError, match=r"8\.6\.2 is too old"):
+            open_backend("tensorrt")
+    monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
+    assert open_backend("tensorrt").memory_library == "pycuda"
+    monkeypatch.setenv("OOD_EDGE_GPU_MEMORY", "cuda-bindings")
+    with pytest.raises(BackendError, match="pip install cuda-bindings"):
+        open_backend("tensorrt")
+
+
+def test_cuda_graphs_are_replayed_where_they_can_be_captured(bundle, fake_gpu, monkeypatch):
+    scores, replays = [], []
+    for faults in ("capture", ""):
+        monkeypatch.setenv("FAKE_GPU_FAULT", faults)
+        with Scorer(bundle, backend="tensorrt") as scorer:
+            scores.append(scorer.score(IMAGE).ood_score)
+        replays.append(fake_gpu.replays)
+    assert scores[0] == scores[1]
+    assert replays[0] == 0 < replays[1]
+
+
+@pytest.mark.parametrize("memory", ["cuda-bindings", "pycuda"])
+def test_gpu_faults_stop_the_run_and_leak_nothing(bundle, fake_gpu, monkeypatch, memory):
+    monkeypatch.setenv("OOD_EDGE_GPU_MEMORY", memory)
+    for fault, message in (
+        ("allocation", "GPU is out of memory"),
+        ("enqueue", "run the engine: .*Cask"),
+    ):
+        monkeypatch.setenv("FAKE_GPU_FAULT", fault)
+        with pytest.raises(BackendError, match=message):
+            Scorer(bundle, backend="tensorrt")
+        assert fake_gpu.leaks() == []
+    monkeypatch.delenv("FAKE_GPU_FAULT")
+    with Scorer(bundle, backend="tensorrt") as scorer:
+        monkeypatch.setenv("FAKE_GPU_FAULT", "launch")
+        with pytest.raises(BackendError, match="CUDA failed"):
+            list(scorer.score_many([IMAGE] * 9))
+
+
+def test_a_scorer_that_is_dropped_frees_the_gpu(bundle, fake_gpu):
+    scorer = Scorer(bundle, backend="tensorrt")
+    assert fake_gpu.leaks()
+    del scorer
+    assert not fake_gpu.leaks()
+
+
+@pytest.mark.parametrize(
+    ("release", "state"),
+    [("R36 (release), REVISION: 4.3,", "ok"), ("R35 (release), REVISION: 4.1,", "problem")],
+)
+def test_doctor_on_a_jetson(tmp_path, monkeypatch, release, state):
+    (tmp_path / "release").write_text(f"# {release} GCID: 38968081, BOARD: generic")
+    (tmp_path / "nvpmodel").write_text("#!/bin/sh\nprintf 'NV Power Mode: 15W\\n0\\n'")
+    (tmp_path / "nvpmodel").chmod(0o755)
+    monkeypatch.setattr(nvidia, "TEGRA_RELEASE", tmp_path / "release")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(
+        doctor, "_version", lambda name: None if name.count("-") and "gpu" not in name else "1.23"
+    )
+    findings = {finding.name: finding for finding in doctor.examine()}
+    assert findings["JetPack"].state == state
+    assert f"L4T {release[1:3]}.4" in findings["JetPack"].detail
+    assert "15W" in findings["power mode"].detail
+    assert "overwrite each other" in findings["ONNX Runtime"].detail
