@@ -2,33 +2,32 @@
 
 import os
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.media.files import Shot, SourceFile, camera_name, find_images, is_stream
-from ood_edge.runtime.media.identity import image_id
-from ood_edge.runtime.media.images import DecodedImage, decode, read_file
+from ood_edge.runtime.media.files import SourceFile, find_images
+from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
+from ood_edge.runtime.media.images import DecodedImage, decode
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.decision import DecisionRule
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.verdict import give_verdict, make_pass_rule
 from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.results.origin import origin_of
 from ood_edge.runtime.results.pictures import save_boxes, save_heatmap
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath, require_writable
 
-ImageInput = StrPath | SourceFile | Shot | bytes | np.ndarray
-Keep = Callable[[Result, bytes | np.ndarray], str | None]
+ImageInput = StrPath | SourceFile | Frame | bytes | np.ndarray
 
 
 class Scorer:
@@ -48,7 +47,6 @@ class Scorer:
         annotate: a folder for a detector's pictures of every image, with its boxes.
         pass_classes: the classes of good parts. With these, each result gets a `verdict`.
         pass_empty: whether a detector's accepted frame with no box is a good part.
-        keep: called with each result under review and its image; returns the path of a copy.
 
     Raises:
         OodEdgeError: if the bundle is damaged or uncalibrated, or the backend cannot run it.
@@ -65,14 +63,13 @@ class Scorer:
         annotate: StrPath | None = None,
         pass_classes: Iterable[str] = (),
         pass_empty: bool = False,
-        keep: Keep | None = None,
     ) -> None:
         if isinstance(bundle, Bundle) and classifier is not None:
             bundle = bundle.path
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, classifier)
         self.calibration = self.bundle.calibration()
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
-        self._workers, self._keep = workers, keep
+        self._workers = workers
         self._picture_failed = LastingFault()
         detects = self.bundle.model.kind == "detector"
         if detects and heatmaps is not None:
@@ -93,65 +90,41 @@ class Scorer:
 
         An image that cannot be read gives an `error` result, not an exception.
         """
-        result = self.score_unless(image, ())
-        assert result is not None
-        return msgspec.structs.replace(result, part_id=part_id)
+        frame = _read(image)
+        result = self._score(frame)
+        return self._with_verdict(msgspec.structs.replace(result, part_id=part_id))
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""
         return ordered_map(self.score, _expand(images), self._workers)
 
-    def score_unless(self, image: ImageInput, scored: Container[str]) -> Result | None:
-        """Like `score`, but gives `None` if the image's id is in `scored`."""
-        result, rule = self._score(image, scored), self.pass_rule
-        if result is None or rule is None:
+    def _with_verdict(self, result: Result) -> Result:
+        if (rule := self.pass_rule) is None:
             return result
         return msgspec.structs.replace(result, verdict=give_verdict(rule, result), pass_rule=rule)
 
-    def _score(self, image: ImageInput, scored: Container[str]) -> Result | None:
-        if isinstance(image, Shot):
-            return None if image.id in scored else self._score_shot(image)
-        if isinstance(image, str | os.PathLike):
-            image = SourceFile(os.fspath(image), os.fspath(image))
-        elif not isinstance(image, SourceFile | bytes | bytearray | memoryview | np.ndarray):
-            raise TypeError(f"Give a path, bytes or a numpy array, not {type(image).__name__}.")
-        path, root = (image.path, image.root) if isinstance(image, SourceFile) else (None, None)
+    def _score(self, frame: Frame) -> Result:
+        blank = self._blank(frame)
+        if frame.image is None:
+            return blank
+        content = frame.image()
         try:
-            if isinstance(image, SourceFile) and image.problem:
-                raise ImageError(image.problem)
-            content = read_file(image.path) if isinstance(image, SourceFile) else image
+            decoded = decode(content, self.bundle.model.preprocessing)
+            if frame.damaged:
+                decoded = replace(decoded, damaged=True)
+            width, height = decoded.size_wh
+            origin = origin_of(frame, decoded.metadata)
+            row = msgspec.structs.replace(blank, width=width, height=height, **origin)
+            return self._judge(row, decoded, content)
         except ImageError as error:
-            return self._blank(image_id(path, b""), path, root, error=str(error))
-        identifier = image_id(path, _as_bytes(content))
-        return (
-            None
-            if identifier in scored
-            else self._fill(self._blank(identifier, path, root), content)
-        )
+            return msgspec.structs.replace(blank, error=str(error))
 
-    def _score_shot(self, shot: Shot) -> Result:
-        blank = self._blank(
-            shot.id,
-            shot.source,
-            shot.root,
-            frame=shot.frame,
-            frame_rate=shot.frame_rate,
-            captured_at=shot.captured_at and shot.captured_at.isoformat(timespec="milliseconds"),
-            camera=shot.source if is_stream(shot.source) else None,
-            event=shot.event,
-            error=shot.problem,
-        )
-        return self._fill(blank, shot.pixels(), shot.damaged) if shot.pixels else blank
-
-    def _blank(
-        self, identifier: str, source: str | None, root: str | None, **fields: Any
-    ) -> Result:
+    def _blank(self, frame: Frame) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
         return Result(
-            id=identifier,
-            source=source,
-            root=root,
+            id=frame.id,
             status="error",
+            error=frame.problem,
             threshold=self._decide.threshold,
             processed_at=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             bundle_id=self.bundle.manifest.id,
@@ -159,28 +132,11 @@ class Scorer:
             calibration_id=self.calibration.id,
             backend=self.model.backend.name,
             graph=self.model.graph.file,
-            **fields,
+            **origin_of(frame),
         )
 
-    def _fill(self, blank: Result, content: bytes | np.ndarray, damaged: bool = False) -> Result:
-        try:
-            frame = decode(content, self.bundle.model.preprocessing)
-            result = self._judge(blank, replace(frame, damaged=True) if damaged else frame, content)
-        except ImageError as error:
-            return msgspec.structs.replace(blank, error=str(error))
-        if self._keep and result.status == "review":
-            return msgspec.structs.replace(result, kept=self._keep(result, content))
-        return result
-
-    def _judge(self, blank: Result, frame: DecodedImage, content: bytes | np.ndarray) -> Result:
+    def _judge(self, result: Result, frame: DecodedImage, content: bytes | np.ndarray) -> Result:
         preprocessing, policy = self.bundle.model.preprocessing, self.calibration.policy
-        result = msgspec.structs.replace(
-            blank,
-            width=frame.size_wh[0],
-            height=frame.size_wh[1],
-            captured_at=frame.captured_at.isoformat() if frame.captured_at else blank.captured_at,
-            camera=blank.camera or (blank.source and camera_name(blank.source, frame.camera)),
-        )
         if policy.min_confidence is not None:
             found = self.model.detect(frame.pixels, policy.min_confidence)
             found = self.model.classify_boxes(content, found, policy)
@@ -215,16 +171,22 @@ class Scorer:
         self.close()
 
 
-def _as_bytes(content: bytes | np.ndarray) -> bytes:
-    if isinstance(content, np.ndarray):
-        return f"{content.shape}{content.dtype}\0".encode() + content.tobytes()
-    return content
+def _read(image: ImageInput) -> Frame:
+    if isinstance(image, Frame):
+        return image
+    if isinstance(image, SourceFile):
+        return read_still(image)
+    if isinstance(image, str | os.PathLike):
+        return read_still(SourceFile(os.fspath(image), os.fspath(image)))
+    if isinstance(image, bytes | bytearray | memoryview | np.ndarray):
+        return loose_frame(image)
+    raise TypeError(f"Give a path, bytes or a numpy array, not {type(image).__name__}.")
 
 
 def _expand(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
     if isinstance(images, np.ndarray) and images.ndim == 4:
         images = list(images)
-    single = isinstance(images, str | os.PathLike | SourceFile | Shot | bytes | np.ndarray)
+    single = isinstance(images, str | os.PathLike | SourceFile | Frame | bytes | np.ndarray)
     for image in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):
             for file in find_images([image], suffixes=MEDIA_SUFFIXES):

@@ -7,10 +7,10 @@ from datetime import datetime
 
 from ood_edge.calibrate.data.samples import Sample, label_key, list_some
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.media.files import EVENT_GAP
 from ood_edge.runtime.media.images import DecodedImage, Preprocessing, decode, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import track
+from ood_edge.runtime.results.events import EVENT_GAP
 
 # Fixed, so that a hash means the same to every bundle.
 _FOR_HASHING = Preprocessing(size_px=224)
@@ -83,7 +83,9 @@ def _read(sample: Sample) -> _Reading | str:
     group = f"file {sample.path}" if sample.group is None else f"group {label_key(sample.group)}"
     grouped = sample.group is not None
     image = ScannedImage(sample, group, grouped, hashes, frame.bits_used, frame.size_wh)
-    return _Reading(image, frame.captured_at, label_key(sample.site or frame.camera))
+    return _Reading(
+        image, frame.metadata.captured_at, label_key(sample.site or frame.metadata.camera)
+    )
 
 
 def _hash(data: bytes) -> int:

@@ -14,6 +14,7 @@ REASONS = {
     "low_confidence": "The model is torn between the classes that it knows.",
     "non_finite": "The model broke down on this picture, and gave no answer.",
     "damaged": "The file is damaged, so the picture may be garbled.",
+    "camera_changed": "Its size is not that of the frames that the model was built from.",
     "crowded": "There was no room for every box, so some may be missing.",
 }
 _SHOWN = (

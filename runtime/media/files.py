@@ -3,18 +3,12 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-
-import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import SUFFIXES
 from ood_edge.runtime.storage import StrPath
-
-EVENT_GAP = timedelta(seconds=60)
-"""Frames from one camera belong to one event until it has been idle for longer than this."""
 
 _SYSTEM_FOLDERS = frozenset(
     {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
@@ -32,25 +26,6 @@ class SourceFile:
     """The file or folder as the user typed it."""
     problem: str | None = None
     """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
-    rewritten: bool = False
-    """A watched file that was overwritten, maybe with a picture that it has held before."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shot:
-    """A frame of a video or stream or, with a `problem`, the report that frames are missing."""
-
-    id: str
-    source: str
-    root: str
-    frame: int | None = None
-    frame_rate: float | None = None
-    pixels: Callable[[], np.ndarray] | None = None
-    """Called only if the frame is scored, and on a worker's thread."""
-    captured_at: datetime | None = None
-    event: str | None = None
-    damaged: bool = False
-    problem: str | None = None
 
 
 class Drive:

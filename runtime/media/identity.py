@@ -1,12 +1,138 @@
-"""Ids."""
+"""What a photo is known by, wherever its file is and whatever its metadata says."""
 
 import hashlib
+import io
 import os
+import re
+import struct
+from collections.abc import Iterable, Iterator
+
+import msgspec
+import xxhash
+from PIL import GifImagePlugin, TiffImagePlugin
+
+_JPEG_SCAN = 0xDA
+_JPEG_END = re.compile(b"\xff\xd9")
+_JPEG_METADATA = frozenset({*range(0xE0, 0xF0), 0xFE})
+"""The APPn and comment segments."""
+_PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
+_WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
+
+
+class FileFacts(msgspec.Struct, frozen=True, gc=False):
+    """The file that a frame came from, as it was when it was read."""
+
+    path: str
+    """Absolute."""
+    picture: str | None = None
+    """Its `picture_hash`, if it could be read. A video's frames all share the video's."""
+    size_bytes: int | None = None
+    modified_us: int | None = None
+    orientation: int = 1
+    """EXIF's. It is metadata, but it turns the pixels that boxes are measured in."""
+
+    @classmethod
+    def of(cls, path: str, picture: str | None = None) -> "FileFacts":
+        try:
+            status = os.stat(path)
+        except OSError:
+            return cls(os.path.abspath(path), picture)
+        return cls(os.path.abspath(path), picture, status.st_size, status.st_mtime_ns // 1000)
 
 
 def image_id(source: str | None, content: bytes) -> str:
-    """From the path as typed and the content, since a reformatted card reuses its names."""
+    """The id of a photo that is seen for the first time. It keeps that id from then on."""
     digest = hashlib.sha256(os.fsencode(os.path.normpath(source)) if source else b"")
     digest.update(b"\0")
     digest.update(content)
     return digest.hexdigest()[:32]
+
+
+def hash_pieces(pieces: Iterable[bytes | memoryview]) -> str:
+    digest = xxhash.xxh3_128()
+    for piece in pieces:
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def picture_hash(data: bytes) -> str:
+    """A hash of an image file's picture data, without the metadata around it."""
+    try:
+        return hash_pieces(_picture_pieces(data))
+    except Exception:  # Pillow raises many types. A file that cannot be taken apart is all picture.
+        return hash_pieces([data])
+
+
+def _picture_pieces(data: bytes) -> Iterable[bytes | memoryview]:
+    if data.startswith(b"\xff\xd8"):
+        return _jpeg_pieces(data)
+    if data.startswith(b"\x89PNG"):
+        return _png_pieces(data)
+    if data.startswith(b"RIFF"):
+        return _webp_pieces(data)
+    if data.startswith((b"II", b"MM")):
+        return _tiff_pieces(data)
+    if data.startswith(b"GIF"):
+        return _gif_pieces(data)
+    return [data]  # BMP and PPM files have no metadata to edit.
+
+
+def _jpeg_pieces(data: bytes) -> Iterator[memoryview]:
+    view, start = memoryview(data), 2
+    while True:
+        start = data.index(b"\xff", start)  # Some cameras pad between segments.
+        marker = data[start + 1]
+        if marker in (0x00, 0xFF):
+            start += 1
+            continue
+        if marker == _JPEG_SCAN:
+            break
+        end = start + 2 + struct.unpack_from(">H", data, start + 2)[0]
+        if marker not in _JPEG_METADATA:
+            yield view[start:end]
+        start = end
+    # Previews and other trailers follow the end marker, and editors drop them.
+    end_marker = _JPEG_END.search(data, start)
+    yield view[start : end_marker.start() if end_marker else len(data)]
+
+
+def _png_pieces(data: bytes) -> Iterator[memoryview]:
+    view, start = memoryview(data), 8
+    while True:
+        length, kind = struct.unpack_from(">I4s", data, start)
+        if kind == b"IEND":
+            return
+        if kind in _PNG_PICTURE:
+            yield view[start + 8 : start + 8 + length]
+        start += 12 + length
+
+
+def _webp_pieces(data: bytes) -> Iterator[memoryview]:
+    if data[8:12] != b"WEBP":
+        raise ValueError("another kind of RIFF file")
+    view, start = memoryview(data), 12
+    while start < len(data):
+        kind, length = struct.unpack_from("<4sI", data, start)
+        if kind in _WEBP_PICTURE:
+            yield view[start + 8 : start + 8 + length]
+        start += 8 + length + length % 2
+
+
+def _tiff_pieces(data: bytes) -> Iterator[bytes | memoryview]:
+    image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
+    tags, view = image.tag_v2, memoryview(data)
+    starts = tags.get(TiffImagePlugin.STRIPOFFSETS) or tags[TiffImagePlugin.TILEOFFSETS]
+    lengths = tags.get(TiffImagePlugin.STRIPBYTECOUNTS) or tags[TiffImagePlugin.TILEBYTECOUNTS]
+    if sum(lengths) > len(data):
+        raise ValueError("its strips overlap")
+    shape = tags[TiffImagePlugin.IMAGEWIDTH], image.mode, tags.get(TiffImagePlugin.COLORMAP)
+    yield repr(shape).encode()
+    for start, length in zip(starts, lengths, strict=True):
+        yield view[start : start + length]
+
+
+def _gif_pieces(data: bytes) -> Iterator[bytes | memoryview]:
+    image = GifImagePlugin.GifImageFile(io.BytesIO(data))
+    yield repr((image.size, image.info.get("transparency"))).encode()
+    yield image.palette.tobytes() if image.palette else b""
+    yield memoryview(data)[image.tile[0][2] :]

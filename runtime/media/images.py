@@ -8,15 +8,15 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Literal
 
 import msgspec
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.jpeg import decode_jpeg
+from ood_edge.runtime.media.metadata import Metadata, metadata_of
 from ood_edge.runtime.storage import StrPath
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -64,10 +64,7 @@ class DecodedImage:
     """uint8 RGB, [size_px, size_px, 3]."""
     size_wh: tuple[int, int]
     """Of the original, after EXIF rotation."""
-    captured_at: datetime | None
-    """The camera's own clock, with no time zone."""
-    camera: str
-    """Make, model and serial number, as far as EXIF gives them."""
+    metadata: Metadata
     bits_used: int | None
     """For 16-bit grey, the bits that the brightest pixel needs."""
     damaged: bool
@@ -102,9 +99,7 @@ def decode(
     with _as_image_errors():
         opened = _Opened(image, preprocessing)
         pixels = opened.view(crop or _WHOLE)
-    return DecodedImage(
-        pixels, opened.size_wh, opened.captured_at, opened.camera, opened.bits_used, opened.damaged
-    )
+    return DecodedImage(pixels, opened.size_wh, opened.metadata, opened.bits_used, opened.damaged)
 
 
 def decode_crops(
@@ -132,13 +127,19 @@ def _as_image_errors() -> Iterator[None]:
         raise ImageError(f"the image is damaged ({error}); copy it again") from error
 
 
+def read_metadata(data: bytes) -> Metadata:
+    """What `decode` gives as `metadata`, without decoding a JPEG's pixels."""
+    with _as_image_errors():
+        return metadata_of(_open(data))
+
+
 def read_size(path: StrPath) -> tuple[tuple[int, int], bool]:
     """Width and height after EXIF rotation, and whether that swaps them. No pixel is decoded."""
     try:
         with Image.open(path, formats=FORMATS) as image:
             width, height = image.size
             # Pillow already gives a TIFF's size upright.
-            turned = image.format != "TIFF" and _read_exif(image)[0] in (5, 6, 7, 8)
+            turned = image.format != "TIFF" and metadata_of(image).orientation in (5, 6, 7, 8)
     except Exception as error:  # Pillow's decoders raise many types on damaged data.
         raise ImageError(f"cannot be read as an image ({error}); copy it again") from error
     return ((height, width) if turned else (width, height)), turned
@@ -173,9 +174,11 @@ class _Opened:
         if math.prod(self._image.size) > MAX_PIXELS:
             raise _too_large()
         self._is_jpeg = self._image.format in ("JPEG", "MPO")
+        self.metadata = metadata_of(self._image)
         if not self._is_jpeg:
-            self._image.load()  # Pillow turns a TIFF upright as it loads.
-        self._orientation, self.captured_at, self.camera = _read_exif(self._image)
+            self._image.load()
+        # Pillow turns a TIFF upright as it loads.
+        self._orientation = 1 if self._image.format == "TIFF" else self.metadata.orientation
         width, height = self._image.size
         self.size_wh = (height, width) if self._orientation in (5, 6, 7, 8) else (width, height)
         self.bits_used: int | None = None
@@ -244,27 +247,3 @@ def _to_8_bit(image: Image.Image, bit_depth: int) -> tuple[Image.Image, int | No
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return (image if image.mode in ("L", "RGB") else image.convert("RGB")), None
-
-
-def _read_exif(image: Image.Image) -> tuple[int, datetime | None, str]:
-    exif = image.getexif()
-    try:
-        details = exif.get_ifd(ExifTags.IFD.Exif)
-    except (ValueError, OSError, TypeError):  # A camera's broken tags do not spoil its picture.
-        details = {}
-    camera = " ".join(
-        str(value).strip("\0 ")
-        for value in (
-            exif.get(ExifTags.Base.Make),
-            exif.get(ExifTags.Base.Model),
-            details.get(ExifTags.Base.BodySerialNumber),
-        )
-        if value
-    )
-    # The plain DateTime tag is left alone: editors overwrite it with the time of the edit.
-    stamp = str(details.get(ExifTags.Base.DateTimeOriginal))
-    try:
-        captured_at = datetime.fromisoformat(stamp[:19].replace(":", "-", 2))
-    except ValueError:
-        captured_at = None
-    return exif.get(ExifTags.Base.Orientation, 1), captured_at, camera

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -10,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError, require_extra
-from ood_edge.runtime.media.files import Shot, SourceFile
-from ood_edge.runtime.media.identity import image_id
+from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.identity import FileFacts, hash_pieces, image_id
 from ood_edge.runtime.media.images import MAX_PIXELS, SUFFIXES
 from ood_edge.runtime.storage import sha256_file
 
@@ -76,23 +78,26 @@ def to_pixels(frame: Any) -> np.ndarray:
     return np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
 
 
-def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Shot]:
+def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Frame]:
     """A video's frames, or else the file itself."""
     return video_frames(file, fps) if is_video(file.path) and not file.problem else [file]
 
 
-def video_frames(file: SourceFile, fps: float | None) -> Iterator[Shot]:
-    """Whatever goes wrong becomes a `Shot` with a problem."""
-    name, number = b"", 0
-    shot = partial(Shot, source=file.path, root=file.root)
+def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
+    """Whatever goes wrong becomes a frame with a `problem`."""
+    name, number, facts = b"", 0, FileFacts.of(file.path)
+    frame = partial(Frame, source=file.path, root=file.root)
     try:
         if not Path(file.path).is_file():
             raise OodEdgeError("it is gone, or is not a regular file")
         name = sha256_file(Path(file.path)).encode()
-        for fields in _read(file.path, fps):
-            number = fields["frame"] + 1
-            identifier = image_id(file.path, b"%s %d" % (name, fields["frame"]))
-            yield shot(id=identifier, event=image_id(file.path, name)[:16], **fields)
+        facts = FileFacts.of(file.path, video_hash(file.path))
+        with _open(file.path) as container:
+            for fields in _fields(container, RateLimit(fps)):
+                number = fields["number"] + 1
+                identifier = image_id(file.path, b"%s %d" % (name, fields["number"]))
+                event = image_id(file.path, name)[:16]
+                yield frame(id=identifier, file=facts, event=event, **fields)
     except OodEdgeError as error:
         problem = str(error)
     except OSError as error:
@@ -101,10 +106,29 @@ def video_frames(file: SourceFile, fps: float | None) -> Iterator[Shot]:
         return
     # Under the id of the frame that is missing, so that a later success takes its place.
     identifier = image_id(file.path, b"%s %d" % (name, number))
-    yield shot(id=identifier, frame=number, problem=f"cannot read the video: {problem}")
+    problem = f"cannot read the video: {problem}"
+    yield frame(id=identifier, file=facts, number=number, problem=problem)
 
 
-def _read(path: str, fps: float | None) -> Iterator[dict[str, Any]]:
+def video_hash(path: str) -> str:
+    """A hash of a video's picture data, without the metadata around it. Nothing is decoded."""
+    with _open(path) as container:
+        return hash_pieces(_packets(container))
+
+
+def _packets(container: Any) -> Iterator[memoryview]:
+    import av
+
+    if (stream := container.streams.best("video")) is None:
+        raise OodEdgeError("it has no video that can be decoded")
+    with suppress(av.FFmpegError):  # The frames before the damage are still scored.
+        for packet in container.demux(stream):
+            if packet.size:
+                yield memoryview(packet)
+
+
+@contextmanager
+def _open(path: str) -> Iterator[Any]:
     require_video()
     import av
 
@@ -115,7 +139,7 @@ def _read(path: str, fps: float | None) -> Iterator[dict[str, Any]]:
                 file, "r", container_options=_CONTAINERS, metadata_errors="ignore"
             ) as container,
         ):
-            yield from _fields(container, RateLimit(fps))
+            yield container
     except av.FFmpegError as error:
         raise OodEdgeError(
             f"it is damaged or no video ({error.strerror}); copy it again"
@@ -135,18 +159,18 @@ def _fields(container: Any, limit: RateLimit) -> Iterator[dict[str, Any]]:
             time_s += step_s
         if not limit.allows(time_s):
             continue
-        fields = {"frame": number, "frame_rate": rate, "damaged": garbled}
+        fields = {"number": number, "frame_rate": rate, "damaged": garbled}
         if frame is None:
             yield fields | {"problem": "this frame of the video is damaged; copy the file again"}
         else:
             captured_at = began and began + timedelta(seconds=time_s)
-            yield fields | {"pixels": partial(to_pixels, frame), "captured_at": captured_at}
+            yield fields | {"image": partial(to_pixels, frame), "captured_at": captured_at}
     stated_s = _stated_length_s(container, stream, step_s)
     if number < 0 or time_s + 2 * step_s + _MISSING_S < stated_s:
         problem = (
             f"the video ends after {max(0, time_s):.1f} of its {stated_s:.1f} s; copy it again"
         )
-        yield {"frame": number + 1, "frame_rate": rate, "problem": problem}
+        yield {"number": number + 1, "frame_rate": rate, "problem": problem}
 
 
 def _stated_length_s(container: Any, stream: Any, step_s: float) -> float:

@@ -5,14 +5,17 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.results.appearance import Appearance
 
 SCHEMA = 1
 
 Status = Literal["accept", "review", "error"]
 Verdict = Literal["pass", "reject", "review", "error"]
-Reason = Literal["unfamiliar", "low_confidence", "non_finite", "damaged", "crowded"]
-Notice = Literal["drift", "clock", "camera_clock"]
+Reason = Literal[
+    "unfamiliar", "low_confidence", "non_finite", "damaged", "crowded", "camera_changed"
+]
+Notice = Literal["drift", "clock", "camera_clock", "time_inferred"]
 
 
 class Guess(msgspec.Struct, frozen=True):
@@ -45,8 +48,10 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     schema: int = SCHEMA
     id: str
     sequence: int | None = None
+    repeat: bool = False
     source: str | None
     root: str | None
+    file: FileFacts | None = None
     frame: int | None = None
     frame_rate: float | None = None
     width: int | None = None
@@ -76,6 +81,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     bundle_id: str
     classifier_id: str | None = None
     calibration_id: str
+    scoring_id: str | None = None
     backend: str
     graph: str
 

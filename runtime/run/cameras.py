@@ -4,24 +4,20 @@ All of it is rebuilt from the results file at each start, so there is no other s
 """
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
 import msgspec
 
 from ood_edge.runtime.bundle.calibration import Calibration
-from ood_edge.runtime.media.files import EVENT_GAP
 from ood_edge.runtime.progress import LastingFault, log
+from ood_edge.runtime.results.events import CameraEvents
 from ood_edge.runtime.results.file import Digest
 from ood_edge.runtime.results.row import Notice, Result
 from ood_edge.runtime.run.drift import Cusum
-from ood_edge.runtime.storage import short_hash
 
-LONGEST_EVENT = timedelta(minutes=5)
-"""A camera that never rests would otherwise have one event for ever."""
 MAX_CAMERAS = 10_000
 
-_EVENTS_REMEMBERED = 32
 _UNSET_BEFORE = "2002"
 """Cameras that lose their time fall back to 1970, 1980, 2000 or 2001."""
 _SLACK = timedelta(days=2)
@@ -29,8 +25,7 @@ _SLACK = timedelta(days=2)
 
 @dataclass(slots=True)
 class _Camera:
-    spans: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """The first and last capture time of each recent event. File names need not be in order."""
+    events: CameraEvents
     event: str | None = None
     witness: tuple[str, bool] | None = None
     """Of the open event, the frame with the lowest id, which is a random one; and its flag."""
@@ -51,13 +46,12 @@ class Cameras:
 
     def place(self, result: Result) -> Result:
         """Remember `result`, and return it with its `event` and `warnings`."""
-        warnings = self._clock_warnings(result)
+        warnings = (*result.warnings, *self._clock_warnings(result))
         if result.camera is None or result.status == "error":
             return msgspec.structs.replace(result, warnings=warnings)
         camera = self._camera(result.camera)
         if result.captured_at is not None:
-            event = _find_event(camera, result.captured_at)
-            event = event or short_hash([result.camera, result.captured_at])
+            event = camera.events.find(datetime.fromisoformat(result.captured_at))
             result = msgspec.structs.replace(result, event=event)
         was_drifting = camera.is_drifting
         self.recall(result)
@@ -77,12 +71,9 @@ class Cameras:
         if row.camera is None or row.status == "error":
             return
         camera, event, time = self._camera(row.camera), row.event, row.captured_at
-        is_late = event != camera.event and event in camera.spans
+        is_late = event != camera.event and event in camera.events
         if event is not None and time is not None:
-            first, last = camera.spans.get(event, (time, time))
-            camera.spans[event] = min(first, time), max(last, time)
-            if len(camera.spans) > _EVENTS_REMEMBERED:
-                del camera.spans[next(iter(camera.spans))]
+            camera.events.add(event, datetime.fromisoformat(time))
         if is_late:  # Its event has had its say.
             return
         frame = row.id, "unfamiliar" in row.reasons
@@ -99,7 +90,7 @@ class Cameras:
         if name in self._cameras:
             self._cameras.move_to_end(name)
         else:
-            self._cameras[name] = _Camera()
+            self._cameras[name] = _Camera(CameraEvents(name))
             if len(self._cameras) > MAX_CAMERAS:
                 self._cameras.popitem(last=False)
         return self._cameras[name]
@@ -119,13 +110,3 @@ class Cameras:
         is_plausible = result.captured_at is None or _UNSET_BEFORE < result.captured_at < latest
         notices: dict[Notice, bool] = {"clock": clock_is_wrong, "camera_clock": not is_plausible}
         return tuple(notice for notice, holds in notices.items() if holds)
-
-
-def _find_event(camera: _Camera, captured_at: str) -> str | None:
-    time = datetime.fromisoformat(captured_at)
-    for event, span in reversed(camera.spans.items()):
-        first, last = map(datetime.fromisoformat, span)
-        is_near = max(first - time, time - last) <= EVENT_GAP
-        if is_near and max(last, time) - min(first, time) <= LONGEST_EVENT:
-            return event
-    return None

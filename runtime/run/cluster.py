@@ -15,6 +15,7 @@ from unittest import mock
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.frames import Frame, read_still
 from ood_edge.runtime.media.video import frames_of, is_video
 from ood_edge.runtime.parallel import default_workers, ordered_map
 from ood_edge.runtime.progress import log
@@ -149,10 +150,13 @@ def _score_files(reference: tuple[Any], files: list[SourceFile]) -> list[Result 
     """A failure comes back as its message."""
     try:
         job, scorer = _load(reference[0])
+
+        def score(item: SourceFile | Frame) -> Result | None:
+            frame = read_still(item) if isinstance(item, SourceFile) else item
+            return None if frame.id in job.scored else scorer.score(frame)
+
         items = (item for file in files for item in frames_of(file, job.options.fps))
-        results = list(
-            ordered_map(lambda i: scorer.score_unless(i, job.scored), items, job.threads)
-        )
+        results = list(ordered_map(score, items, job.threads))
         if any(result and result.error for result in results):
             _require_archive({file.root for file in files})
         return results

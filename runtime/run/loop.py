@@ -14,6 +14,7 @@ import msgspec
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import SourceFile, is_stream
+from ood_edge.runtime.media.frames import Frame, read_still
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.verdict import make_pass_rule
 from ood_edge.runtime.progress import LastingFault
@@ -23,7 +24,7 @@ from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.cameras import Cameras
 from ood_edge.runtime.run.keeping import Keeper
 from ood_edge.runtime.run.options import RunOptions
-from ood_edge.runtime.run.sources.feeds import TICK_S, Item
+from ood_edge.runtime.run.sources.feeds import TICK_S
 from ood_edge.runtime.run.sources.inputs import Inputs
 from ood_edge.runtime.run.tally import Tally
 from ood_edge.runtime.storage import StrPath, require_outside
@@ -87,7 +88,8 @@ class Run:
                     )
             self._cluster: Cluster | None = None
             if options.ray is None:
-                self._scorer = stack.enter_context(options.open_scorer(opened, keeper))
+                self._scorer = stack.enter_context(options.open_scorer(opened))
+                self._keeper = keeper
             else:
                 from ood_edge.runtime.run import cluster
 
@@ -122,13 +124,18 @@ class Run:
         if self._publisher and not self.inputs.is_live:
             self._require_published(self._publisher)
 
-    def _score(self, item: Item | None) -> Result | str | None:
+    def _score(self, item: SourceFile | Frame | None) -> Result | str | None:
         if item is None:
             return _NOTHING
-        if isinstance(item, SourceFile) and item.rewritten:
-            self._latest.setdefault(item.path, "")
-            return self._scorer.score_unless(item, ())
-        return self._scorer.score_unless(item, self._scored)
+        frame = read_still(item) if isinstance(item, SourceFile) else item
+        if frame.rewritten:
+            self._latest.setdefault(frame.source, "")
+        elif frame.id in self._scored:
+            return None
+        result = self._scorer.score(frame)
+        if self._keeper and frame.image and result.status == "review":
+            return msgspec.structs.replace(result, kept=self._keeper(result, frame.image()))
+        return result
 
     def _is_news(self, result: Result) -> bool:
         """A file that goes from bad to good and back to the same bad picture must end on bad."""

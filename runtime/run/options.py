@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError, require_extra, require_range
-from ood_edge.runtime.scorer import Keep, Scorer
+from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
 
 _DAY_S = 86_400
@@ -71,7 +71,7 @@ class RunOptions:
         paths = (self.output, self.heatmaps, self.annotate, self.keep)
         return [Path(path) for path in paths if path is not None]
 
-    def open_scorer(self, bundle: Bundle, keep: Keep | None = None) -> Scorer:
+    def open_scorer(self, bundle: Bundle) -> Scorer:
         return Scorer(
             bundle,
             backend=self.backend,
@@ -79,5 +79,4 @@ class RunOptions:
             annotate=self.annotate,
             pass_classes=self.pass_classes,
             pass_empty=self.pass_empty,
-            keep=keep,
         )

@@ -6,9 +6,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ood_edge.runtime.media.files import Shot, SourceFile
-
-Item = SourceFile | Shot
+from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.frames import Frame
 
 LANE_LENGTH = 16
 TICK_S = 0.2
@@ -21,7 +20,7 @@ class Lane:
 
     def __init__(self, feeds: "Feeds", name: str, max_silence_s: float | None) -> None:
         self.name, self.stopping = name, feeds.stopping
-        self.items: deque[Item] = deque()
+        self.items: deque[SourceFile | Frame] = deque()
         self.is_open = True
         self._changed, self._max_silence_s = feeds.changed, max_silence_s
         self._heard = time.monotonic()
@@ -29,13 +28,13 @@ class Lane:
         self._fault: str | None = None
         self._reported: float | None = None
 
-    def put(self, item: Item) -> None:
+    def put(self, item: SourceFile | Frame) -> None:
         """Wait for room."""
         with self._changed:
             while not self.offer(item) and not self.stopping.is_set():
                 self._changed.wait(TICK_S)
 
-    def offer(self, item: Item) -> bool:
+    def offer(self, item: SourceFile | Frame) -> bool:
         """Add `item` if there is room."""
         with self._changed:
             self.hear()
@@ -54,13 +53,17 @@ class Lane:
             self._heard, self._fault, self._reported = time.monotonic(), None, None
             self._pulsed = self._pulsed and self._heard
 
-    def report(self, problem: str, frame: int | None = None) -> None:
+    def report(self, problem: str, number: int | None = None) -> None:
         """Leave one `error` row, even in a full queue."""
-        shot = Shot(
-            id=secrets.token_hex(16), source=self.name, root=self.name, frame=frame, problem=problem
+        report = Frame(
+            id=secrets.token_hex(16),
+            source=self.name,
+            root=self.name,
+            number=number,
+            problem=problem,
         )
         with self._changed:
-            self.items.append(shot)
+            self.items.append(report)
             self._changed.notify_all()
 
     def fail(self, fault: str) -> None:
@@ -108,7 +111,7 @@ class Feeds:
         self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()
 
-    def __iter__(self) -> Iterator[Item | None]:
+    def __iter__(self) -> Iterator[SourceFile | Frame | None]:
         while not self.stopping.is_set() and any(lane.is_open for lane in self._lanes):
             with self.changed:
                 if not any(lane.items for lane in self._lanes):

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import Drive, SourceFile, describe_skipped, find_images
+from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video, require_video
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.options import RunOptions
-from ood_edge.runtime.run.sources.feeds import Feeds, Item, Lane
+from ood_edge.runtime.run.sources.feeds import Feeds, Lane
 from ood_edge.runtime.run.sources.streams import CameraStream, is_camera
 from ood_edge.runtime.run.sources.watching import Watcher
 
@@ -57,14 +58,14 @@ class Inputs:
         """Those of the sources that are not live."""
         return find_images(self._finite, skipped, MEDIA_SUFFIXES)
 
-    def _finite_items(self) -> Iterator[Item]:
+    def _finite_items(self) -> Iterator[SourceFile | Frame]:
         for file in self.files():
             for item in frames_of(file, self._options.fps):
                 if self._feeds.stopping.is_set():
                     return
                 yield item
 
-    def __iter__(self) -> Iterator[Item | None]:
+    def __iter__(self) -> Iterator[SourceFile | Frame | None]:
         if not self.is_live:
             return self._finite_items()
         options = self._options

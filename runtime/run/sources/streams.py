@@ -8,7 +8,8 @@ from functools import partial
 from typing import Any
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.files import Shot, is_stream
+from ood_edge.runtime.media.files import is_stream
+from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.video import RateLimit, decode_frames, require_video, to_pixels
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.run.sources.feeds import Lane
@@ -94,16 +95,16 @@ class CameraStream:
                 self._offer(lane, frame, garbled)
 
     def _offer(self, lane: Lane, frame: Any, garbled: bool) -> None:
-        shot = Shot(
+        arrived = Frame(
             id=secrets.token_hex(16),
             source=self.name,
             root=self.name,
-            frame=self._number,
-            pixels=partial(to_pixels, frame),
+            number=self._number,
+            image=partial(to_pixels, frame),
             captured_at=datetime.now(),
             damaged=garbled,
         )
-        if not lane.offer(shot):
+        if not lane.offer(arrived):
             self._drop()
         elif time.monotonic() - self._dropping_since >= _DROPS_EVERY_S:
             self._report_drops(lane)

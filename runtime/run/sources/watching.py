@@ -7,10 +7,11 @@ import errno
 import os
 import stat
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.files import Drive, SourceFile, is_clutter
+from ood_edge.runtime.media.frames import read_still
 from ood_edge.runtime.media.images import Preprocessing, decode, read_file
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.progress import LastingFault
@@ -147,10 +148,12 @@ class Watcher:
             elif self._is_finished(path, status, arrival):
                 del self._arrivals[path]
                 arrival.folder.stamps[os.path.basename(path)] = stamp
-                file = SourceFile(path, self._root, rewritten=arrival.rewritten)
+                file = SourceFile(path, self._root)
                 for item in frames_of(file, self._fps):
                     if lane.stopping.is_set():
                         return
+                    if isinstance(item, SourceFile):
+                        item = replace(read_still(item), rewritten=arrival.rewritten)
                     lane.put(item)
 
     def _report_vanished(self, lane: Lane) -> None:

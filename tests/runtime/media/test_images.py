@@ -167,7 +167,7 @@ def test_bad_input_names_its_cause(image, cause):
 )
 def test_capture_time(stamp, expected):
     assert (
-        decode(encode(noise(), "JPEG", exif=exif(taken=stamp)), PREPROCESSING).captured_at
+        decode(encode(noise(), "JPEG", exif=exif(taken=stamp)), PREPROCESSING).metadata.captured_at
         == expected
     )
 

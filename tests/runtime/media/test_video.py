@@ -50,7 +50,7 @@ def test_a_rotated_video_is_turned_upright(tmp_path, rotation):
     (upright,) = scenes(("red", 1))
     stored = np.ascontiguousarray(np.rot90(upright, -rotation // 90))
     (shot,) = shots(write_video(tmp_path / "phone.mp4", [stored], rotation=rotation))
-    assert np.abs(shot.pixels().astype(int) - upright).mean() < 8
+    assert np.abs(shot.image().astype(int) - upright).mean() < 8
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_rotated_video_is_turned_upright(tmp_path, rotation):
 )
 def test_a_cut_off_video_ends_in_an_error(tmp_path, name, codec):
     video = write_video(tmp_path / name, scenes(*[("red", 1)] * 40), codec=codec)
-    assert [(s.frame, s.problem, s.damaged) for s in shots(video)] == [
+    assert [(s.number, s.problem, s.damaged) for s in shots(video)] == [
         (frame, None, False) for frame in range(40)
     ]
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
@@ -68,11 +68,11 @@ def test_a_cut_off_video_ends_in_an_error(tmp_path, name, codec):
 
 def test_a_garbled_frame_is_never_accepted(bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", scenes(*[("red", 1)] * 40))
-    whole = [shot.pixels() for shot in shots(video)]
+    whole = [shot.image() for shot in shots(video)]
     data = bytearray(video.read_bytes())
     data[len(data) // 3 : len(data) // 3 + 300] = bytes(300)
     video.write_bytes(data)
-    changed = [s.frame for s in shots(video) if s.problem or (s.pixels() != whole[s.frame]).any()]
+    changed = [s.number for s in shots(video) if s.problem or (s.image() != whole[s.number]).any()]
     results = score(bundle, video)
     assert len(changed) > 1
     assert "accept" not in {results[frame].status for frame in changed}
