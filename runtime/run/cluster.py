@@ -2,7 +2,6 @@
 
 import logging
 import os
-import secrets
 import tempfile
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
@@ -10,7 +9,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
@@ -21,6 +19,7 @@ from ood_edge.runtime.parallel import default_workers, ordered_map
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results.id_set import IdSet
 from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.run.local_cluster import start_local
 from ood_edge.runtime.run.options import RunOptions
 from ood_edge.runtime.scorer import Scorer
 
@@ -29,7 +28,6 @@ TASKS_A_WORKER = 4
 RETRIES = 5
 
 _THREADS_A_GPU = 4
-_STORE_BYTES = 2**31
 
 
 @dataclass(frozen=True)
@@ -42,30 +40,6 @@ class _Job:
     folder: str
     scored: IdSet
     threads: int
-
-
-def start_local(workers: int) -> None:
-    """An embedded cluster on loopback, with a token of its own, that talks to nobody else."""
-    os.environ.update(
-        RAY_USAGE_STATS_ENABLED="0",
-        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # Despite its name, this means loopback anywhere.
-        RAY_AUTH_MODE="token",
-        RAY_AUTH_TOKEN=secrets.token_hex(32),
-    )
-    import ray
-    from ray._private.node import Node
-
-    # Without a dashboard, that process only gathers usage statistics. It asks the cloud
-    # providers' metadata addresses where it is running even when they are turned off.
-    with mock.patch.object(Node, "start_api_server"):
-        ray.init(
-            "local",
-            num_cpus=workers,
-            include_dashboard=False,
-            object_store_memory=_STORE_BYTES,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
 
 
 class Cluster:
