@@ -26,6 +26,12 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
     | {".pgm", ".ppm"}
 )
+UNREADABLE_SUFFIXES = frozenset(
+    {".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".j2k", ".psd", ".exr", ".hdr", ".tga"}
+    | {".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".srf", ".sr2", ".raf", ".orf"}
+    | {".rw2", ".pef", ".srw", ".x3f", ".3fr", ".iiq", ".gpr", ".raw"}
+)
+"""Pictures that cannot be decoded. Reading one is an error that names its format."""
 
 Region = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the upright frame."""
