@@ -1,10 +1,12 @@
 """Frames of video files, through PyAV; and the decoding that streams share."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import FileFacts, hash_pieces, image_id
 from ood_edge.runtime.media.images import MAX_PIXELS, SUFFIXES
-from ood_edge.runtime.storage import sha256_file
+from ood_edge.runtime.storage import StrPath, sha256_file
 
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
@@ -88,8 +90,7 @@ def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
     name, number, facts = b"", 0, FileFacts.of(file.path)
     frame = partial(Frame, source=file.path, root=file.root)
     try:
-        if not Path(file.path).is_file():
-            raise OodEdgeError("it is gone, or is not a regular file")
+        _require_file(file.path)
         name = sha256_file(Path(file.path)).encode()
         facts = FileFacts.of(file.path, video_hash(file.path))
         with _open(file.path) as container:
@@ -110,6 +111,25 @@ def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
     yield frame(id=identifier, file=facts, number=number, problem=problem)
 
 
+def read_frames(path: StrPath, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """The pixels that were scored under these frame numbers, in the video's order, in one pass.
+
+    A number that the video lacks, or whose frame would not decode, is left out.
+
+    Raises:
+        OodEdgeError: if the file cannot be read.
+    """
+    wanted = set(numbers)
+    try:
+        with _open(os.fspath(path)) as container:
+            frames = islice(decode_frames(container), max(wanted, default=-1) + 1)
+            for number, (frame, _) in enumerate(frames):
+                if number in wanted and frame is not None:
+                    yield number, to_pixels(frame)
+    except OodEdgeError as error:
+        raise OodEdgeError(f"Cannot read the video {path}: {error}.") from error
+
+
 def video_hash(path: str) -> str:
     """A hash of a video's picture data, without the metadata around it. Nothing is decoded."""
     with _open(path) as container:
@@ -127,8 +147,14 @@ def _packets(container: Any) -> Iterator[memoryview]:
                 yield memoryview(packet)
 
 
+def _require_file(path: str) -> None:
+    if not os.path.isfile(path):
+        raise OodEdgeError("it is gone, or is not a regular file")
+
+
 @contextmanager
 def _open(path: str) -> Iterator[Any]:
+    _require_file(path)
     require_video()
     import av
 
@@ -144,6 +170,8 @@ def _open(path: str) -> Iterator[Any]:
         raise OodEdgeError(
             f"it is damaged or no video ({error.strerror}); copy it again"
         ) from error
+    except OSError as error:
+        raise OodEdgeError(f"{error.strerror}; copy it again") from error
 
 
 def _fields(container: Any, limit: RateLimit) -> Iterator[dict[str, Any]]:

@@ -13,6 +13,7 @@ from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.video import RateLimit, decode_frames, require_video, to_pixels
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.run.sources.feeds import Lane
+from ood_edge.runtime.storage import StrPath
 from ood_edge.runtime.urls import Url, is_url
 
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10
@@ -30,7 +31,10 @@ def is_camera(source: str) -> bool:
 
 
 class CameraStream:
-    def __init__(self, source: str, fps: float | None, timeout_s: float) -> None:
+    def __init__(
+        self, source: str, fps: float | None, timeout_s: float, ca_file: StrPath | None = None
+    ) -> None:
+        self._ca_file = ca_file
         self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
         require_video()
         self.name, self._fps, self._timeout_s = self._url.shown, fps, timeout_s
