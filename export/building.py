@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ood_edge.calibrate.data.formats import has_boxes
-from ood_edge.calibrate.data.formats.coco import write_coco
+from ood_edge.calibrate.data.formats.coco_writer import write_coco
 from ood_edge.calibrate.data.samples import Data, class_counts, data_name, data_paths
 from ood_edge.calibrate.data.scan import ScannedImage, crops_of
 from ood_edge.calibrate.data.splits import count_groups, split
@@ -75,7 +75,7 @@ def build(
         checkpoint = detector.train_on(rest, left_out, data_name(data), folder, training)
     else:
         checkpoint = classifier.train_on(rest, data_name(data), folder, training)
-    write_coco(folder / HELD_OUT, [(image.sample, image.group) for image in held_out])
+    write_coco(folder / HELD_OUT, [(image.portable_sample, image.size_wh) for image in held_out])
     log.info("The trained model is in %s; %s there lists the calibration images.", folder, HELD_OUT)
     return write_bundle(checkpoint, bundle, exporting or ExportOptions(), held_out, calibration)
 

@@ -1,6 +1,7 @@
 """One pass over labelled images, before any work: prove them readable, hash them, group them."""
 
 import hashlib
+import os
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -26,6 +27,11 @@ class ScannedImage:
     """Of the file and of its pixels. The second survives renaming and edits to metadata."""
     bits_used: int | None
     size_wh: tuple[int, int]
+
+    @property
+    def portable_sample(self) -> Sample:
+        """For a list that is read from anywhere, and gives the same groups without the rest."""
+        return replace(self.sample, path=os.path.abspath(self.sample.path), group=self.group)
 
 
 @dataclass(frozen=True, slots=True)

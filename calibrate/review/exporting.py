@@ -1,15 +1,14 @@
 """People's labels as `DATA`, with a copy of each picture, since cards get reused."""
 
 import csv
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
-from ood_edge.calibrate.data.samples import list_some
+from ood_edge.calibrate.data.formats.coco_writer import write_coco
+from ood_edge.calibrate.data.samples import Box, Sample, list_some
 from ood_edge.calibrate.review.originals import Originals
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.labels import Label, labels_path, read_labels
@@ -63,7 +62,10 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
     with atomic_path(target) as staged, atomic_path(folder) as staged_folder:
         staged_folder.mkdir()
         copies = _copy(labelled, originals, staged_folder, folder.name)
-        (_write_coco if boxed else _write_csv)(copies, staged)
+        if boxed:
+            write_coco(staged, [(_boxed_sample(copy), copy.size_wh) for copy in copies])
+        else:
+            _write_csv(copies, staged)
     return len(copies)
 
 
@@ -91,7 +93,6 @@ def _copy(
     for row, label in track(labelled, "Copying pictures", len(labelled)):
         was = Path(row.source or "image")
         suffix = was.suffix[:8] if row.frame is None else ".jpg"
-        # The old name comes first, because splits look for bursts among neighbouring names.
         path = staged / _plain(f"{was.stem[:40]}-{row.id}{suffix}")
         try:
             path.write_bytes(originals.read(row))
@@ -121,28 +122,10 @@ def _write_csv(copies: list[_Copy], path: Path) -> None:
             writer.writerow(f"\t{cell}" if is_formula(cell) else cell for cell in cells)
 
 
-def _write_coco(copies: list[_Copy], path: Path) -> None:
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
-    categories: dict[str, int] = {}
-
-    def annotate(name: str, **fields: Any) -> None:
-        category = categories.setdefault(name, len(categories) + 1)
-        ids = {"id": len(annotations) + 1, "image_id": len(images), "category_id": category}
-        annotations.append(ids | fields)
-
-    for copy in copies:
-        width, height = copy.size_wh
-        image = {"id": len(images) + 1, "file_name": copy.file, "width": width, "height": height}
-        group = copy.group and copy.group.encode("utf-8", "backslashreplace").decode()
-        images.append(image | {"reviewed": True} | ({"seq_id": group} if group else {}))
-        scale = width / (copy.row.width or width), height / (copy.row.height or height)
-        for box in copy.label.boxes or ():
-            left, top, right, bottom = (v * s for v, s in zip(box.xyxy_px, scale * 2, strict=True))
-            xywh = [round(value, 2) for value in (left, top, right - left, bottom - top)]
-            annotate(box.label, bbox=xywh, area=round(xywh[2] * xywh[3], 2), iscrowd=0)
-        if not copy.label.boxes:  # Where there are sequences, no annotation means unlabelled.
-            annotate("empty")
-    named = [{"id": number, "name": name} for name, number in categories.items()]
-    document = {"info": {}, "images": images, "annotations": annotations, "categories": named}
-    path.write_text(json.dumps(document, indent=1), encoding="utf-8")
+def _boxed_sample(copy: _Copy) -> Sample:
+    width, height = copy.row.width or copy.size_wh[0], copy.row.height or copy.size_wh[1]
+    boxes = []
+    for box in copy.label.boxes or ():
+        left, top, right, bottom = box.xyxy_px
+        boxes.append(Box(box.label, (left / width, top / height, right / width, bottom / height)))
+    return Sample(copy.file, "", copy.group, boxes=tuple(boxes), reviewed=True)

@@ -1,6 +1,5 @@
 """COCO Camera Traps JSON (https://lila.science/coco-camera-traps), and plain COCO."""
 
-import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,12 +11,11 @@ from ood_edge.calibrate.data.formats.boxes import WrittenBox, WrittenFrame, plac
 from ood_edge.calibrate.data.samples import BoxKind, Sample, label_key, list_some, read_label_file
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import atomic_path
 
 _EMPTY = "empty"
 
 
-class _Image(msgspec.Struct, omit_defaults=True):
+class _Image(msgspec.Struct):
     id: str | int
     file_name: str
     width: float | None = None
@@ -26,6 +24,7 @@ class _Image(msgspec.Struct, omit_defaults=True):
     location: str | int | None = None
     corrupt: bool | None = None
     reviewed: bool = False
+    background: bool = False
 
     @property
     def site(self) -> str | None:
@@ -36,7 +35,7 @@ class _Image(msgspec.Struct, omit_defaults=True):
         return None if self.seq_id in (None, "") else f"{self.site or ''}/{self.seq_id}"
 
 
-class _Annotation(msgspec.Struct, omit_defaults=True):
+class _Annotation(msgspec.Struct):
     image_id: str | int
     category_id: str | int
     bbox: list[float] | None = None
@@ -66,7 +65,10 @@ _Marks = list[tuple[int, str, _Annotation]]
 
 def has_boxes(path: Path) -> bool:
     """Whether most annotations, those of empty frames aside, have a box."""
-    marks = [mark for _, marks in _read(path) for mark in marks]
+    listed = _read(path)
+    if any(image.background for image, _ in listed):
+        return True
+    marks = [mark for _, marks in listed for mark in marks]
     boxed = [bool(a.xywh) for _, name, a in marks if a.xywh or label_key(name) != _EMPTY]
     return 2 * sum(boxed) > len(boxed)
 
@@ -93,7 +95,8 @@ def read_coco(path: Path) -> list[Sample]:
 def read_coco_boxes(path: Path) -> list[Sample]:
     """Images whose every object has a box, and background images.
 
-    Plain COCO shows background by having no annotation; COCO Camera Traps by the class `empty`.
+    Plain COCO shows background by having no annotation; COCO Camera Traps by the class `empty`,
+    since there an image with no annotation is unlabelled. `write_coco` marks it `background`.
     """
     listed = _read(path)
     camera_trap = any(
@@ -104,7 +107,7 @@ def read_coco_boxes(path: Path) -> list[Sample]:
     for image, marks in listed:
         if image.corrupt:
             left_out.append("marked corrupt")
-        elif camera_trap and not marks:
+        elif camera_trap and not marks and not image.background:
             left_out.append("with no annotation")
         elif {n for _, n, a in marks if not a.xywh and label_key(n) != _EMPTY} - {
             name for _, name, annotation in marks if annotation.xywh
@@ -127,26 +130,6 @@ def read_coco_boxes(path: Path) -> list[Sample]:
     ]
     _report(path, left_out)
     return place_boxes(path, frames, problems)
-
-
-def write_coco(path: Path, grouped: list[tuple[Sample, str]]) -> None:
-    """List samples, each with its group, in a file that this module reads from anywhere."""
-    document = _Document([], [], [])
-    numbers: dict[str, int] = {}
-    for index, (sample, group) in enumerate(grouped):
-        file = os.path.abspath(sample.path)
-        document.images.append(_Image(str(index), file, seq_id=group, reviewed=sample.reviewed))
-        for box in sample.boxes or [None]:
-            label = box.label if box else sample.label or _EMPTY
-            annotation = _Annotation(str(index), numbers.setdefault(label, len(numbers) + 1))
-            if box:
-                left, top, right, bottom = box.xyxy
-                annotation.bbox_relative = [left, top, right - left, bottom - top]
-                annotation.iscrowd, annotation.ignore = box.kind == "crowd", box.kind != "object"
-            document.annotations.append(annotation)
-    document.categories = [_Category(number, label) for label, number in numbers.items()]
-    with atomic_path(path) as staged:
-        staged.write_text(json.dumps(msgspec.to_builtins(document), indent=1), encoding="utf-8")
 
 
 def read_ids(path: Path) -> tuple[dict[str, str | int], dict[str, str | int]]:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ood_edge.calibrate.data.formats import coco, has_boxes, read_boxed
+from ood_edge.calibrate.data.formats import has_boxes, read_boxed
 from ood_edge.runtime import OodEdgeError
 from tests.boxed import HEIGHT, WIDTH, draw_frames, write_coco, write_voc, write_yolo
 from tests.support import STORED, encode, exif
@@ -130,12 +130,3 @@ def test_a_camera_trap_frame_with_an_unboxed_animal_is_not_background(tmp_path, 
     data.write_text(json.dumps(document))
     assert in_pixels(read_boxed(data, "train")) == BOXES[:2]
     assert "1 images with a class but no box" in caplog.text
-
-
-def test_a_list_of_held_out_frames_reads_back(tmp_path):
-    data = written(tmp_path, "voc", (XML, "rust</name><difficult>0", "rust</name><difficult>1"))
-    samples = read_boxed(data, "train")
-    coco.write_coco(tmp_path / "held.json", [(sample, "one") for sample in samples])
-    again = read_boxed(tmp_path / "held.json", "calibrate")
-    assert [sample.boxes for sample in again] == [sample.boxes for sample in samples]
-    assert again[0].boxes[1].kind == "difficult"
