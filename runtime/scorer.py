@@ -18,9 +18,10 @@ from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
 from ood_edge.runtime.media.images import DecodedImage, decode
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.decision import DecisionRule
+from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
+from ood_edge.runtime.predictors.describing import describe
 from ood_edge.runtime.predictors.loading import load_calibrated
-from ood_edge.runtime.predictors.verdict import give_verdict, make_pass_rule
+from ood_edge.runtime.predictors.verdict import make_pass_rule
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.results.origin import origin_of
 from ood_edge.runtime.results.pictures import save_boxes, save_heatmap
@@ -83,7 +84,14 @@ class Scorer:
         if self._pictures is not None:
             require_writable(self._pictures)
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
-        self._decide = DecisionRule(self.bundle, self.calibration, record)
+        self._decide = DecisionRule(self.calibration, record, self.pass_rule)
+        self._scoring_id = scoring_id(
+            self.bundle.manifest.id,
+            self.bundle.classifier_id,
+            self.model.graph.file,
+            self.model.backend.name,
+            self.calibration.policy,
+        )
 
     def score(self, image: ImageInput, part_id: str | None = None) -> Result:
         """Score a path, an encoded file's bytes, or an RGB or grey array.
@@ -92,21 +100,16 @@ class Scorer:
         """
         frame = _read(image)
         result = self._score(frame)
-        return self._with_verdict(msgspec.structs.replace(result, part_id=part_id))
+        return msgspec.structs.replace(result, part_id=part_id)
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""
         return ordered_map(self.score, _expand(images), self._workers)
 
-    def _with_verdict(self, result: Result) -> Result:
-        if (rule := self.pass_rule) is None:
-            return result
-        return msgspec.structs.replace(result, verdict=give_verdict(rule, result), pass_rule=rule)
-
     def _score(self, frame: Frame) -> Result:
         blank = self._blank(frame)
         if frame.image is None:
-            return blank
+            return self._decide.judge(blank)
         content = frame.image()
         try:
             decoded = decode(content, self.bundle.model.preprocessing)
@@ -117,7 +120,7 @@ class Scorer:
             row = msgspec.structs.replace(blank, width=width, height=height, **origin)
             return self._judge(row, decoded, content)
         except ImageError as error:
-            return msgspec.structs.replace(blank, error=str(error))
+            return self._decide.judge(msgspec.structs.replace(blank, error=str(error)))
 
     def _blank(self, frame: Frame) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
@@ -128,7 +131,8 @@ class Scorer:
             threshold=self._decide.threshold,
             processed_at=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             bundle_id=self.bundle.manifest.id,
-            classifier_id=self.bundle.classifier.manifest.id if self.bundle.classifier else None,
+            classifier_id=self.bundle.classifier_id,
+            scoring_id=self._scoring_id,
             calibration_id=self.calibration.id,
             backend=self.model.backend.name,
             graph=self.model.graph.file,
@@ -137,13 +141,15 @@ class Scorer:
 
     def _judge(self, result: Result, frame: DecodedImage, content: bytes | np.ndarray) -> Result:
         preprocessing, policy = self.bundle.model.preprocessing, self.calibration.policy
+        if frame.damaged:
+            result = msgspec.structs.replace(result, reasons=("damaged",))
         if policy.min_confidence is not None:
             found = self.model.detect(frame.pixels, policy.min_confidence)
             found = self.model.classify_boxes(content, found, policy)
-            result = self._decide.on_boxes(result, frame, found)
+            result = self._decide.judge(describe(result, found, self.bundle, policy.score))
             return self._draw(result, partial(save_boxes, content, preprocessing, result))
         outputs = self.model.classify(frame.pixels)
-        result = self._decide.on_label(result, frame, outputs)
+        result = self._decide.judge(describe(result, outputs, self.bundle, policy.score))
         save = partial(save_heatmap, content, preprocessing, outputs.attention)
         return self._draw(result, save) if result.reasons else result
 

@@ -69,6 +69,11 @@ class Calibration(msgspec.Struct, frozen=True):
     format_version: int = 1
     id: str = ""
 
+    def records_of(self, graph: str, backend: str) -> list[Record]:
+        """Those of `graph`, with the one that `backend` made first."""
+        records = [record for record in self.records if record.graph == graph]
+        return sorted(records, key=lambda record: record.backend != backend)
+
 
 def group_weights(groups: Any) -> NDArray[np.float64]:
     """Each image's share of its group, so that every group counts once."""

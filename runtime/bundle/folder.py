@@ -70,6 +70,10 @@ class Bundle:
     def model(self) -> ModelCard:
         return self.manifest.model
 
+    @property
+    def classifier_id(self) -> str | None:
+        return self.classifier.manifest.id if self.classifier else None
+
     def labels(self, policy: Policy) -> list[str]:
         """Every label that a result can have."""
         own = [name for name in self.model.classes if name not in policy.classify]

@@ -1,102 +1,110 @@
-"""From a model's raw outputs to labels, and the reasons to doubt them."""
+"""The decision: whether a frame is accepted or goes to review, and why."""
 
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from ood_edge.runtime.bundle.calibration import Calibration, PValues, Record
-from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.media.images import DecodedImage
-from ood_edge.runtime.predictors.outputs import Classified, Detected
-from ood_edge.runtime.results.appearance import Appearance
-from ood_edge.runtime.results.row import Detection, Guess, Reason, Result
+from ood_edge.runtime.bundle.calibration import Calibration, Policy, PValues, Record
+from ood_edge.runtime.predictors.verdict import give_verdict
+from ood_edge.runtime.results.row import Detection, PassRule, Reason, Result
+from ood_edge.runtime.storage import short_hash
 
-TOP_LABELS = 3
+
+class Evidence(NamedTuple):
+    """All that the decision knows of a frame, or of one box."""
+
+    score: float
+    """The deciding score."""
+    confidence: float = 1.0
+    """That of the least sure label that a classifier gave."""
+    crowded: bool = False
+    damaged: bool = False
+    camera_changed: bool = False
+
+
+def review_reasons(evidence: Evidence, threshold: float, review_below: float) -> tuple[Reason, ...]:
+    """No reason means `accept`. Running, calibrating and evaluating all decide here."""
+    doubts: dict[Reason, bool] = {
+        "unfamiliar": not evidence.score <= threshold,
+        "low_confidence": not evidence.confidence >= review_below,
+        "crowded": evidence.crowded,
+        "damaged": evidence.damaged,
+        "camera_changed": evidence.camera_changed,
+    }
+    return tuple(reason for reason, holds in doubts.items() if holds)
+
+
+def scoring_id(
+    bundle_id: str, classifier_id: str | None, graph: str, backend: str, policy: Policy
+) -> str:
+    """Equal for rows whose raw scores can be compared, whatever their thresholds."""
+    settings = [policy.score, policy.min_confidence, policy.classify, policy.classifier_score]
+    return short_hash([bundle_id, classifier_id, graph, backend, *settings])
 
 
 class DecisionRule:
-    """Each method returns `result` with its status and the evidence for it filled in."""
+    """Judges rows by one record of a calibration. It needs no model."""
 
-    def __init__(self, bundle: Bundle, calibration: Calibration, record: Record) -> None:
-        self._classes = bundle.model.classes
-        self._guessable = (bundle.classifier or bundle).model.classes
-        self._policy = policy = calibration.policy
-        groups = np.array(calibration.images.groups)
-        self._p_values = PValues(record.scores[policy.score], groups)
-        if boxes := record.boxes:
-            self._box_p_values = PValues(boxes.scores[policy.score], groups[boxes.images])
+    def __init__(self, calibration: Calibration, record: Record, pass_rule: PassRule | None):
         self.threshold = record.threshold
+        self._calibration, self._pass_rule = calibration, pass_rule
+        score, groups = calibration.policy.score, np.array(calibration.images.groups)
+        self._p_values = PValues(record.scores[score], groups)
+        if boxes := record.boxes:
+            self._box_p_values = PValues(boxes.scores[score], groups[boxes.images])
 
-    def on_label(self, result: Result, frame: DecodedImage, outputs: Classified) -> Result:
-        if not outputs.is_finite:
-            return msgspec.structs.replace(result, status="review", reasons=("non_finite",))
-        guesses = self._guesses(outputs)
-        return self._conclude(
-            result,
-            outputs,
-            {"low_confidence": self._is_unsure(guesses), "damaged": frame.damaged},
-            label=guesses[0].label,
-            confidence=guesses[0].confidence,
-            top_labels=guesses,
+    def judge(self, row: Result) -> Result:
+        """`row`, with every field set that depends on the calibration or the pass rule.
+
+        Of its `reasons`, only `crowded` and `damaged` are read. A row with no score, which is an
+        error or `non_finite`, keeps its status.
+        """
+        row = replace(
+            row,
+            threshold=self.threshold,
+            calibration_id=self._calibration.id,
+            pass_rule=self._pass_rule,
+            verdict=None,
         )
+        if row.ood_score is not None:
+            row = self._judge_scores(row, row.ood_score)
+        if self._pass_rule is None:
+            return row
+        return replace(row, verdict=give_verdict(self._pass_rule, row))
 
-    def on_boxes(self, result: Result, frame: DecodedImage, found: Detected) -> Result:
-        if not found.is_finite:
-            return msgspec.structs.replace(result, status="review", reasons=("non_finite",))
-        corners = (found.xyxy.astype(np.float64) * np.tile(frame.size_wh, 2)).round(2).tolist()
-        detections = tuple(self._detection(found, box, xyxy) for box, xyxy in enumerate(corners))
-        unsure = any(self._is_unsure(detection.top_labels) for detection in detections)
-        return self._conclude(
-            result,
-            found,
-            {"low_confidence": unsure, "crowded": found.crowded, "damaged": frame.damaged},
-            detections=detections,
-            frame_score=found.frame_score,
+    def _judge_scores(self, row: Result, score: float) -> Result:
+        boxes = row.detections
+        if boxes is not None:
+            boxes = tuple(self._judge_box(box) for box in boxes)
+        evidence = Evidence(
+            score,
+            confidence=min(map(_label_confidence, [row, *(boxes or ())])),
+            crowded="crowded" in row.reasons,
+            damaged="damaged" in row.reasons,
         )
-
-    def _detection(self, found: Detected, box: int, xyxy_px: Any) -> Detection:
-        score = float(found.box_scores[self._policy.score][box])
-        own = Guess(self._classes[found.labels[box]], round(float(found.confidences[box]), 6))
-        guesses = self._guesses(found.crops[box]) if box in found.crops else ()
-        best = guesses[0] if guesses else own
-        return Detection(
-            xyxy_px=tuple(xyxy_px),
-            label=best.label,
-            confidence=best.confidence,
-            ood_score=score,
-            p_value=float(self._box_p_values(score)),
-            status="review" if score > self.threshold or self._is_unsure(guesses) else "accept",
-            top_labels=guesses,
-            detector=own if guesses else None,
-        )
-
-    def _guesses(self, outputs: Classified) -> tuple[Guess, ...]:
-        probabilities = outputs.probabilities
-        return tuple(
-            Guess(self._guessable[index], round(float(probabilities[index]), 6))
-            for index in np.argsort(-probabilities, kind="stable")[:TOP_LABELS]
-        )
-
-    def _is_unsure(self, guesses: tuple[Guess, ...]) -> bool:
-        return bool(guesses) and guesses[0].confidence < self._policy.review_below
-
-    def _conclude(
-        self,
-        result: Result,
-        outputs: Classified | Detected,
-        doubts: dict[Reason, bool],
-        **fields: Any,
-    ) -> Result:
-        score = outputs.scores[self._policy.score]
-        doubts = {"unfamiliar": score > self.threshold, **doubts}
-        reasons = tuple(reason for reason, holds in doubts.items() if holds)
-        return msgspec.structs.replace(
-            result,
+        reasons = self._reasons(evidence)
+        return replace(
+            row,
             status="review" if reasons else "accept",
             reasons=reasons,
-            ood_score=score,
             p_value=float(self._p_values(score)),
-            looks=Appearance.of(outputs, self._policy.score) if reasons else None,
-            **fields,
+            detections=boxes,
+            looks=row.looks if reasons else None,
         )
+
+    def _judge_box(self, box: Detection) -> Detection:
+        reasons = self._reasons(Evidence(box.ood_score, _label_confidence(box)))
+        return replace(
+            box,
+            status="review" if reasons else "accept",
+            p_value=float(self._box_p_values(box.ood_score)),
+        )
+
+    def _reasons(self, evidence: Evidence) -> tuple[Reason, ...]:
+        return review_reasons(evidence, self.threshold, self._calibration.policy.review_below)
+
+
+def _label_confidence(labelled: Result | Detection) -> float:
+    """Only a classifier ranks labels. A detector's own confidence has a cut-off instead."""
+    return labelled.top_labels[0].confidence if labelled.top_labels else 1.0

@@ -51,10 +51,8 @@ def load_calibrated(
 
 def matching_record(model: Model, calibration: Calibration) -> Record:
     """A record made by this very model or, failing that, one whose probes it reproduces."""
-    records = [record for record in calibration.records if record.graph == model.graph.file]
-    records.sort(
-        key=lambda r: (r.fingerprint != model.fingerprint, r.backend != model.backend.name)
-    )
+    records = calibration.records_of(model.graph.file, model.backend.name)
+    records.sort(key=lambda record: record.fingerprint != model.fingerprint)
     problem = f"{model.graph.file} has no calibration record"
     for record in records:
         failures = _check_once(model, record, calibration.policy.score)

@@ -1,0 +1,72 @@
+"""Judging the rows of an earlier run by the present calibration, with no model loaded."""
+
+from functools import cache
+from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
+
+from ood_edge.runtime.bundle.calibration import Calibration
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
+from ood_edge.runtime.results.row import PassRule, Result
+
+
+class ScoredBy(Protocol):
+    """The fields of a row that say how its scores were made."""
+
+    @property
+    def bundle_id(self) -> str: ...
+    @property
+    def classifier_id(self) -> str | None: ...
+    @property
+    def scoring_id(self) -> str | None: ...
+    @property
+    def graph(self) -> str: ...
+    @property
+    def backend(self) -> str: ...
+    @property
+    def threshold(self) -> float: ...
+
+
+class _Scoring(NamedTuple):
+    """One graph on one backend, under the present calibration."""
+
+    id: str
+    rule: DecisionRule
+    calibration_scores: frozenset[float]
+
+
+class StoredScores:
+    def __init__(self, bundle: Bundle, calibration: Calibration, pass_rule: PassRule | None):
+        self._bundle, self._calibration, self._pass_rule = bundle, calibration, pass_rule
+        self._ids = bundle.manifest.id, bundle.classifier_id
+        self._scoring = cache(self._find_scoring)
+
+    def fits(self, row: ScoredBy) -> bool:
+        """Whether scoring the row's frame again would give the same raw scores."""
+        if (row.bundle_id, row.classifier_id) != self._ids:
+            return False
+        scoring = self._scoring(row.graph, row.backend)
+        if scoring is None:
+            return False
+        if row.scoring_id is not None:
+            return row.scoring_id == scoring.id
+        # Thresholds are never interpolated, so an older row's shows which score decided it.
+        return row.threshold in scoring.calibration_scores
+
+    def judge(self, row: Result) -> Result:
+        """What scoring a row that `fits` would give now, except that it gains no `looks`."""
+        scoring = self._scoring(row.graph, row.backend)
+        assert scoring is not None
+        return scoring.rule.judge(replace(row, scoring_id=scoring.id))
+
+    def _find_scoring(self, graph: str, backend: str) -> _Scoring | None:
+        policy = self._calibration.policy
+        records = self._calibration.records_of(graph, backend)
+        if not records or graph in self._bundle.idle_graphs(policy.score):
+            return None
+        return _Scoring(
+            scoring_id(*self._ids, graph, backend, policy),
+            DecisionRule(self._calibration, records[0], self._pass_rule),
+            frozenset(records[0].scores[policy.score]),
+        )
