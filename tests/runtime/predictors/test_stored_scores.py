@@ -45,5 +45,7 @@ def test_scores_that_were_made_otherwise_do_not_fit(any_kind):
         assert not stored.fits(replace(row, **{field: "another"}))
     assert not stored.fits(replace(row, scoring_id=None, threshold=row.threshold + 1e-9))
 
-    calibration = calibrate(folder, None, CalibrationOptions(score="mahalanobis"), classifier=classifier)
+    calibration = calibrate(
+        folder, None, CalibrationOptions(score="mahalanobis"), classifier=classifier
+    )
     assert not StoredScores(Bundle.open(folder, classifier), calibration, None).fits(row)
