@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -112,6 +113,45 @@ class Broker(Server):
         (folder / "broker.conf").write_text("\n".join(lines) + "\n")
         self.command = [program, "-c", folder / "broker.conf"]
         self.url = f"mqtt://127.0.0.1:{self.port}/line"
+
+
+class Relay:
+    """Passes one client's packets to a broker and back, and counts those that await an answer."""
+
+    def __init__(self, broker):
+        self._broker, self._listener = broker, socket.create_server(("127.0.0.1", 0))
+        self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}/line"
+        self._published = self._acknowledged = self.most_unanswered = 0
+        threading.Thread(target=self._join, daemon=True).start()
+
+    def _join(self):
+        with (
+            self._listener.accept()[0] as client,
+            socket.create_connection(("127.0.0.1", self._broker.port)) as broker,
+        ):
+            threading.Thread(target=self._pass_on, args=(broker, client), daemon=True).start()
+            self._pass_on(client, broker)
+
+    def _pass_on(self, source, target):
+        with suppress(OSError, IndexError), source.makefile("rb") as stream:
+            while header := stream.read(2):
+                while header[-1] & 0x80:
+                    header += stream.read(1)
+                size = sum((byte & 0x7F) << 7 * place for place, byte in enumerate(header[1:]))
+                if header[0] & 0xF0 == paho.PUBLISH:
+                    self._published += 1
+                    unanswered = self._published - self._acknowledged
+                    self.most_unanswered = max(self.most_unanswered, unanswered)
+                elif header[0] & 0xF0 == paho.PUBACK:
+                    time.sleep(0.005)  # As over a network, so that the client can get ahead.
+                    self._acknowledged += 1
+                target.sendall(header + stream.read(size))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.close()
 
 
 class Subscriber:
