@@ -9,6 +9,7 @@ it has the paper's backbone and schedules, which need a GPU.
 
 import argparse
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +23,10 @@ from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.data.scan import scan
 from ood_edge.export import ClassifierOptions
 from ood_edge.export.checkpoint import Checkpoint
-from ood_edge.export.classifier.backbone import load_backbone
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages
-from ood_edge.export.classifier.network import Features, Readout, Trunk
-from ood_edge.export.training.data import at_most, set_validation_aside
+from ood_edge.export.classifier.vit import Features, Readout, Trunk, load_backbone
+from ood_edge.export.training.images import Dataset, at_most, set_validation_aside
 from ood_edge.export.training.loop import fit, pick_device
 
 
@@ -76,7 +76,7 @@ def main() -> None:
         timed("train", "classifier", listing, "-o", work / "checkpoint", "--preset=paper", *flags)
     checkpoint = Checkpoint.load(work / "checkpoint")
     model, card = checkpoint.model, checkpoint.card
-    trained, _ = set_validation_aside(scan(read_samples(listing)), card.classes, "", options.seed)
+    trained, _ = set_validation_aside(Dataset("", scan(read_samples(listing))), options.seed)
     test, unknown = (read(data, args.test_images) for data in (args.test, args.unknown))
     samples, count = [image.sample for image in trained] + test + unknown, len(trained)
 
@@ -91,11 +91,9 @@ def main() -> None:
             cae,
             lambda batch, _: maps[batch],
             lambda batch: cae(batch.to(device)).mean(),
-            count,
-            options.cae_schedule(count),
-            seed=options.seed,
-            state=work / f"{name}.safetensors",
-            title=f"Training the CAE ({name})",
+            replace(options.cae_schedule(count), mixed_precision=False),
+            work / f"{name}.safetensors",
+            f"Training the CAE ({name})",
         )
         return errors(cae, maps[count:])
 

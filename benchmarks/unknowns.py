@@ -26,7 +26,7 @@ from ood_edge.calibrate.data.scan import scan
 from ood_edge.calibrate.thresholds import find_threshold
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.encoding import EncodedImages
-from ood_edge.export.training.data import set_validation_aside
+from ood_edge.export.training.images import Dataset, set_validation_aside
 
 UNKNOWNS = {
     "camera-trap": ["camera-trap/unknown"],
@@ -93,7 +93,7 @@ def compare(data: Path, work: Path, known: str) -> Iterator[dict[str, float]]:
 
     checkpoint = Checkpoint.load(folder / "checkpoint")
     card = checkpoint.card
-    trained, _ = set_validation_aside(scan(samples[train]), card.classes, train, card.training.seed)
+    trained, _ = set_validation_aside(Dataset(train, scan(samples[train])), card.training.seed)
     samples[train] = [image.sample for image in trained]
     labels = torch.tensor([card.classes.index(sample.label) for sample in samples[train]])
     features = {

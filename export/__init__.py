@@ -11,9 +11,8 @@ require_extra(
 from ood_edge.export.building import build  # noqa: E402
 from ood_edge.export.bundling import ExportOptions, export  # noqa: E402
 from ood_edge.export.classifier.options import ClassifierOptions  # noqa: E402
-from ood_edge.export.classifier.training import train_classifier  # noqa: E402
 from ood_edge.export.detector.options import DetectorOptions  # noqa: E402
-from ood_edge.export.detector.training import train_detector  # noqa: E402
+from ood_edge.export.train import train_classifier, train_detector  # noqa: E402
 
 __all__ = [
     "ClassifierOptions",

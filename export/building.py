@@ -1,22 +1,21 @@
 """`build`: split by group, train, export and calibrate."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from ood_edge.calibrate.data.formats import has_boxes
 from ood_edge.calibrate.data.formats.coco_writer import write_coco
-from ood_edge.calibrate.data.samples import Data, class_counts, data_name, data_paths
-from ood_edge.calibrate.data.scan import ScannedImage, crops_of
+from ood_edge.calibrate.data.samples import Data, data_paths
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.data.splits import count_groups, split
-from ood_edge.calibrate.policy import CalibrationOptions
+from ood_edge.calibrate.policy import CalibrationOptions, require_usable
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.export.bundling import ExportOptions, write_bundle
 from ood_edge.export.checkpoint import Checkpoint
-from ood_edge.export.classifier import training as classifier
-from ood_edge.export.classifier.options import ClassifierOptions
-from ood_edge.export.detector import training as detector
-from ood_edge.export.detector.options import DetectorOptions
-from ood_edge.export.training.data import job_id
+from ood_edge.export.kinds import kind_for, kind_of
+from ood_edge.export.train import train_on
+from ood_edge.export.training.job import job_id
+from ood_edge.export.training.options import Options
 from ood_edge.runtime.backends import candidate_backends
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
@@ -31,7 +30,7 @@ HELD_OUT = "held-out.json"
 def build(
     data: Data,
     output: StrPath,
-    training: ClassifierOptions | DetectorOptions | None = None,
+    training: Options | None = None,
     exporting: ExportOptions | None = None,
     calibration: CalibrationOptions | None = None,
 ) -> Bundle:
@@ -40,28 +39,28 @@ def build(
     The type of `training` says which kind of model to make; without it, the labels do.
     `OUTPUT.checkpoint` keeps the trained model, and a list of the calibration images.
     """
-    training = training or (DetectorOptions() if has_boxes(data) else ClassifierOptions())
+    training = training or kind_for(data, {}).options_type()
+    kind = kind_of(training)
     calibration = calibration or CalibrationOptions()
-    calibration.require_kind("detector" if isinstance(training, DetectorOptions) else "classifier")
+    calibration.require_kind(kind.name)
     bundle = Path(output)
     require_outside(bundle, data_paths(data))
     require_new_folder(bundle)
     if calibration.backend != "auto":
         next(candidate_backends(calibration.backend))
-    if isinstance(training, DetectorOptions):
-        images, left_out = detector.read_open_set(data, "build", training)
-    else:
-        images = classifier.read_images(data, "build", training)
+    dataset = kind.read(data, "build", training)
     if calibration.score:
-        training.require_score(
-            calibration.score, len(class_counts(image.sample for image in images))
+        count = len(dataset.classes)
+        require_usable(
+            calibration.score, training.score_names(count), training.unusable_scores(count)
         )
-    rest, held_out = _set_calibration_aside(images, data_name(data), training.seed, calibration)
-    if isinstance(training, ClassifierOptions) and training.crops:
-        # Frames were split, not crops, so that a detector from the same data holds out the same.
-        what = f"The part of {data_name(data)} that is kept for calibration and has boxes"
-        rates = calibration.review_rate, calibration.confidence
-        require_groups(count_groups(crops_of(held_out)), *rates, what)
+    rest, held_out = _set_calibration_aside(
+        dataset.images, dataset.name, training.seed, calibration
+    )
+    # Frames were split, not crops, so that a detector from the same data holds out the same.
+    usable = count_groups(kind.examples(held_out, training))
+    what = f"The part of {dataset.name} that is kept for calibration and has boxes"
+    require_groups(usable, calibration.review_rate, calibration.confidence, what)
     folder = bundle.parent / f"{bundle.resolve().name}.checkpoint"
     if folder.exists():
         checkpoint = Checkpoint.load(folder)
@@ -71,10 +70,8 @@ def build(
                 "overwritten. Choose another output, or delete it."
             )
         log.info("Using the model already trained in %s.", folder)
-    elif isinstance(training, DetectorOptions):
-        checkpoint = detector.train_on(rest, left_out, data_name(data), folder, training)
     else:
-        checkpoint = classifier.train_on(rest, data_name(data), folder, training)
+        checkpoint = train_on(replace(dataset, images=rest), folder, training)
     write_coco(folder / HELD_OUT, [(image.portable_sample, image.size_wh) for image in held_out])
     log.info("The trained model is in %s; %s there lists the calibration images.", folder, HELD_OUT)
     return write_bundle(checkpoint, bundle, exporting or ExportOptions(), held_out, calibration)
@@ -93,7 +90,7 @@ def _set_calibration_aside(
     # Few groups cost power, so take up to a third of them to reach the advised number.
     wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(fair) // 3))
     rest, held_out = split(fair, share, seed, min_groups=wanted)
-    aside = " besides those from review" * bool(biased)
+    aside = " besides those from review" if biased else ""
     what = f"{name} has {count_groups(fair)} groups{aside}, and can spare at most half. That part"
     require_groups(count_groups(held_out), *rates, what)
     if biased:

@@ -63,6 +63,12 @@ class ExportOptions:
     def targets(self) -> list[Target]:
         return [target for target in PRECISIONS if self.target in (None, target)]
 
+    def precision_for(self, target: Target) -> Precision:
+        for precision in PRECISIONS[target]:
+            if precision == self.precision:
+                return precision
+        return PRECISIONS[target][0]
+
 
 def export(
     checkpoint: StrPath,
@@ -81,7 +87,7 @@ def export(
     if calibrate is not None:
         make_policy(loaded.card, calibration)
         images = read_calibration_images(
-            calibrate, loaded.card, set(loaded.seen.tolist()), calibration
+            calibrate, loaded.card, set(loaded.kept.seen.tolist()), calibration
         )
     return write_bundle(loaded, Path(output), options or ExportOptions(), images, calibration)
 
@@ -99,7 +105,7 @@ def write_bundle(
     with atomic_path(output) as staged:
         staged.mkdir()
         graphs, notes = _write_graphs(checkpoint, staged, options)
-        np.save(staged / SEEN, checkpoint.seen, allow_pickle=False)
+        np.save(staged / SEEN, checkpoint.kept.seen, allow_pickle=False)
         files = sorted(path for path in staged.rglob("*") if path.is_file())
         checksums = {path.relative_to(staged).as_posix(): sha256_file(path) for path in files}
         manifest = Manifest(checkpoint.card, graphs, notes, checksums)
@@ -112,18 +118,18 @@ def write_bundle(
 def _write_graphs(
     checkpoint: Checkpoint, folder: Path, options: ExportOptions
 ) -> tuple[list[Graph], list[str]]:
-    writer = GraphWriter(checkpoint, folder)
+    card, kept = checkpoint.card, checkpoint.kept
+    writer = GraphWriter(checkpoint.exportable(), card, kept, folder)
     float_graph = writer.write("cpu", "fp32")
-    prunes = options.prune and checkpoint.card.pruning.steps
-    pruned = GraphWriter(checkpoint, folder, pruned=True) if prunes else None
+    pruned = None
+    if options.prune and card.pruning.steps:
+        pruned = GraphWriter(checkpoint.exportable(pruned=True), card, kept, folder)
     graphs, notes = [], []
     for target in options.targets:
-        precision = next(
-            (p for p in PRECISIONS[target] if p == options.precision), PRECISIONS[target][0]
-        )
+        precision = options.precision_for(target)
         if pruned and (target, precision) != ("cpu", "fp32"):
             try:
-                graphs.append(pruned.write(target, precision))
+                graphs.append(msgspec.structs.replace(pruned.write(target, precision), pruned=True))
                 continue
             except GraphRejected as error:
                 notes.append(f"Pruned, {error} The {target} target is not pruned.")
@@ -141,8 +147,7 @@ def _write_graphs(
                 log.warning(notes[-1])
         if target != "cpu":
             graphs.append(writer.write(target, "fp32"))
-    (folder / PROBES).write_bytes(
-        msgspec.json.encode(writer.probes | (pruned.probes if pruned else {}))
-    )
+    probes = writer.probes | pruned.probes if pruned else writer.probes
+    (folder / PROBES).write_bytes(msgspec.json.encode(probes))
     graphs.append(float_graph)
     return sorted(graphs, key=lambda graph: graph.target), notes

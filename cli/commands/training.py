@@ -32,10 +32,7 @@ def classifier(
 
     If it is interrupted, the same command resumes it.
     """
-    from ood_edge.export import train_classifier
-
-    train_classifier(data, output, _training_options("classifier", context.params))
-    _report_checkpoint(output)
+    _train("classifier", data, output, context.params)
 
 
 def detector(
@@ -59,41 +56,42 @@ def detector(
 
     If it is interrupted, the same command resumes it.
     """
-    from ood_edge.export import train_detector
-
-    train_detector(data, output, _training_options("detector", context.params))
-    _report_checkpoint(output)
+    _train("detector", data, output, context.params)
 
 
-def _training_options(kind: str, given: dict[str, Any]) -> Any:
-    """The options for this `kind` of model, from a command's parameters of the same names."""
-    from ood_edge.export import ClassifierOptions, DetectorOptions
-    from ood_edge.export.training.options import parse_region
-    from ood_edge.runtime.errors import OodEdgeError, require_choice
-
-    types = {"classifier": ClassifierOptions, "detector": DetectorOptions}
-    require_choice("kind", kind, tuple(types))
-    names = {name: {field.name for field in fields(options)} for name, options in types.items()}
-    values = {n: given[n] for n in set.union(*names.values()) if given.get(n) is not None}
-    if not values.get("crops"):
-        values.pop("crops", None)
-    values["ignore_regions"] = tuple(map(parse_region, values.get("ignore_regions", ())))
-    if misplaced := sorted(values.keys() - names[kind]):
-        raise OodEdgeError(
-            f"--{misplaced[0].replace('_', '-')} does not apply to a {kind}, which is what "
-            f"{given['data'][0]} would give. Leave it out, or choose with --kind."
-        )
-    if kind == "classifier":
-        values["prune"] = not given["no_prune"]
-    if "known" in values:
-        values["known"] = tuple(filter(None, map(str.strip, values["known"].split(","))))
-    return types[kind](**values)
-
-
-def _report_checkpoint(output: Path) -> None:
+def _train(kind: str, data: list[Path], output: Path, parameters: dict[str, Any]) -> None:
+    from ood_edge.export.train import train
     from ood_edge.runtime.progress import log
 
+    train(data, output, _training_options(kind, data, parameters))
     log.info("Wrote %s. Next: ood-edge export %s -o BUNDLE --calibrate DATA", output, output)
+
+
+def _training_options(name: str | None, data: list[Path], parameters: dict[str, Any]) -> Any:
+    """From a command's parameters of the same names. With no `name`, the data picks the kind."""
+    from ood_edge.export.kinds import KINDS, kind_for, kind_named
+    from ood_edge.export.training.options import parse_region
+    from ood_edge.runtime.errors import OodEdgeError
+
+    every = {field.name for kind in KINDS for field in fields(kind.options_type)}
+    given = {
+        key: value
+        for key, value in parameters.items()
+        if key in every and value is not None and value is not False
+    }
+    given["ignore_regions"] = tuple(map(parse_region, given.get("ignore_regions", ())))
+    if "known" in given:
+        given["known"] = tuple(filter(None, map(str.strip, given["known"].split(","))))
+    kind = kind_named(name) if name else kind_for(data, given)
+    own = {field.name for field in fields(kind.options_type)}
+    if misplaced := sorted(given.keys() - own):
+        raise OodEdgeError(
+            f"--{misplaced[0].replace('_', '-')} does not apply to a {kind.name}, which is what "
+            f"{data[0]} would give. Leave it out, or choose with --kind."
+        )
+    if "prune" in own:
+        given["prune"] = not parameters["no_prune"]
+    return kind.options_type(**given)
 
 
 def export(
@@ -171,15 +169,12 @@ def build(
     """
     from ood_edge import export as library
     from ood_edge.calibrate import CalibrationOptions
-    from ood_edge.calibrate.data.formats import has_boxes
     from ood_edge.cli.text.summaries import report_new_bundle
 
     library.build(
         data,
         output,
-        _training_options(
-            kind or ("detector" if not crops and has_boxes(data) else "classifier"), context.params
-        ),
+        _training_options(kind, data, context.params),
         library.ExportOptions(target, precision, not no_prune),
         CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),
     )

@@ -3,14 +3,17 @@
 import math
 import shutil
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.export.classifier.network import Encoded, Features, Readout, Trunk
-from ood_edge.export.training.data import load_pixels
+from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.export.classifier.vit import Encoded, Features, Readout, Trunk
+from ood_edge.export.training.images import load_pixels
+from ood_edge.export.training.job import Job
 from ood_edge.export.training.loop import low_precision
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import Preprocessing
@@ -18,6 +21,35 @@ from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import log, track
 
 _BATCH = 8
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some images, as their rows among the encoded ones, their class numbers and their groups."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+
+    @property
+    def targets(self) -> torch.Tensor:
+        return torch.from_numpy(self.labels)
+
+    def take(self, indices: np.ndarray) -> "Examples":
+        return Examples(self.rows[indices], self.labels[indices], self.groups[indices])
+
+
+def class_numbers(images: list[ScannedImage], classes: list[str]) -> np.ndarray:
+    numbers = {label: number for number, label in enumerate(classes)}
+    return np.array([numbers[image.sample.label] for image in images])
+
+
+def examples_of(job: Job) -> tuple[Examples, Examples]:
+    """The training and the validation images, which are encoded in that order."""
+    images = job.train + job.validation
+    rows, groups = np.arange(len(images)), np.array([image.group for image in images])
+    every = Examples(rows, class_numbers(images, job.classes), groups)
+    return every.take(rows[: len(job.train)]), every.take(rows[len(job.train) :])
 
 
 class EncodedImages:
@@ -30,7 +62,7 @@ class EncodedImages:
         patches = trunk.vit.patch_embed.num_patches
         tokens = patches + trunk.vit.num_prefix_tokens
         middle = ("f2", (patches, width)) if trunk.keep_patches else ("f4", (1, width))
-        self._file = file
+        self._file, self.preprocessing = file, preprocessing
         self._row = np.dtype(
             [("cls", "f4", width), ("tokens", "f2", (tokens, width)), ("middle", *middle)]
         )
@@ -43,7 +75,8 @@ class EncodedImages:
         dtype = low_precision(device) if device.type == "cuda" else None
         with self._file.open("ab") as file:
             done = file.tell() // self._row.itemsize
-            done -= done % _BATCH if done < len(samples) else 0
+            if done < len(samples):
+                done -= done % _BATCH
             file.truncate(done * self._row.itemsize)
             needed = (len(samples) - done) * self._row.itemsize
             if needed > shutil.disk_usage(self._file).free:
@@ -67,10 +100,9 @@ class EncodedImages:
 
     def read(self, indices: np.ndarray) -> Encoded:
         rows = np.empty(len(indices), self._row)
+        row_bytes = rows.view(np.uint8).reshape(len(rows), -1)
         with self._file.open("rb") as file:
-            for target, index in zip(
-                rows.view(np.uint8).reshape(len(rows), -1), indices, strict=True
-            ):
+            for target, index in zip(row_bytes, indices, strict=True):
                 file.seek(int(index) * self._row.itemsize)
                 file.readinto(target.data)
         return Encoded(*(torch.from_numpy(rows[name].copy()).float() for name in Encoded._fields))

@@ -1,17 +1,20 @@
 """How a classifier is exported, and what a graph of it must agree with PyTorch on."""
 
+import copy
+import math
 from functools import partial
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
 from ood_edge.export.classifier.model import OUTPUTS, Classifier
-from ood_edge.export.classifier.network import Encoded
-from ood_edge.export.classifier.pruning import PrunedTrunk
-from ood_edge.export.classifier.rewriting import for_export
+from ood_edge.export.classifier.vit import Encoded, Trunk
 from ood_edge.export.graphs.agreement import relative_error
+from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
-from ood_edge.export.graphs.parts import Parts
 from ood_edge.export.graphs.quantizing import dynamic_int8
+from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors.model import Graphs
@@ -31,12 +34,9 @@ LIMITS: dict[Precision, dict[str, float]] = {
 _CONFIDENT = 0.8
 
 
-def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
-    # A rounding can swap which token is dropped. That shows in the heatmap, which decides nothing.
-    waived = "attention_error" if isinstance(model.trunk, PrunedTrunk) else None
-    limits = {p: {k: v for k, v in own.items() if k != waived} for p, own in LIMITS.items()}
+def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportable:
     heads = model.trunk.vit.blocks[0].attn.num_heads
-    return Parts(
+    return Exportable(
         trunk=model.trunk,
         rewritten=for_export(model.trunk),
         links=list(Encoded._fields),
@@ -50,19 +50,18 @@ def parts(model: Classifier, card: ModelCard, labels: np.ndarray) -> Parts:
             fuse_attention(dynamic_int8(trunk, images), heads)
         ),
         answer=Graphs.classify,
-        compare=partial(compare, card.default_score, labels),
-        limits=limits,
+        compare=partial(compare, card.default_score, kept.validation_labels),
+        limits=LIMITS,
     )
 
 
 def compare(
     score: str, labels: np.ndarray, expected: list[Classified], actual: list[Classified]
 ) -> dict[str, float]:
-    logits, attention, scores = (
-        [np.array([pick(outputs) for outputs in side], np.float64) for side in (expected, actual)]
-        for pick in (lambda o: o.logits, lambda o: o.attention, lambda o: o.scores[score])
-    )
-    before, after = (side.argmax(axis=1) for side in logits)
+    logits = np.array([[one.logits for one in side] for side in (expected, actual)], float)
+    attention = np.array([[one.attention for one in side] for side in (expected, actual)], float)
+    scores = np.array([[one.scores[score] for one in side] for side in (expected, actual)], float)
+    before, after = logits.argmax(axis=2)
     confident = np.array([outputs.probabilities.max() >= _CONFIDENT for outputs in expected])
     # One image is forgiven: a small validation set always has some that sit on the fence.
     lost = max(0, int(np.sum(before == labels) - np.sum(after == labels)) - 1)
@@ -75,3 +74,38 @@ def compare(
         "confident_labels_changed": float(np.mean((before != after) & confident)),
         "accuracy_lost": lost / len(labels),
     }
+
+
+class _Gelu(nn.Module):
+    """In the one order of operations that ONNX Runtime fuses into a single kernel."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
+
+
+@torch.no_grad()
+def for_export(trunk: Trunk) -> Trunk:
+    """A copy that computes the same, in the forms that ONNX Runtime and TensorRT run best."""
+    trunk = copy.deepcopy(trunk)
+    for block in trunk.vit.blocks:
+        # MatMul, Softmax, MatMul with the query scaled first is the attention that TensorRT fuses.
+        # It has built wrong engines from exported scaled_dot_product_attention.
+        block.attn.fused_attn = False
+        activation = getattr(block.mlp, "act", None)
+        is_exact = getattr(activation, "approximate", "none") == "none"
+        if type(activation).__name__ == "GELU" and is_exact:
+            block.mlp.act = _Gelu()
+        block.ls1 = _fold(block.ls1, block.attn.proj)
+        block.ls2 = _fold(block.ls2, getattr(block.mlp, "fc2", None))
+    return trunk
+
+
+def _fold(layer_scale: nn.Module, linear: nn.Module | None) -> nn.Module:
+    """Move a LayerScale into the layer before it, and return what is left of it."""
+    gamma = getattr(layer_scale, "gamma", None)
+    if gamma is None or not isinstance(linear, nn.Linear):
+        return layer_scale
+    linear.weight.mul_(gamma[:, None])
+    if linear.bias is not None:
+        linear.bias.mul_(gamma)
+    return nn.Identity()

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
-from ood_edge.calibrate.policy import require_usable
 from ood_edge.export.classifier.scores import LOGIT_SCORES, score_names
 from ood_edge.export.training.loop import Schedule, warm_cosine
 from ood_edge.export.training.options import Options
 from ood_edge.runtime.bundle.manifest import CAE
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 
-DEFAULT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
-PAPER_BACKBONE = "vit_base_patch16_224.augreg_in21k"
 RECIPES = ("attention", "full", "frozen")
 BATCH_SIZE = 16
 
@@ -27,6 +26,11 @@ _CAE_STEPS = 300
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierOptions(Options):
+    BACKBONES: ClassVar = {
+        "default": "vit_small_patch14_dinov2.lvd142m",
+        "paper": "vit_base_patch16_224.augreg_in21k",
+    }
+
     recipe: str | None = None
     """Tune the last block's `attention` (default), the `full` ViT, or a `frozen` one's head."""
     cae_epochs: int | None = None
@@ -45,10 +49,6 @@ class ClassifierOptions(Options):
                 f"--preset paper decides by the CAE, but with --recipe frozen {NEVER_TUNED}"
             )
 
-    @property
-    def backbone_name(self) -> str:
-        return self.backbone or (PAPER_BACKBONE if self.is_paper else DEFAULT_BACKBONE)
-
     def recipe_for(self, class_count: int) -> str:
         if class_count > 1:
             return self.recipe or ("full" if self.is_paper else "attention")
@@ -62,36 +62,38 @@ class ClassifierOptions(Options):
             )
         return "frozen"
 
-    def unusable_scores(self, class_count: int) -> dict[str, str]:
-        """Scores that must not decide for this model, each with the reason."""
-        unusable = {CAE: NEVER_TUNED} if self.recipe_for(class_count) == "frozen" else {}
-        return unusable | dict.fromkeys(LOGIT_SCORES if class_count == 1 else (), ONE_CLASS)
+    def score_names(self, class_count: int) -> list[str]:
+        return [*score_names(one_class=class_count == 1), CAE]
 
-    def require_score(self, score: str, class_count: int) -> None:
-        """Refuse now a deciding score that calibration would refuse after training."""
-        names = [*score_names(one_class=class_count == 1), CAE]
-        require_usable(score, names, self.unusable_scores(class_count))
+    def unusable_scores(self, class_count: int) -> dict[str, str]:
+        unusable = {CAE: NEVER_TUNED} if self.recipe_for(class_count) == "frozen" else {}
+        if class_count == 1:
+            unusable |= dict.fromkeys(LOGIT_SCORES, ONE_CLASS)
+        return unusable
+
+    def paper_score(self, class_count: int) -> str:
+        return CAE
 
     def classifier_schedule(self, recipe: str, images: int) -> Schedule:
         per_epoch = math.ceil(images / BATCH_SIZE)
+        schedule = partial(
+            Schedule, self.seed, images, BATCH_SIZE, mixed_precision=recipe == "full"
+        )
         if self.is_paper:  # Adam at 1e-4, a tenth of that after every seventh epoch.
             steps = (self.epochs or 50) * per_epoch
-            return Schedule(
-                steps, BATCH_SIZE, lambda step: 0.1 ** (step // per_epoch // 7), 1e-4, 1e-4
-            )
+            return schedule(steps, lambda step: 0.1 ** (step // per_epoch // 7), 1e-4, 1e-4)
         if recipe == "full":
             steps, rate = (self.epochs or 4) * per_epoch, 2e-5
         else:
-            steps, rate = (
-                self.epochs * per_epoch if self.epochs else max(_MIN_STEPS, 10 * per_epoch),
-                4e-4,
-            )
-        return Schedule(steps, BATCH_SIZE, warm_cosine(steps), rate, 1e-3, weight_decay=0.01)
+            steps = self.epochs * per_epoch if self.epochs else max(_MIN_STEPS, 10 * per_epoch)
+            rate = 4e-4
+        return schedule(steps, warm_cosine(steps), rate, 1e-3, weight_decay=0.01)
 
     def cae_schedule(self, images: int) -> Schedule:
+        schedule = partial(Schedule, self.seed, images)
         if self.is_paper:  # Adam at 1e-4, halved every 10 epochs for the first 40.
             per_epoch = math.ceil(images / 4)
             steps = (self.cae_epochs or 200) * per_epoch
-            return Schedule(steps, 4, lambda step: 0.5 ** min(4, step // per_epoch // 10), 1e-4)
+            return schedule(4, steps, lambda step: 0.5 ** min(4, step // per_epoch // 10), 1e-4)
         steps = self.cae_epochs * math.ceil(images / BATCH_SIZE) if self.cae_epochs else _CAE_STEPS
-        return Schedule(steps, BATCH_SIZE, warm_cosine(steps), 1e-3)
+        return schedule(BATCH_SIZE, steps, warm_cosine(steps), 1e-3)

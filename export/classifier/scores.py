@@ -6,7 +6,8 @@ from sklearn.cluster import MiniBatchKMeans
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ood_edge.export.classifier.network import Features
+from ood_edge.export.classifier.vit import Features
+from ood_edge.export.training.score_selection import FUSED
 from ood_edge.export.training.statistics import (
     Mahalanobis,
     Standardiser,
@@ -16,7 +17,7 @@ from ood_edge.export.training.statistics import (
 )
 
 FINAL, MIDDLE, AMBIGUITY = "mahalanobis", "mahalanobis_middle", "ambiguity"
-KNN, PATCH, FUSED = "knn", "patch", "fused"
+KNN, PATCH = "knn", "patch"
 LOGIT_SCORES = ("max_softmax", "energy")
 
 MOST_KINDS, GROUPS_PER_KIND = 8, 30
@@ -143,7 +144,8 @@ class Fusion(nn.Module):
         lead, handicap = columns.pop(self.members[0]), HANDICAPS[self.members[0]]
         if AMBIGUITY in columns:
             lead = lead + AMBIGUITY_WEIGHT * columns.pop(AMBIGUITY).clamp(0.0, AMBIGUITY_CAP)
-        return log_sum_exp(torch.stack([lead, *(c - handicap for c in columns.values())], dim=1))
+        backstops = [column - handicap for column in columns.values()]
+        return log_sum_exp(torch.stack([lead, *backstops], dim=1))
 
 
 def score_names(one_class: bool) -> list[str]:
@@ -186,7 +188,7 @@ class ScoreHeads(nn.Module):
         ]
         return torch.stack([*columns, self.fusion(torch.stack(columns, dim=1))], dim=1)
 
-    def table(self, held_out: Features, known: Tensor) -> Tensor:
+    def table(self, held_out: Features, known: np.ndarray) -> Tensor:
         """`forward` for any number of images, with `fusion` fitted to those that are `known`."""
         starts = range(0, len(known), 32)
         table = torch.cat([self(held_out.take(slice(start, start + 32))) for start in starts])

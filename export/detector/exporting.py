@@ -7,13 +7,14 @@ import numpy as np
 import torch
 
 from ood_edge.calibrate.box_metrics import IOU, LOWEST_CONFIDENCE, Matches, Truth, overlaps
+from ood_edge.export.detector.heads import Tower
 from ood_edge.export.detector.model import OUTPUTS, Detector, Heads, Trunk
-from ood_edge.export.detector.tower import Tower
 from ood_edge.export.graphs import rules
 from ood_edge.export.graphs.agreement import relative_error
-from ood_edge.export.graphs.parts import Parts
+from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.tracing import trace
+from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.errors import OodEdgeError
@@ -40,12 +41,13 @@ _WELL_ABOVE = 0.1
 """A box this far above the cut-off is confident."""
 
 
-def parts(model: Detector, card: ModelCard, packed_truths: np.ndarray, frames: int) -> Parts:
+def exportable(model: Detector, card: ModelCard, kept: KeptImages) -> Exportable:
+    truths = unpack_truths(kept.validation_labels, len(kept.validation_pixels))
     trunk = Trunk(model)
     folded = copy.deepcopy(trunk)
     for tower in [module for module in folded.modules() if isinstance(module, Tower)]:
         tower.fold()
-    return Parts(
+    return Exportable(
         trunk=trunk,
         rewritten=folded,
         links=trunk.names,
@@ -57,19 +59,19 @@ def parts(model: Detector, card: ModelCard, packed_truths: np.ndarray, frames: i
         scorer_rows=BOXES_AT_ONCE,
         cpu_int8=convolutions_int8,
         answer=lambda graphs, pixels: graphs.detect(pixels, LOWEST_CONFIDENCE),
-        compare=partial(compare, card, unpack_truths(packed_truths, frames)),
+        compare=partial(compare, card, truths),
         limits=LIMITS,
     )
 
 
 def require_exportable(model: Detector) -> None:
     """Refuse now a backbone that export would refuse after training."""
-    trunk, side = Trunk(model), model.design.size_px
+    trunk, side = Trunk(model), model.architecture.size_px
     pixels = torch.zeros(1, side, side, 3, dtype=torch.uint8)
     if broken := rules.violations(trace(trunk, {"pixels": pixels}, trunk.names, "trunk.")):
         raise OodEdgeError(
-            f"--backbone {model.design.name} would fail the TensorRT graph check: {broken[0]}. "
-            "Choose another, such as resnet34.a1_in1k."
+            f"--backbone {model.architecture.name} would fail the TensorRT graph check: "
+            f"{broken[0]}. Choose another, such as resnet34.a1_in1k."
         )
 
 
@@ -102,7 +104,8 @@ def compare(
             twin = row.argmax() if row.max(initial=0) >= IOU else None
             if confidence >= cut_off + _WELL_ABOVE:
                 confident += 1
-                lost += twin is None or after.confidences[twin] < cut_off
+                if twin is None or after.confidences[twin] < cut_off:
+                    lost += 1
             if twin is not None:
                 pairs.append((value, after.box_scores[score][twin]))
     boxes = np.array(pairs or [(0, 0)], np.float64).T
@@ -111,7 +114,7 @@ def compare(
     # One box is forgiven throughout: a small validation set always has one on the fence.
     one_box = 1 / max(1, sum(len(truth.labels) for truth in truths))
     return {
-        "confident_boxes_lost": max(0, int(lost) - 1) / max(1, confident),
+        "confident_boxes_lost": max(0, lost - 1) / max(1, confident),
         "map50_lost": max(0.0, before_map - after_map - one_box),
         # The median, since a box that a rounding swaps for its neighbour has another score.
         "box_score_error": float(np.median(np.abs(boxes[0] - boxes[1]))),

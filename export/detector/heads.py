@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
 from torchvision.models.detection import fcos, retinanet, rpn
 from torchvision.models.detection._utils import Matcher
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -15,9 +16,8 @@ from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHe
 from torchvision.models.detection.roi_heads import RoIHeads, fastrcnn_loss
 from torchvision.ops import box_iou
 
+from ood_edge.export.detector.architecture import DetectorArchitecture
 from ood_edge.export.detector.boxes import Selected, crop, select, top_class
-from ood_edge.export.detector.design import Design
-from ood_edge.export.detector.tower import Tower
 
 Targets = list[dict[str, Tensor]]
 """For each image, `boxes` in input pixels and their `labels`, as torchvision takes them."""
@@ -41,20 +41,55 @@ class Found(NamedTuple):
     """Any later stage's logits, for fixed boxes."""
 
 
+class Tower(nn.Module):
+    """Convolutions that the levels share, with a batch norm for each level, as in RTMDet.
+
+    Unlike torchvision's group norm, that folds into the weights, so it costs nothing and quantises.
+    """
+
+    def __init__(self, architecture: DetectorArchitecture) -> None:
+        super().__init__()
+        width, self._depth = architecture.width, architecture.head_depth
+        self._sides = architecture.level_sides
+        self.convs: Any = nn.ModuleList(
+            nn.Conv2d(width, width, 3, padding=1, bias=False) for _ in range(self._depth)
+        )
+        self.norms: Any = nn.ModuleList(
+            nn.BatchNorm2d(width) for _ in range(self._depth * len(self._sides))
+        )
+
+    def forward(self, level: Tensor) -> Tensor:
+        first = self._sides.index(level.shape[-1]) * self._depth
+        for number in range(first, first + self._depth):
+            level = self.norms[number](self.convs[number % len(self.convs)](level)).relu()
+        return level
+
+    def fold(self) -> None:
+        """Give each level its own convolutions, since no norm can fold into a shared one."""
+        self.convs = nn.ModuleList(
+            fuse_conv_bn_eval(self.convs[number % self._depth], norm)
+            for number, norm in enumerate(self.norms)
+        )
+        self.norms = nn.ModuleList(nn.Identity() for _ in self.norms)
+
+
 class Head(nn.Module, ABC):
     """Levels -> logits [batch, anchors, columns] and offsets [batch, anchors, 4]."""
 
     convs: Any
 
-    def __init__(self, design: Design, scales: tuple[float, ...], ratios: list[float]) -> None:
+    def __init__(
+        self, architecture: DetectorArchitecture, scales: tuple[float, ...], ratios: list[float]
+    ) -> None:
         super().__init__()
-        self._size_px, self._count = design.size_px, design.max_boxes
-        self._considered = min(MOST_CONSIDERED, 10 * design.max_boxes)
+        self._size_px, self._count = architecture.size_px, architecture.max_boxes
+        self._considered = min(MOST_CONSIDERED, 10 * architecture.max_boxes)
         self._per_cell = len(scales) * len(ratios)
-        strides = design.strides_px
+        strides = architecture.strides_px
         sizes = [[stride * _CELLS_A_BOX * scale for scale in scales] for stride in strides]
         grids = AnchorGenerator(sizes, [ratios] * len(strides)).grid_anchors(
-            [[-(-design.size_px // stride)] * 2 for stride in strides], [[s, s] for s in strides]
+            [[side, side] for side in architecture.level_sides],
+            [[stride, stride] for stride in strides],
         )
         self.anchors = nn.Buffer(torch.cat(grids), persistent=False)
 
@@ -84,12 +119,12 @@ class Fcos(Head):
     length. They start at `_LOG_ZERO`, clear of the ReLU that torchvision puts on them.
     """
 
-    def __init__(self, design: Design, class_count: int) -> None:
-        super().__init__(design, (1.0,), [1.0])
-        self._strides = design.strides_px
-        self.convs = fcos.FCOSHead(design.width, 1, class_count, num_convs=0)
-        self.convs.classification_head.conv = Tower(design)
-        self.convs.regression_head.conv = Tower(design)
+    def __init__(self, architecture: DetectorArchitecture, class_count: int) -> None:
+        super().__init__(architecture, (1.0,), [1.0])
+        self._strides = architecture.strides_px
+        self.convs = fcos.FCOSHead(architecture.width, 1, class_count, num_convs=0)
+        self.convs.classification_head.conv = Tower(architecture)
+        self.convs.regression_head.conv = Tower(architecture)
         nn.init.constant_(self.convs.regression_head.bbox_reg.bias, _LOG_ZERO - 0.5)
 
     def forward(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -125,10 +160,9 @@ class Fcos(Head):
         by_area = (sides.prod(dim=1).sqrt() / (1.5 * _CELLS_A_BOX)).log2().round()
         wanted = torch.minimum(by_area, sides.amin(dim=1).log2().floor()).exp2()
         reach = torch.maximum(1.5 * stride[..., None], sides / 4).minimum(sides / 2)
-        chosen = (stride == wanted.clamp(self._strides[0], self._strides[-1])) & (
-            (points - (xyxy[:, :2] + xyxy[:, 2:]) / 2).abs() < reach
-        ).all(dim=2)
-        area, index = torch.where(chosen, sides.prod(dim=1), torch.inf).min(dim=1)
+        at_level = stride == wanted.clamp(self._strides[0], self._strides[-1])
+        central = ((points - (xyxy[:, :2] + xyxy[:, 2:]) / 2).abs() < reach).all(dim=2)
+        area, index = torch.where(at_level & central, sides.prod(dim=1), torch.inf).min(dim=1)
         return torch.where(area.isfinite(), index, -1)
 
     def find(self, levels: list[Tensor], logits: Tensor, offsets: Tensor, fixed: Tensor) -> Found:
@@ -138,11 +172,11 @@ class Fcos(Head):
 
 
 class RetinaNet(Head):
-    def __init__(self, design: Design, class_count: int) -> None:
-        super().__init__(design, _ANCHOR_SCALES, design.aspect_ratios)
-        self.convs = retinanet.RetinaNetHead(design.width, self._per_cell, class_count)
-        self.convs.classification_head.conv = Tower(design)
-        self.convs.regression_head.conv = Tower(design)
+    def __init__(self, architecture: DetectorArchitecture, class_count: int) -> None:
+        super().__init__(architecture, _ANCHOR_SCALES, architecture.aspect_ratios)
+        self.convs = retinanet.RetinaNetHead(architecture.width, self._per_cell, class_count)
+        self.convs.classification_head.conv = Tower(architecture)
+        self.convs.regression_head.conv = Tower(architecture)
         self._matcher = Matcher(0.5, 0.4, allow_low_quality_matches=True)
 
     def forward(self, levels: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -169,11 +203,11 @@ class RetinaNet(Head):
 class FasterRcnn(Head):
     """Its logits and offsets are the region proposal network's."""
 
-    def __init__(self, design: Design, class_count: int) -> None:
-        super().__init__(design, _ANCHOR_SCALES, design.aspect_ratios)
-        self._strides, hidden = design.strides_px, 4 * design.width
-        self.convs = rpn.RPNHead(design.width, self._per_cell)
-        self.box_head = TwoMLPHead(design.width * _CROP_BINS**2, hidden)
+    def __init__(self, architecture: DetectorArchitecture, class_count: int) -> None:
+        super().__init__(architecture, _ANCHOR_SCALES, architecture.aspect_ratios)
+        self._strides, hidden = architecture.strides_px, 4 * architecture.width
+        self.convs = rpn.RPNHead(architecture.width, self._per_cell)
+        self.box_head = TwoMLPHead(architecture.width * _CROP_BINS**2, hidden)
         self.predictor = FastRCNNPredictor(hidden, class_count + 1)
         # These two have no weights. They match and sample boxes, at torchvision's own overlaps.
         self._rpn = rpn.RegionProposalNetwork(None, None, 0.7, 0.3, 256, 0.5, {}, {}, 0)

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ood_edge.export.detector.architecture import DetectorArchitecture
 from ood_edge.export.detector.boxes import pool
-from ood_edge.export.detector.design import Design
 from ood_edge.export.detector.heads import HEADS, Head
 from ood_edge.export.detector.pyramid import Pyramid
 from ood_edge.export.detector.scores import BoxScores, FrameScore
@@ -29,14 +29,18 @@ _PROBED_VALUES = 96
 
 
 class Detector(nn.Module):
-    def __init__(self, design: Design, class_count: int, backbone: Any = None) -> None:
+    def __init__(
+        self, architecture: DetectorArchitecture, class_count: int, backbone: Any = None
+    ) -> None:
         super().__init__()
-        self.design, self.class_count = design, class_count
-        self.pyramid = Pyramid(design, backbone)
-        self.head: Head = HEADS[design.arch](design, class_count)
+        self.architecture, self.class_count = architecture, class_count
+        self.pyramid = Pyramid(architecture, backbone)
+        self.head: Head = HEADS[architecture.arch](architecture, class_count)
         channels = self.pyramid.channels
         self.frame_score = FrameScore(class_count, channels)
-        self.box_scores = BoxScores(class_count, len(design.strides_px), design.width, channels)
+        self.box_scores = BoxScores(
+            class_count, len(architecture.strides_px), architecture.width, channels
+        )
 
 
 def describe(maps: list[Tensor], xyxy: Tensor, probabilities: Tensor) -> Tensor:
@@ -50,7 +54,7 @@ class Trunk(nn.Module):
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.pyramid, self.head = detector.pyramid, detector.head
-        maps = len(detector.design.strides_px) + len(self.pyramid.channels)
+        maps = len(detector.architecture.strides_px) + len(self.pyramid.channels)
         self.names = ["all_logits", "all_offsets", *(f"map_{number}" for number in range(maps))]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
@@ -64,7 +68,10 @@ class Heads(nn.Module):
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.head, self.frame_score = detector.head, detector.frame_score
-        self._levels, self._size_px = len(detector.design.strides_px), detector.design.size_px
+        self._levels, self._size_px = (
+            len(detector.architecture.strides_px),
+            detector.architecture.size_px,
+        )
         device = self.head.anchors.device
         self.fixed = nn.Buffer(torch.tensor(_FIXED_BOXES, device=device))
         classes = torch.arange(len(_FIXED_BOXES), device=device) % detector.class_count

@@ -2,17 +2,15 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, ClassVar
 
-from ood_edge.calibrate.policy import require_usable
 from ood_edge.export.detector.heads import HEADS
 from ood_edge.export.detector.scores import FOOD_ID, SCORE_NAMES
 from ood_edge.export.training.loop import Schedule, warm_cosine
 from ood_edge.export.training.options import Options
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 
-DEFAULT_BACKBONE = "resnet18.a1_in1k"
-PAPER_BACKBONE = "resnet50.a1_in1k"
 BATCH_SIZE = 8
 FLOW_BATCH_SIZE = 128
 
@@ -25,6 +23,8 @@ _FLOW_STEPS = 400
 
 @dataclass(frozen=True, kw_only=True)
 class DetectorOptions(Options):
+    BACKBONES: ClassVar = {"default": "resnet18.a1_in1k", "paper": "resnet50.a1_in1k"}
+
     arch: str = "fcos"
     known: tuple[str, ...] | None = None
     """The classes to learn. Frames that show any other are left out."""
@@ -40,10 +40,6 @@ class DetectorOptions(Options):
             raise OodEdgeError(f"--image-size is {self.image_size}. Give a multiple of 32.")
 
     @property
-    def backbone_name(self) -> str:
-        return self.backbone or (PAPER_BACKBONE if self.is_paper else DEFAULT_BACKBONE)
-
-    @property
     def head_shape(self) -> dict[str, Any]:
         return {"width": 256, "head_depth": 4} if self.is_paper else {"width": 96, "head_depth": 2}
 
@@ -56,18 +52,20 @@ class DetectorOptions(Options):
         names = ("class_entropy", "flow_entropy", FOOD_ID) if class_count == 1 else ()
         return dict.fromkeys(names, ONE_CLASS)
 
-    def require_score(self, score: str, class_count: int) -> None:
-        require_usable(score, SCORE_NAMES, self.unusable_scores(class_count))
+    def score_names(self, class_count: int) -> list[str]:
+        return SCORE_NAMES
+
+    def paper_score(self, class_count: int) -> str:
+        return FOOD_ID if class_count > 1 else "flow_likelihood"
 
     def schedule(self, images: int) -> Schedule:
         per_epoch = math.ceil(images / BATCH_SIZE)
         steps = self.epochs * per_epoch if self.epochs else max(_MIN_STEPS, _EPOCHS * per_epoch)
-        rate = 3e-4 if self.is_paper else 1e-3
+        factor, rate = warm_cosine(steps, rise=0.1), 3e-4 if self.is_paper else 1e-3
         return Schedule(
-            steps, BATCH_SIZE, warm_cosine(steps, rise=0.1), rate, weight_decay=0.05, clip=10
+            self.seed, images, BATCH_SIZE, steps, factor, rate, weight_decay=0.05, clip=10
         )
 
-    def flow_schedule(self) -> Schedule:
-        return Schedule(
-            _FLOW_STEPS, FLOW_BATCH_SIZE, warm_cosine(_FLOW_STEPS), 2e-3, weight_decay=0.1, clip=8
-        )
+    def flow_schedule(self, boxes: int) -> Schedule:
+        schedule = partial(Schedule, self.seed, boxes, FLOW_BATCH_SIZE, mixed_precision=False)
+        return schedule(_FLOW_STEPS, warm_cosine(_FLOW_STEPS), 2e-3, weight_decay=0.1, clip=8)

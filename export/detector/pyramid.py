@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
-from ood_edge.export.detector.design import DEPTH_STRIDES, Design
+from ood_edge.export.detector.architecture import DEPTH_STRIDES, DetectorArchitecture
 from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.runtime.errors import OodEdgeError
 
@@ -30,20 +30,22 @@ def load_backbone(source: Pretrained) -> Any:
 class Pyramid(nn.Module):
     """uint8 pixels [batch, height, width, 3] -> the backbone's depths, and the pyramid's levels."""
 
-    def __init__(self, design: Design, backbone: Any = None) -> None:
+    def __init__(self, architecture: DetectorArchitecture, backbone: Any = None) -> None:
         super().__init__()
         if backbone is None:
-            backbone = timm.create_model(design.name, features_only=True, **design.arguments)
+            backbone = timm.create_model(
+                architecture.name, features_only=True, **architecture.arguments
+            )
         self.backbone = backbone
         self.channels: list[int] = backbone.feature_info.channels()[-4:]
-        self._first = DEPTH_STRIDES.index(design.strides_px[0])
-        self._extra_level = design.strides_px[-1] > DEPTH_STRIDES[-1]
+        self._first = DEPTH_STRIDES.index(architecture.strides_px[0])
+        self._extra_level = architecture.strides_px[-1] > DEPTH_STRIDES[-1]
         # Batch norm folds into the convolutions, and gives the shared head like inputs everywhere.
         self.fpn = FeaturePyramidNetwork(
-            self.channels[self._first :], design.width, norm_layer=nn.BatchNorm2d
+            self.channels[self._first :], architecture.width, norm_layer=nn.BatchNorm2d
         )
-        self.mean = nn.Buffer(255 * torch.tensor(design.mean)[:, None, None])
-        self.scale = nn.Buffer(1 / (255 * torch.tensor(design.std)[:, None, None]))
+        self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
+        self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
 
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale

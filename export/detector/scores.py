@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.export.detector.boxes import top_class
-from ood_edge.export.detector.flow import Flow, Projection
-from ood_edge.export.detector.prototypes import Prototypes
+from ood_edge.export.detector.food_id import Flow, Projection, Prototypes
+from ood_edge.export.training.score_selection import FUSED
 from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
 
 PLAIN = (
@@ -19,7 +19,7 @@ PLAIN = (
     "flow_likelihood",
     "mahalanobis",
 )
-FOOD_ID, FUSED = "food_id", "fused"
+FOOD_ID = "food_id"
 SCORE_NAMES = [*PLAIN, FOOD_ID, FUSED]
 FUSED_MEMBERS = ("confidence", "mahalanobis")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ood_edge.export.graphs.parts import Computed
+from ood_edge.export.graphs.exportable import Computed
 from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.manifest import Precision, ProbeOutputs
 from ood_edge.runtime.bundle.probes import deviations

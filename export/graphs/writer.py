@@ -9,11 +9,12 @@ from typing import Any
 import onnx
 import torch
 
-from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs import agreement, rules, tracing
+from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.quantizing import static_int8
+from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.backends import Session, open_backend
-from ood_edge.runtime.bundle.manifest import Graph, Precision, ProbeOutputs, Target
+from ood_edge.runtime.bundle.manifest import Graph, ModelCard, Precision, ProbeOutputs, Target
 from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.parallel import ordered_map
@@ -33,54 +34,44 @@ class GraphWriter:
     """
 
     @torch.no_grad()
-    def __init__(self, checkpoint: Checkpoint, folder: Path, pruned: bool = False) -> None:
+    def __init__(self, model: Exportable, card: ModelCard, kept: KeptImages, folder: Path) -> None:
         self.probes: dict[str, ProbeOutputs] = {}
-        self._pruned = pruned
-        self._checkpoint, self._folder, self._card = checkpoint, folder, checkpoint.card
-        self._parts = parts = checkpoint.parts(pruned)
-        self._example = torch.from_numpy(checkpoint.validation_pixels[:1].copy())
+        self._model, self._card, self._kept, self._folder = model, card, kept, folder
+        self._example = torch.from_numpy(kept.validation_pixels[:1].copy())
         log.info("Tracing the model.")
         self._float_trunk = self._trace_trunk(torch.float32)
-        linked = dict(zip(parts.links, parts.trunk(self._example), strict=True))
-        self._heads = tracing.trace(parts.heads, linked, parts.outputs, "heads.")
-        takes, gives = parts.scorer_names
-        rows = parts.heads(*linked.values())[parts.outputs.index(takes)][: parts.scorer_rows]
-        self._scorer = tracing.trace(parts.scorer, {takes: rows}, [gives], "scorer.")
+        linked = dict(zip(model.links, model.trunk(self._example), strict=True))
+        self._heads = tracing.trace(model.heads, linked, model.outputs, "heads.")
+        takes, gives = model.scorer_names
+        rows = model.heads(*linked.values())[model.outputs.index(takes)][: model.scorer_rows]
+        self._scorer = tracing.trace(model.scorer, {takes: rows}, [gives], "scorer.")
 
     def write(self, target: Target, precision: Precision) -> Graph:
         """Raises `GraphRejected` if the graph strays from PyTorch on the validation images."""
         file = f"{target}/{self._card.kind}.{precision}.onnx"
-        score_file = f"{target}/{self._parts.scorer_file}"
+        score_file = f"{target}/{self._model.scorer_file}"
         log.info("Writing %s.", file)
         (self._folder / target).mkdir(exist_ok=True)
-        model = tracing.join(self._trunk(target, precision), self._heads, self._card.kind)
+        joined = tracing.join(self._trunk(target, precision), self._heads, self._card.kind)
         # Only the CPU's INT8 graph never meets TensorRT.
-        broken = [] if (target, precision) == ("cpu", "int8") else rules.violations(model)
+        broken = [] if (target, precision) == ("cpu", "int8") else rules.violations(joined)
         if target == "gpu" and precision != "fp32":
-            broken += rules.fp16_overflows(self._float_trunk, self._checkpoint.validation_pixels)
-        if broken := broken + rules.violations(self._scorer):
+            broken += rules.fp16_overflows(self._float_trunk, self._kept.validation_pixels)
+        broken += rules.violations(self._scorer)
+        if broken:
             raise GraphRejected(f"{file} fails the TensorRT graph check: {'; '.join(broken[:5])}.")
-        onnx.save(model, self._folder / file)
+        onnx.save(joined, self._folder / file)
         onnx.save(self._scorer, self._folder / score_file)
         sessions = [
             open_backend("cpu").load(self._folder / name, "") for name in (file, score_file)
         ]
         checks = self._check(sessions, file, precision)
         if precision == "fp16":
-            self._check(self._parts.in_half(), file, precision)
+            self._check(self._model.in_half(), file, precision)
         self.probes[file] = self._probe(sessions)
         equals = [self._probe(other) for other in self._equals(sessions, precision)]
         tolerances = agreement.measure_tolerances(self.probes[file], equals, precision)
-        return Graph(
-            file,
-            target,
-            precision,
-            score_file,
-            tolerances,
-            checks,
-            self._score_scales(),
-            self._pruned,
-        )
+        return Graph(file, target, precision, score_file, tolerances, checks, self._score_scales())
 
     def _score_scales(self) -> dict[str, tuple[float, float]]:
         table = {
@@ -92,22 +83,22 @@ class GraphWriter:
         }
 
     def _trace_trunk(self, dtype: torch.dtype) -> onnx.ModelProto:
-        trunk = copy.deepcopy(self._parts.rewritten).to(dtype)
-        return tracing.trace(trunk, {"pixels": self._example}, self._parts.links, "trunk.")
+        trunk = copy.deepcopy(self._model.rewritten).to(dtype)
+        return tracing.trace(trunk, {"pixels": self._example}, self._model.links, "trunk.")
 
     def _trunk(self, target: Target, precision: Precision) -> onnx.ModelProto:
         if precision == "fp32":
             return self._float_trunk
         if target == "cpu":
-            return self._parts.cpu_int8(self._float_trunk, self._checkpoint.training_pixels)
+            return self._model.cpu_int8(self._float_trunk, self._kept.training_pixels)
         half = self._trace_trunk(torch.float16)
-        return static_int8(half, self._checkpoint.training_pixels) if precision == "int8" else half
+        return static_int8(half, self._kept.training_pixels) if precision == "int8" else half
 
     def _check(self, sessions: list[Session], file: str, precision: Precision) -> dict[str, float]:
         actual = self._validate(sessions, file)
         if all(answer.is_finite for answer in actual):
-            checks = self._parts.compare(self._expected, actual)
-            problems = agreement.disagreements(checks, self._parts.limits[precision])
+            checks = self._model.compare(self._expected, actual)
+            problems = agreement.disagreements(checks, self._model.limits[precision])
         else:
             problems = ["some outputs overflow or are not numbers"]
         if problems:
@@ -122,15 +113,15 @@ class GraphWriter:
         """Other correct ways to compute a graph, whose spread sets its tolerances."""
         if precision == "int8":
             return [[agreement.nudged(sessions[0], seed), sessions[1]] for seed in range(3)]
-        return [self._parts.in_half() if precision == "fp16" else self._parts.in_torch()]
+        return [self._model.in_half() if precision == "fp16" else self._model.in_torch()]
 
     @cached_property
     def _expected(self) -> list[Any]:
-        return self._validate(self._parts.in_torch(), "PyTorch")
+        return self._validate(self._model.in_torch(), "PyTorch")
 
     def _validate(self, sessions: list[Session], name: str) -> list[Any]:
-        pixels = self._checkpoint.validation_pixels
-        answer = partial(self._parts.answer, Graphs(self._card, sessions))
+        pixels = self._kept.validation_pixels
+        answer = partial(self._model.answer, Graphs(self._card, sessions))
         return list(track(ordered_map(answer, pixels), f"Checking {name}", len(pixels)))
 
     def _probe(self, sessions: list[Session]) -> ProbeOutputs:

@@ -23,8 +23,10 @@ SAVE_EVERY_S = 60.0
 
 @dataclass(frozen=True)
 class Schedule:
-    steps: int
+    seed: int
+    examples: int
     batch_size: int
+    steps: int
     factor: Callable[[int], float]
     """Step -> the share of the peak learning rates to use."""
     rate: float
@@ -34,14 +36,18 @@ class Schedule:
     """Decoupled. At zero the optimiser is plain Adam."""
     clip: float | None = None
     """The largest norm of the gradient."""
+    mixed_precision: bool = True
 
 
 def warm_cosine(steps: int, rise: float = 0.3) -> Callable[[int], float]:
     """Rises for the share `rise` of the steps, then falls to nothing."""
     top = max(1.0, rise * steps)
-    return lambda step: min(
-        (step + 1) / top, (1 + math.cos(math.pi * max(0, step - top) / max(1, steps - top))) / 2
-    )
+
+    def factor(step: int) -> float:
+        falling = (1 + math.cos(math.pi * max(0, step - top) / max(1, steps - top))) / 2
+        return min((step + 1) / top, falling)
+
+    return factor
 
 
 def pick_device(name: str) -> torch.device:
@@ -64,13 +70,9 @@ def fit(
     module: nn.Module,
     load: Callable[[np.ndarray, int], Any],
     loss: Callable[[Any], Tensor],
-    examples: int,
     schedule: Schedule,
-    *,
-    seed: int,
     state: Path,
     title: str,
-    mixed_precision: bool = False,
 ) -> None:
     """Train the parameters of `module` that need gradients, from where `state` left off.
 
@@ -81,26 +83,24 @@ def fit(
     """
     trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
     device = next(iter(trained.values())).device
-    rates = {
-        name: (name.split(".")[-2:-1] == ["head"] and schedule.head_rate) or schedule.rate
-        for name in trained
-    }
+    head_rate = schedule.head_rate or schedule.rate
+    rates = {name: head_rate if _is_in_head(name) else schedule.rate for name in trained}
     groups = [
         {"params": [trained[name] for name in trained if rates[name] == rate], "peak": rate}
         for rate in sorted(set(rates.values()))
     ]
     optimizer = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
-    dtype = low_precision(device) if mixed_precision else None
+    dtype = low_precision(device) if schedule.mixed_precision else None
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     first = _restore(state, module, optimizer) if state.exists() else 0
     if 0 < first < schedule.steps:
         log.info("%s: resuming at step %d of %d.", title, first, schedule.steps)
-    numbered = zip(_batches(examples, schedule.batch_size, seed), count())
+    numbered = zip(_batches(schedule), count())
     batches = ordered_map(lambda pair: load(*pair), islice(numbered, first, schedule.steps))
     saved_at = time.monotonic()
     module.train()
     for step, batch in enumerate(track(batches, title, schedule.steps - first), first):
-        torch.manual_seed(seed * 1_000_003 + step)
+        torch.manual_seed(schedule.seed * 1_000_003 + step)
         for group in optimizer.param_groups:
             group["lr"] = group["peak"] * schedule.factor(step)
         with torch.autocast(device.type, dtype, enabled=dtype is not None):
@@ -120,10 +120,14 @@ def fit(
     module.eval()
 
 
-def _batches(examples: int, size: int, seed: int) -> Iterator[np.ndarray]:
+def _is_in_head(parameter_name: str) -> bool:
+    return f".{parameter_name}".endswith((".head.weight", ".head.bias"))
+
+
+def _batches(schedule: Schedule) -> Iterator[np.ndarray]:
     for epoch in count():
-        order = np.random.default_rng([seed, epoch]).permutation(examples)
-        yield from np.array_split(order, math.ceil(examples / size))
+        order = np.random.default_rng([schedule.seed, epoch]).permutation(schedule.examples)
+        yield from np.array_split(order, math.ceil(schedule.examples / schedule.batch_size))
 
 
 def _changing(module: nn.Module) -> dict[str, Tensor]:

@@ -1,6 +1,8 @@
-"""The training options that classifiers and detectors share."""
+"""The training options that every kind of model has."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
 from ood_edge.runtime.media.images import Region
@@ -21,7 +23,10 @@ def parse_region(text: str) -> Region:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(ABC):
+    BACKBONES: ClassVar[dict[str, str]]
+    """The default, by preset."""
+
     backbone: str | None = None
     """A timm name, or a local weights file or model folder."""
     weights: str | None = None
@@ -33,7 +38,7 @@ class Options:
     bit_depth: int | None = None
     """Bits in use in 16-bit grey files; by default, what the training images need."""
     ignore_regions: tuple[Region, ...] = ()
-    """Parts of the frame to paint grey, in training and in every later use."""
+    """Exportable of the frame to paint grey, in training and in every later use."""
     device: str = "auto"
     seed: int = 0
 
@@ -54,3 +59,19 @@ class Options:
     @property
     def is_paper(self) -> bool:
         return self.preset == "paper"
+
+    @property
+    def backbone_name(self) -> str:
+        return self.backbone or self.BACKBONES[self.preset]
+
+    @abstractmethod
+    def score_names(self, class_count: int) -> list[str]:
+        """Every score that the trained model will have."""
+
+    @abstractmethod
+    def unusable_scores(self, class_count: int) -> dict[str, str]:
+        """Scores that must not decide for this model, each with the reason."""
+
+    @abstractmethod
+    def paper_score(self, class_count: int) -> str:
+        """The one that decides under `--preset paper`."""

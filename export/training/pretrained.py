@@ -13,7 +13,7 @@ from ood_edge.runtime.errors import OodEdgeError
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".npz")
 
 
-class Blueprint(msgspec.Struct, frozen=True):
+class Architecture(msgspec.Struct, frozen=True):
     """Enough to build the same network again with no download."""
 
     name: str
@@ -55,6 +55,14 @@ class Pretrained:
         facts = config.to_dict() | (saved.pretrained_cfg if saved else {})
         return cls(name, file, facts, saved.model_args if saved else {})
 
+    def architecture_fields(self) -> dict[str, Any]:
+        return {
+            "name": self.name.split(".")[0],
+            "arguments": self.arguments,
+            "mean": list(self.facts["mean"]),
+            "std": list(self.facts["std"]),
+        }
+
     def create(self, **more: Any) -> Any:
         name, file = self.name, self.file
         overlay = {"file": str(file), "custom_load": file.suffix == ".npz"} if file else None
@@ -79,7 +87,9 @@ def _resolve(backbone: str, weights: str | None) -> tuple[str, Path | None, _Sav
     path = Path(backbone)
     if weights is None and not path.exists() and path.suffix not in _FILE_SUFFIXES:
         return backbone.removeprefix("hf-hub:").removeprefix("timm/"), None, None
-    file = Path(weights) if weights else path / "model.safetensors" if path.is_dir() else path
+    file = Path(weights or path)
+    if not weights and path.is_dir():
+        file = path / "model.safetensors"
     if not file.is_file():
         raise OodEdgeError(f"{file} does not exist. Check the path of the backbone's weights.")
     if weights:

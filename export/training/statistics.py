@@ -1,4 +1,4 @@
-"""The statistics that both kinds of model build their scores from."""
+"""The statistics that every kind of model builds its scores from."""
 
 import numpy as np
 import torch

@@ -37,7 +37,7 @@ def finder(detector_bundle):
 def test_exported_boxes_and_scores_are_pytorchs(detectors, parts, arch):
     checkpoint, bundle = detectors(arch)
     opened, compared = Bundle.open(bundle), 0
-    reference = Graphs(opened.model, Checkpoint.load(checkpoint).parts().in_torch())
+    reference = Graphs(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
     with Model(opened, opened.float_graph, open_backend("cpu"), with_cae=False) as model:
         for file in sorted(parts.glob("test/JPEGImages/*"))[:20]:
             pixels = decode(file.read_bytes(), opened.model.preprocessing).pixels

@@ -10,10 +10,9 @@ from torchvision.ops import batched_nms, roi_align
 
 from ood_edge.calibrate.data.samples import Box, Sample
 from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.export.detector.architecture import fit_geometry
 from ood_edge.export.detector.boxes import crop, pool, select
-from ood_edge.export.detector.design import fit_geometry
-from ood_edge.export.detector.flow import Flow
-from ood_edge.export.detector.prototypes import Prototypes
+from ood_edge.export.detector.food_id import Flow, Prototypes
 from ood_edge.export.detector.scores import SCORE_NAMES, BoxScores, log_entropy
 
 SEEDS = st.integers(0, 10_000)
@@ -28,11 +27,10 @@ def random_flow(width, seed):
 
 
 @given(st.integers(2, 9), SEEDS)
-def test_the_flow_inverts_and_its_log_determinant_is_autograds(width, seed):
+def test_the_flows_log_determinant_is_autograds(width, seed):
     flow, x = random_flow(width, seed), torch.randn(4, width).double()
-    z, log_det = flow(x)
+    _, log_det = flow(x)
     jacobian = torch.autograd.functional.jacobian(lambda row: flow(row[None])[0][0], x[0])
-    torch.testing.assert_close(flow.inverse(z), x, atol=1e-4, rtol=0)
     torch.testing.assert_close(log_det[0], jacobian.slogdet().logabsdet, atol=1e-5, rtol=0)
 
 

@@ -61,7 +61,7 @@ def test_each_graph_gives_pytorchs_answers_on_new_files(
     bundle, checkpoint, photos, index, tolerance
 ):
     opened = Bundle.open(bundle)
-    reference = Graphs(opened.model, Checkpoint.load(checkpoint).parts().in_torch())
+    reference = Graphs(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
     with Model(opened, opened.manifest.graphs[index], open_backend("cpu"), with_cae=True) as model:
         for file in sorted(photos.glob("test/*/*"))[::10]:
             pixels = decode(file.read_bytes(), opened.model.preprocessing).pixels

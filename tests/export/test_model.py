@@ -11,11 +11,10 @@ from sklearn.covariance import LedoitWolf
 from sklearn.preprocessing import normalize
 
 from ood_edge.export import ClassifierOptions
-from ood_edge.export.classifier import selection
-from ood_edge.export.classifier.backbone import Architecture
 from ood_edge.export.classifier.cae import AttentionCae
-from ood_edge.export.classifier.network import Features, LastBlock, Trunk, splits_faithfully
-from ood_edge.export.classifier.rewriting import for_export
+from ood_edge.export.classifier.encoding import Examples
+from ood_edge.export.classifier.exporting import for_export
+from ood_edge.export.classifier.score_fitting import choose_by_held_out_classes
 from ood_edge.export.classifier.scores import (
     ClassDistance,
     CosineKnn,
@@ -24,9 +23,16 @@ from ood_edge.export.classifier.scores import (
     energy,
     max_softmax,
 )
+from ood_edge.export.classifier.vit import (
+    Features,
+    LastBlock,
+    Trunk,
+    VitArchitecture,
+    splits_faithfully,
+)
 from ood_edge.export.training.statistics import Mahalanobis, balanced_subset
 
-ARCHITECTURE = Architecture("", {"img_size": 48}, [0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
+ARCHITECTURE = VitArchitecture("", {"img_size": 48}, [0.4, 0.5, 0.6], [0.2, 0.3, 0.25])
 
 
 def random_vit(**arguments):
@@ -219,7 +225,9 @@ def test_validation_picks_the_depth_that_separates(telling, chosen):
     final, middle = depths.values()
     features = Features(torch.randn(400, 4), torch.zeros(400, 1, 1), final, middle[:, None])
     train, validation = features.take(slice(300)), features.take(slice(300, None))
-    choice = selection.choose(
-        train, labels[:300], np.arange(300), validation, labels[300:], np.arange(100)
+    rows = np.arange(400)
+    every = Examples(rows, labels.numpy(), groups=rows)
+    choice = choose_by_held_out_classes(
+        train, every.take(rows[:300]), validation, every.take(rows[300:])
     )
     assert choice.score == chosen

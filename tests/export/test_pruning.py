@@ -8,20 +8,14 @@ from PIL import Image
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
 from ood_edge.export.classifier import exporting
-from ood_edge.export.classifier.backbone import load_backbone
-from ood_edge.export.classifier.comparison import compare
-from ood_edge.export.classifier.network import Features, LastBlock, Trunk
-from ood_edge.export.classifier.optimiser import ACCURACY_LIMIT, AUROC_LIMIT, _is_hopeless
-from ood_edge.export.classifier.pruning import (
-    DROPPED_TOKENS,
-    SMALLER_INPUT,
-    TRIMMED_INPUT,
-    PrunedTrunk,
-)
+from ood_edge.export.classifier.pruning import ACCURACY_LIMIT, AUROC_LIMIT, is_hopeless
+from ood_edge.export.classifier.pruning_loss import compare
+from ood_edge.export.classifier.vit import Features, Trunk, load_backbone
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle.manifest import Loss
 from tests.support import ood_edge
 
+SMALLER_INPUT, TRIMMED_INPUT = "smaller input", "slightly smaller input"
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40), "grey": (120,) * 3}
 
 
@@ -47,7 +41,7 @@ def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_pa
     # Flat colours score so much alike that rounding can reorder them.
     monkeypatch.setitem(exporting.LIMITS["int8"], "score_rank_disagreement", 0.2)
     trained = train_classifier(write_plain(tmp_path / "train", 60, 0), tmp_path / "ck", options)
-    assert trained.card.pruning.steps == [SMALLER_INPUT, DROPPED_TOKENS]
+    assert trained.card.pruning.steps == [SMALLER_INPUT]
     held_out, test = (write_plain(tmp_path / str(seed), 15, seed) for seed in (1, 2))
     bundle = export(tmp_path / "ck", tmp_path / "bundle", calibrate=held_out)
     pruned = {(g.target, g.precision): g.pruned for g in bundle.manifest.graphs}
@@ -57,7 +51,7 @@ def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_pa
         odd = scorer.score(np.full((16, 16, 3), (230, 230, 20), np.uint8))
     assert (odd.status, odd.graph) == ("review", "cpu/classifier.int8.onnx")
     assert len(odd.looks.heat) == 8 * 8
-    assert "smaller input, dropped tokens, in cpu/" in ood_edge("inspect", bundle.path).stdout
+    assert "smaller input, in cpu/" in ood_edge("inspect", bundle.path).stdout
     assert any("pruned graph" in caution for caution in evaluate(bundle.path, test).cautions)
     calibrate(bundle.path, options=CalibrationOptions(score="cae"))
     described = ood_edge("inspect", bundle.path).stdout
@@ -95,23 +89,10 @@ def test_too_few_groups_keep_the_whole_model(options, tmp_path):
     assert "80 groups are too few" in pruning["note"]
 
 
-def test_a_trunk_pruned_by_no_step_is_the_trunk(tiny_vit):
+def test_a_trunk_shrunk_by_nothing_is_the_trunk(tiny_vit):
     trunk = Trunk(*load_backbone(str(tiny_vit), None, 112))
     pixels = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8)
-    assert all(map(torch.equal, trunk(pixels), PrunedTrunk(trunk, [])(pixels)))
-
-
-def test_the_least_attended_half_is_dropped_and_gets_no_attention(tiny_vit):
-    vit, architecture = load_backbone(str(tiny_vit), None, 112)
-    trunk = Trunk(vit, architecture)
-    pixels = torch.randint(256, (2, 112, 112, 3), dtype=torch.uint8)
-    attn, seen = trunk.vit.blocks[trunk.half_depth].attn, []
-    attn.fused_attn = False
-    with attn.attn_drop.register_forward_hook(lambda _, __, weights: seen.append(weights)):
-        trunk(pixels)
-    paid = seen[0][:, :, 0, 1:].mean(dim=1)
-    attention = LastBlock(vit)(PrunedTrunk(trunk, [DROPPED_TOKENS])(pixels))[1]
-    assert torch.equal(attention.flatten(1) > 0, paid > paid.quantile(0.5, dim=1, keepdim=True))
+    assert all(map(torch.equal, trunk(pixels), trunk.shrunk(1)(pixels)))
 
 
 def test_the_intervals_cover_the_loss_and_bursts_do_not_narrow_them():
@@ -136,6 +117,6 @@ def test_the_intervals_cover_the_loss_and_bursts_do_not_narrow_them():
 
 
 def test_with_all_the_images_only_the_intervals_end_counts():
-    assert not _is_hopeless(Loss(0.001, -0.002, 0.004), AUROC_LIMIT, 1)
-    assert _is_hopeless(Loss(-0.001, -0.008, 0.006), AUROC_LIMIT, 1)
-    assert _is_hopeless(Loss(np.nan, np.nan, np.nan), AUROC_LIMIT, 1)
+    assert not is_hopeless(Loss(0.001, -0.002, 0.004), AUROC_LIMIT, 1)
+    assert is_hopeless(Loss(-0.001, -0.008, 0.006), AUROC_LIMIT, 1)
+    assert is_hopeless(Loss(np.nan, np.nan, np.nan), AUROC_LIMIT, 1)

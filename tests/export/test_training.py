@@ -13,7 +13,7 @@ from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export import ClassifierOptions, ExportOptions, build, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import encoding
-from ood_edge.export.classifier.backbone import load_backbone
+from ood_edge.export.classifier.vit import load_backbone
 from ood_edge.export.training import loop as fitting
 from ood_edge.runtime import OodEdgeError
 from ood_edge.runtime.media.images import Preprocessing

@@ -116,13 +116,13 @@ def test_a_reviewed_unknown_is_a_class_of_the_next_bundle(bundle, photos, tiny_o
 
 
 def test_reviewed_boxes_join_a_detectors_data(detector_bundle, parts, detector_options, tmp_path):
-    from ood_edge.export.detector.training import read_open_set
+    from ood_edge.export.detector.kind import DetectorKind
 
     answer = Answer(boxes=[LabelledBox((8, 8, 40, 40), "red")])
     reviewed = review_all(detector_bundle, parts / "unknown", tmp_path, answer, "reviewed.json")
     with pytest.raises(OodEdgeError, match="were labelled in review"):
         calibrate(shutil.copytree(detector_bundle, tmp_path / "bundle"), reviewed)
-    images, _ = read_open_set([parts / "test", reviewed], "build", detector_options)
+    images = DetectorKind().read([parts / "test", reviewed], "build", detector_options).images
     assert {(name, image.sample.reviewed) for image in images for name in image.sample.labels} == {
         ("green", False),
         ("red", False),

@@ -3,11 +3,48 @@
 import copy
 from typing import Any, NamedTuple
 
+import numpy as np
+import timm
 import torch
+from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
-from ood_edge.export.classifier.backbone import Architecture
+from ood_edge.export.training.pretrained import Architecture, Pretrained
+from ood_edge.runtime.errors import OodEdgeError
+
+_LARGEST_DEFAULT_SIZE_PX = 224
+
+
+class VitArchitecture(Architecture, frozen=True, tag="classifier"):
+    def create(self) -> Any:
+        return timm.create_model(self.name, pretrained=False, num_classes=0, **self.arguments)
+
+
+def load_backbone(
+    backbone: str, weights: str | None, size_px: int | None
+) -> tuple[VisionTransformer, VitArchitecture]:
+    source = Pretrained.find(backbone, weights, "*vit_*")
+    size_px = size_px or min(_LARGEST_DEFAULT_SIZE_PX, source.facts["input_size"][-1])
+    arguments = source.arguments | {"img_size": size_px}
+    architecture = VitArchitecture(**source.architecture_fields() | {"arguments": arguments})
+    unsuitable = OodEdgeError(
+        f"--backbone {backbone} is not a plain ViT with a CLS token, which the attention map "
+        "needs. Choose one such as vit_small_patch14_dinov2.lvd142m."
+    )
+    if architecture.name not in timm.list_models(module=["vision_transformer", "deit"]):
+        raise unsuitable
+    vit = source.create(num_classes=0, img_size=size_px).eval()
+    if not isinstance(vit, VisionTransformer) or vit.cls_token is None:
+        raise unsuitable
+    if size_px % (patch := vit.patch_embed.patch_size[0]):
+        raise OodEdgeError(
+            f"--image-size {size_px} must be a multiple of {source.name}'s patch size, {patch}."
+        )
+    if not splits_faithfully(vit, architecture):
+        raise unsuitable
+    return vit, architecture
 
 
 class Encoded(NamedTuple):
@@ -16,7 +53,7 @@ class Encoded(NamedTuple):
     cls: Tensor
     """[batch, width]: the CLS token's residual stream."""
     tokens: Tensor
-    """[batch, tokens, width], after the last block's first norm. A dropped one is all zeros."""
+    """[batch, tokens, width], after the last block's first norm."""
     middle: Tensor
     """[batch, rows, width]: the patches at half depth, or as one row, their mean.
 
@@ -31,6 +68,8 @@ class Trunk(nn.Module):
     """uint8 pixels [batch, height, width, 3] -> `Encoded`."""
 
     vit: Any
+    places: Tensor | None
+    """In a shrunk trunk: for each token of the full grid, the one that stands in for it."""
 
     def __init__(self, vit: Any, architecture: Architecture, keep_patches: bool = False) -> None:
         super().__init__()
@@ -42,28 +81,42 @@ class Trunk(nn.Module):
         self.vit.norm = self.vit.fc_norm = self.vit.attn_pool = nn.Identity()
         self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
         self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
+        self.register_buffer("places", None)
+        self.shrunk_side_px: int | None = None
 
     def forward(self, pixels: Tensor) -> Encoded:
-        vit = self.vit
+        vit, blocks = self.vit, list(self.vit.blocks)
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
-        stream = vit.norm_pre(vit._pos_embed(vit.patch_embed(self.resize(image))))
-        for block in list(vit.blocks)[: self.half_depth]:
+        if self.shrunk_side_px:
+            image = interpolate(image, self.shrunk_side_px, mode="bilinear")
+        stream = vit.norm_pre(vit._pos_embed(vit.patch_embed(image)))
+        for block in blocks[: self.half_depth]:
             stream = block(stream)
         patches = stream[:, vit.num_prefix_tokens :].float()
         if not self.keep_patches:
             patches = patches.mean(dim=1, keepdim=True)
-        cls, tokens = self.finish(stream)
+        for block in blocks[self.half_depth :]:
+            stream = block(stream)
+        cls, tokens = stream[:, 0], self.last_norm(stream)
+        if self.places is not None:
+            tokens = tokens.index_select(1, self.places)
         return Encoded(cls.float(), tokens.float(), patches)
 
-    def resize(self, image: Tensor) -> Tensor:
-        """A pruned trunk may shrink it."""
-        return image
-
-    def finish(self, stream: Tensor) -> tuple[Tensor, Tensor]:
-        """From half depth to `Encoded.cls` and `Encoded.tokens`."""
-        for block in list(self.vit.blocks)[self.half_depth :]:
-            stream = block(stream)
-        return stream[:, 0], self.last_norm(stream)
+    def shrunk(self, side_share: float) -> "Trunk":
+        """A copy that shrinks the image first. Its input and outputs keep their shapes."""
+        trunk = copy.deepcopy(self)
+        vit, prefix = trunk.vit, trunk.vit.num_prefix_tokens
+        full = vit.patch_embed.grid_size[0]
+        side = int(full * side_share)
+        embedded_prefix = 0 if vit.no_embed_class else prefix
+        positions = resample_abs_pos_embed(vit.pos_embed, [side, side], None, embedded_prefix)
+        vit.pos_embed = nn.Parameter(positions.detach())
+        vit.patch_embed.strict_img_size = False
+        trunk.shrunk_side_px = side * vit.patch_embed.patch_size[0]
+        nearest = (2 * torch.arange(full) + 1) * side // (2 * full)
+        places = prefix + (side * nearest[:, None] + nearest).flatten()
+        trunk.places = torch.cat([torch.arange(prefix), places]).to(self.mean.device)
+        return trunk
 
 
 class LastBlock(nn.Module):
@@ -92,8 +145,7 @@ class LastBlock(nn.Module):
             query_bias, _, value_bias = attn.qkv.bias.reshape(3, attn.num_heads, 1, attn.head_dim)
             query = query + query_bias
         logits = (query * attn.scale @ to_key).transpose(0, 1) @ tokens.transpose(1, 2)
-        dropped = tokens.abs().amax(dim=2)[:, None] == 0
-        weights = (logits - 1e4 * dropped.float()).softmax(dim=-1)  # [batch, heads, tokens]
+        weights = logits.softmax(dim=-1)  # [batch, heads, tokens]
         values = (weights @ tokens).transpose(0, 1) @ to_value.transpose(1, 2)
         if attn.qkv.bias is not None:
             values = values + value_bias
@@ -111,7 +163,7 @@ class Features(NamedTuple):
     middle: Tensor
     """As in `Encoded`."""
 
-    def take(self, rows: slice | Tensor) -> "Features":
+    def take(self, rows: slice | np.ndarray) -> "Features":
         return Features(*(part[rows] for part in self))
 
 

@@ -16,7 +16,7 @@ from ood_edge.runtime.predictors.model import Graphs
 
 
 @dataclass(frozen=True)
-class Parts:
+class Exportable:
     """The first graph is `trunk` and then `heads`; the second is `scorer`.
 
     Only the trunk ever leaves float32, and its outputs never do.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.export.training.pretrained import Blueprint
+from ood_edge.export.training.pretrained import Architecture
 from ood_edge.runtime.progress import log
 
 DEPTH_STRIDES = (4, 8, 16, 32)
@@ -18,7 +18,7 @@ _COMFORTABLE_PX = 24
 _TINY_PX = 4
 
 
-class Design(Blueprint, frozen=True, tag="detector"):
+class DetectorArchitecture(Architecture, frozen=True, tag="detector"):
     arch: str
     size_px: int
     strides_px: list[int]
@@ -28,9 +28,14 @@ class Design(Blueprint, frozen=True, tag="detector"):
     width: int
     head_depth: int
 
+    @property
+    def level_sides(self) -> list[int]:
+        """In cells, for each of the pyramid's levels."""
+        return [math.ceil(self.size_px / stride) for stride in self.strides_px]
+
 
 def fit_geometry(images: list[ScannedImage], size_px: int | None) -> dict[str, Any]:
-    """The fields of a `Design` that come from the data."""
+    """The fields of a `DetectorArchitecture` that come from the data."""
     xyxy = np.array([box.xyxy for image in images for box in image.sample.boxes])
     widths, heights = (xyxy[:, 2:] - xyxy[:, :2]).T
     small, large = np.quantile(np.sqrt(widths * heights), [0.1, 0.9])
@@ -42,9 +47,8 @@ def fit_geometry(images: list[ScannedImage], size_px: int | None) -> dict[str, A
     coarsest = 64 if large * size_px > 384 else 32
     if tiny := int(np.sum(np.maximum(widths, heights) * size_px < _TINY_PX)):
         log.warning(
-            "%d boxes are under %d pixels at --image-size %d, too small to be found. Raise it, or "
-            "cut the frames up.",
-            *(tiny, _TINY_PX, size_px),
+            f"{tiny} boxes are under {_TINY_PX} pixels at --image-size {size_px}, too small to be "
+            "found. Raise it, or cut the frames up."
         )
     busiest = max(len(image.sample.boxes) for image in images)
     return {

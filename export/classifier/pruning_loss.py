@@ -11,8 +11,8 @@ from sklearn.linear_model import RidgeClassifier
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ood_edge.export.classifier.network import Features
 from ood_edge.export.classifier.scores import ScoreHeads
+from ood_edge.export.classifier.vit import Features
 from ood_edge.runtime.bundle.manifest import Loss
 
 FOLDS = 5
@@ -27,9 +27,8 @@ def compare(
 ) -> tuple[Loss, Loss]:
     """The AUROC and the accuracy that are lost. `groups` number from 0, in a random order."""
     folds, count = groups % FOLDS, int(groups.max()) + 1
-    (first, first_pull), (second, second_pull) = (
-        _auroc(features, labels, groups, score) for features in (before, after)
-    )
+    first, first_pull = _auroc(before, labels, groups, score)
+    second, second_pull = _auroc(after, labels, groups, score)
     lost = _hits(before.final, labels, folds) - _hits(after.final, labels, folds)
     by_group = np.bincount(groups, (lost - lost.mean()) / len(lost))
     # One more group, all lost, is imagined: seeing no change in a few groups proves nothing.
@@ -86,11 +85,8 @@ def _out_of_fold_scores(
     for fold in range(FOLDS):
         held = groups % FOLDS == fold
         fitted = ~held & ~unknown
-        heads = ScoreHeads.fitted(
-            features.take(torch.from_numpy(fitted)),
-            torch.from_numpy(labels[fitted]),
-            groups[fitted],
-        )
-        table = heads.table(features.take(torch.from_numpy(held)), torch.from_numpy(~unknown[held]))
+        targets = torch.from_numpy(labels[fitted])
+        heads = ScoreHeads.fitted(features.take(fitted), targets, groups[fitted])
+        table = heads.table(features.take(held), ~unknown[held])
         scores[held] = table[:, heads.names.index(score)].numpy()
     return scores

@@ -1,7 +1,6 @@
 """The two things that are trained by gradient: the detector with its prototypes, and the flow."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,15 +9,17 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.calibrate.box_metrics import Truth
-from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.detector.boxes import pool
-from ood_edge.export.detector.flow import Flow
+from ood_edge.export.detector.food_id import Flow
 from ood_edge.export.detector.heads import Targets
 from ood_edge.export.detector.model import Detector
 from ood_edge.export.detector.options import DetectorOptions
-from ood_edge.export.training.data import load_pixels
+from ood_edge.export.training.images import load_pixels, samples_of
+from ood_edge.export.training.job import Job
 from ood_edge.export.training.loop import fit
 from ood_edge.runtime.media.images import Preprocessing
+
+DetectorJob = Job[DetectorOptions]
 
 PROTOTYPES_FROM = 0.25
 """The share of training after which prototypes are stored. Their loss starts an epoch later."""
@@ -55,15 +56,10 @@ def augment(
     return view.astype(np.uint8), inside, areas[0] >= _LEAST_VISIBLE * areas[1]
 
 
-def train_detection(
-    model: Detector,
-    samples: list[Sample],
-    truths: list[Truth],
-    preprocessing: Preprocessing,
-    options: DetectorOptions,
-    work: Path,
-) -> None:
-    device, side = model.head.anchors.device, preprocessing.size_px
+def train_detection(job: DetectorJob, model: Detector, preprocessing: Preprocessing) -> None:
+    options, device, side = job.options, job.device, preprocessing.size_px
+    samples = samples_of(job.train)
+    truths = [Truth.of(sample, job.classes) for sample in samples]
     schedule, prototypes = options.schedule(len(samples)), model.box_scores.prototypes
     store_from = int(PROTOTYPES_FROM * schedule.steps)
     epoch = math.ceil(len(samples) / schedule.batch_size)
@@ -72,9 +68,8 @@ def train_detection(
     def load(batch: np.ndarray, step: int) -> tuple[Tensor, Targets, int]:
         random = np.random.default_rng([options.seed, step])
         views, targets = [], []
-        for index, pixels in zip(
-            batch, load_pixels([samples[i] for i in batch], preprocessing), strict=True
-        ):
+        frames = load_pixels([samples[index] for index in batch], preprocessing)
+        for index, pixels in zip(batch, frames, strict=True):
             view, xyxy, visible = augment(pixels.numpy(), truths[index].xyxy, random)
             kept = visible & ~truths[index].crowd
             boxes = torch.from_numpy(xyxy[kept] * side).float()
@@ -99,17 +94,8 @@ def train_detection(
             prototypes.update(features, labels)
         return total
 
-    fit(
-        nn.ModuleList([model.pyramid, model.head, prototypes]),
-        load,
-        loss,
-        len(samples),
-        schedule,
-        seed=options.seed,
-        state=work / "detector.safetensors",
-        title="Training the detector",
-        mixed_precision=True,
-    )
+    trained = nn.ModuleList([model.pyramid, model.head, prototypes])
+    fit(trained, load, loss, schedule, job.work / "detector.safetensors", "Training the detector")
 
 
 def _pool_targets(levels: list[Tensor], boxes: list[Tensor]) -> Tensor:
@@ -121,15 +107,13 @@ def _pool_targets(levels: list[Tensor], boxes: list[Tensor]) -> Tensor:
     return normalize(torch.stack(pooled), dim=2)
 
 
-def train_flow(flow: Flow, x: Tensor, labels: Tensor, options: DetectorOptions, work: Path) -> None:
+def train_flow(job: DetectorJob, flow: Flow, x: Tensor, labels: Tensor) -> None:
     flow.start_from(x, labels)
     fit(
         flow,
         lambda batch, _: (x[batch], labels[batch]),
         lambda batch: flow.loss(*batch),
-        len(x),
-        options.flow_schedule(),
-        seed=options.seed,
-        state=work / "flow.safetensors",
-        title="Training the flow",
+        job.options.flow_schedule(len(x)),
+        job.work / "flow.safetensors",
+        "Training the flow",
     )

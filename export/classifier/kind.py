@@ -1,0 +1,117 @@
+"""The classifier as a `Kind`. Its `train` gives the order of the stages."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from torch import Tensor
+
+from ood_edge.calibrate.data.formats import has_boxes, read_for_crops, read_samples
+from ood_edge.calibrate.data.samples import Data, Use, data_name
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
+from ood_edge.export.classifier import exporting, finetuning
+from ood_edge.export.classifier.cae import AttentionCae
+from ood_edge.export.classifier.encoding import EncodedImages, class_numbers, examples_of
+from ood_edge.export.classifier.model import Classifier, Heads
+from ood_edge.export.classifier.options import ClassifierOptions
+from ood_edge.export.classifier.pruning import SIDE_SHARES, PruningTrials
+from ood_edge.export.classifier.score_fitting import fit_heads
+from ood_edge.export.classifier.scores import PATCH, ScoreHeads
+from ood_edge.export.classifier.vit import Readout, Trunk, VitArchitecture, load_backbone
+from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.protocol import Kind, Trained
+from ood_edge.export.training.images import Dataset, KeptImages, samples_of
+from ood_edge.export.training.job import Job
+from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.progress import log
+
+
+class ClassifierKind(Kind):
+    name = "classifier"
+    options_type = ClassifierOptions
+    architecture_type = VitArchitecture
+
+    def suits(self, data: Data, given: Mapping[str, Any]) -> bool:
+        return "crops" in given or not has_boxes(data)
+
+    def read(self, data: Data, use: Use, options: ClassifierOptions) -> Dataset:
+        samples = read_for_crops(data, use) if options.crops else read_samples(data)
+        return Dataset(data_name(data), scan(samples))
+
+    def examples(
+        self, frames: list[ScannedImage], options: ClassifierOptions
+    ) -> list[ScannedImage]:
+        return crops_of(frames) if options.crops else frames
+
+    def train(self, job: Job[ClassifierOptions]) -> Trained:
+        options, recipe = job.options, job.options.recipe_for(len(job.classes))
+        vit, architecture = load_backbone(
+            options.backbone_name, options.weights, options.image_size
+        )
+        preprocessing = job.preprocessing(architecture.arguments["img_size"])
+        job.announce(f"recipe: {recipe}")
+        trunk = Trunk(vit, architecture, keep_patches=len(job.classes) == 1).to(job.device)
+        readout = finetuning.new_readout(job, vit)
+        if recipe == "full":
+            finetuning.tune_whole_vit(job, trunk, readout, preprocessing)
+        samples = samples_of(job.train + job.validation)
+        encoded = EncodedImages(job.work / "encoded.bin", trunk.eval(), samples, preprocessing)
+        train, validation = examples_of(job)
+        if recipe != "full":
+            finetuning.tune_readout(job, readout, encoded, train)
+        fitted = fit_heads(readout, encoded, train, validation)
+        cae = finetuning.train_cae(job, fitted.attention, preprocessing.size_px)
+        model = Classifier(trunk, fitted.heads, cae).to(job.device).eval()
+        pruning, model.pruned_heads = PruningTrials(job, trunk, encoded, fitted).run(vit)
+        card = job.card(
+            recipe,
+            fitted.accuracy,
+            fitted.choice,
+            model.heads.scores.fusion.members,
+            kind=self.name,
+            preprocessing=preprocessing,
+            scores=model.heads.scores.names,
+            crops=options.crops,
+            pruning=pruning,
+        )
+        log.info(
+            f"Validation accuracy {fitted.accuracy:.1%}. Deciding score: {card.default_score}."
+        )
+        return Trained(card, architecture, model.cpu())
+
+    def pack_labels(self, images: list[ScannedImage], classes: list[str]) -> np.ndarray:
+        return class_numbers(images, classes)
+
+    def restore(
+        self, card: ModelCard, architecture: VitArchitecture, weights: dict[str, Tensor]
+    ) -> Trained:
+        if not SIDE_SHARES.keys() >= set(card.pruning.steps):
+            # Its pruned heads were fitted to all the steps together, so none can be used alone.
+            note = (
+                f"Training kept {' and '.join(card.pruning.steps)}, which this version cannot "
+                "apply, so the model is unpruned."
+            )
+            log.warning(note)
+            card = replace(card, pruning=replace(card.pruning, steps=[], note=note))
+            weights = {k: v for k, v in weights.items() if not k.startswith("pruned_heads.")}
+        vit, count, patches = architecture.create(), len(card.classes), PATCH in card.scores
+        heads = Heads(
+            Readout(vit, count, keep_pretrained=card.training.recipe == "attention"),
+            ScoreHeads(count, vit.embed_dim, weights["heads.scores.knn.bank"].shape[1], patches),
+        )
+        cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
+        model = Classifier(Trunk(vit, architecture, patches), heads, cae)
+        model.pruned_heads = copy.deepcopy(heads) if card.pruning.steps else None
+        model.load_state_dict(weights)
+        return Trained(card, architecture, model.eval())
+
+    def exportable(
+        self, model: Classifier, card: ModelCard, kept: KeptImages, pruned: bool
+    ) -> Exportable:
+        if pruned:
+            assert model.pruned_heads is not None
+            trunk = model.trunk.shrunk(SIDE_SHARES[card.pruning.steps[0]])
+            model = Classifier(trunk, model.pruned_heads, model.cae)
+        return exporting.exportable(model, card, kept)
