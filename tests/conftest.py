@@ -25,8 +25,8 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    """The longest file starts first, so that no worker is left with it at the end."""
-    items.sort(key=lambda item: item.path.name != "test_real_data.py")
+    """The longest files start first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_demo.py", "test_real_data.py"))
 
 
 @pytest.fixture(scope="session")

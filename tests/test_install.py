@@ -9,6 +9,8 @@ import pytest
 
 from tests.support import REPOSITORY, rows
 
+pytestmark = pytest.mark.slow
+
 
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

@@ -48,6 +48,7 @@ def test_real_voc_folders_are_read_whole(real_data):
     assert len(class_counts(voc)) == 15
 
 
+@pytest.mark.slow
 def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
     """The floors leave room for another processor's rounding."""
     from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier

@@ -32,10 +32,13 @@ except library.BackendError as error:
     print(error)
 """
 
-pytestmark = pytest.mark.skipif(
-    (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("cc"),
-    reason="needs x86-64 Linux and a C compiler",
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        (sys.platform, platform.machine()) != ("linux", "x86_64") or not shutil.which("cc"),
+        reason="needs x86-64 Linux and a C compiler",
+    ),
+]
 
 
 def install(requirement, folder):
