@@ -1,5 +1,6 @@
 """Finding the images under the files and folders that a user names."""
 
+import errno
 import os
 import re
 from collections import Counter
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import SUFFIXES
+from ood_edge.runtime.media.images import SUFFIXES, UNREADABLE_SUFFIXES
 from ood_edge.runtime.storage import StrPath
 
 _SYSTEM_FOLDERS = frozenset(
@@ -25,7 +26,7 @@ class SourceFile:
     root: str
     """The file or folder as the user typed it."""
     problem: str | None = None
-    """Set for a folder that cannot be listed, so that it does not pass as an empty one."""
+    """Set for what cannot be listed or examined, so that it does not pass as an empty folder."""
 
 
 class Drive:
@@ -87,19 +88,28 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
             visited.add(real)
             try:
                 with os.scandir(folder) as listing:
-                    entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+                    entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
                 yield SourceFile(folder, root, f"cannot list the folder: {error.strerror}")
                 continue
             folders = []
-            for name, is_folder in entries:
-                suffix = os.path.splitext(name)[1].lower()
-                if is_clutter(name):
+            for entry in entries:
+                suffix = os.path.splitext(entry.name)[1].lower()
+                if is_clutter(entry.name):
                     skipped["hidden or system"] += 1
-                elif is_folder:
-                    folders.append(os.path.join(folder, name))
+                    continue
+                try:
+                    is_folder = entry.is_dir()
+                except OSError as error:
+                    if error.errno in (errno.ELOOP, errno.ENOTDIR):
+                        skipped["broken link"] += 1
+                    else:  # It may be a folder of images.
+                        yield SourceFile(entry.path, root, f"cannot examine it: {error.strerror}")
+                    continue
+                if is_folder:
+                    folders.append(entry.path)
                 elif suffix in suffixes:
-                    yield SourceFile(os.path.join(folder, name), root)
+                    yield SourceFile(entry.path, root)
                 else:
                     skipped[suffix or "no extension"] += 1
             stack.extend(reversed(folders))
@@ -107,4 +117,7 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
 
 def describe_skipped(skipped: Counter[str]) -> str:
     kinds = ", ".join(f"{count} {kind}" for kind, count in skipped.most_common(8))
-    return f"Skipped {skipped.total()} files or folders that are not images: {kinds}."
+    message = f"Skipped {skipped.total()} files or folders that are not images: {kinds}."
+    if unreadable := sorted(UNREADABLE_SUFFIXES & skipped.keys()):
+        message += f" Pictures in {', '.join(unreadable)} cannot be read; convert them to JPEG."
+    return message

@@ -1,36 +1,29 @@
 """The one path from an image file to model pixels, for training, calibration and `run`."""
 
-import io
 import math
 import os
 import stat
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import msgspec
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
+from ood_edge.runtime.media import memory, opening, pixels, png
 from ood_edge.runtime.media.jpeg import decode_jpeg
 from ood_edge.runtime.media.metadata import Metadata, metadata_of
 from ood_edge.runtime.storage import StrPath
 
 MAX_FILE_BYTES = 256 * 2**20
-MAX_PIXELS = 120_000_000
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
     | {".pgm", ".ppm"}
 )
-UNREADABLE_SUFFIXES = frozenset(
-    {".heic", ".heif", ".hif", ".avif", ".jxl", ".jp2", ".j2k", ".psd", ".exr", ".hdr", ".tga"}
-    | {".dng", ".cr2", ".cr3", ".crw", ".nef", ".nrw", ".arw", ".srf", ".sr2", ".raf", ".orf"}
-    | {".rw2", ".pef", ".srw", ".x3f", ".3fr", ".iiq", ".gpr", ".raw"}
-)
+UNREADABLE_SUFFIXES = frozenset(" ".join(opening.UNREADABLE_FORMATS.values()).split())
 """Pictures that cannot be decoded. Reading one is an error that names its format."""
 
 Region = tuple[float, float, float, float]
@@ -38,19 +31,11 @@ Region = tuple[float, float, float, float]
 
 _WHOLE: Region = (0, 0, 1, 1)
 _MASK_COLOUR = "#808080"
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
-# MAX_PIXELS is the limit here; Pillow's own warning starts lower.
+# Pillow's own warning starts below the limit that applies here.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # One line for each odd EXIF tag.
+# One line for each odd EXIF tag or broken preview.
+warnings.filterwarnings("ignore", module="PIL.(Tiff|Jpeg)ImagePlugin")
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -59,7 +44,7 @@ class Preprocessing(msgspec.Struct, frozen=True):
     size_px: int
     resample: Literal["bicubic"] = "bicubic"
     bit_depth: int = 16
-    """Bits in use in 16-bit grey files: many cameras store 10 or 12."""
+    """Bits in use in 16-bit files: many cameras store 10 or 12."""
     ignore_regions: tuple[Region, ...] = ()
     """Painted grey before anything is resized or cropped."""
 
@@ -72,13 +57,14 @@ class DecodedImage:
     """Of the original, after EXIF rotation."""
     metadata: Metadata
     bits_used: int | None
-    """For 16-bit grey, the bits that the brightest pixel needs."""
+    """For 16-bit files, the bits that the brightest pixel needs."""
     damaged: bool
-    """It decoded, but part of the file was left over, so the picture may be garbled."""
+    """It decoded, but part of the file is blank or was left over, so the picture may be garbled."""
 
 
 def read_file(path: StrPath) -> bytes:
     """The bytes of an image file, within the size limit."""
+    opening.refuse_by_name(path)
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
@@ -102,59 +88,34 @@ def decode(
     Raises:
         ImageError: for anything but a whole image within the limits.
     """
-    with _as_image_errors():
+    with opening.as_image_errors():
         opened = _Opened(image, preprocessing)
-        pixels = opened.view(crop or _WHOLE)
-    return DecodedImage(pixels, opened.size_wh, opened.metadata, opened.bits_used, opened.damaged)
+        (view,) = opened.views([crop or _WHOLE])
+    return DecodedImage(view, opened.size_wh, opened.metadata, opened.bits_used, opened.damaged)
 
 
 def decode_crops(
     image: bytes | np.ndarray, preprocessing: Preprocessing, crops: Sequence[Region]
 ) -> list[np.ndarray]:
     """The pixels that `decode` gives for each crop, with the work shared."""
-    with _as_image_errors():
-        opened = _Opened(image, preprocessing) if crops else None
-        return [opened.view(crop) for crop in crops] if opened else []
-
-
-@contextmanager
-def _as_image_errors() -> Iterator[None]:
-    try:
-        yield
-    except ImageError:
-        raise
-    except UnidentifiedImageError as error:
-        raise ImageError(
-            f"not an image in a known format ({', '.join(FORMATS)}), or its header is damaged"
-        ) from error
-    except Image.DecompressionBombError as error:
-        raise _too_large() from error
-    except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        raise ImageError(f"the image is damaged ({error}); copy it again") from error
+    if not crops:
+        return []
+    with opening.as_image_errors():
+        return _Opened(image, preprocessing).views(crops)
 
 
 def read_metadata(data: bytes) -> Metadata:
-    """What `decode` gives as `metadata`, without decoding a JPEG's pixels."""
-    with _as_image_errors():
-        return metadata_of(_open(data))
+    """What `decode` gives as `metadata`. No pixel is decoded."""
+    with opening.as_image_errors():
+        return metadata_of(opening.open_image(data))
 
 
 def read_size(path: StrPath) -> tuple[tuple[int, int], bool]:
     """Width and height after EXIF rotation, and whether that swaps them. No pixel is decoded."""
-    try:
-        with Image.open(path, formats=FORMATS) as image:
-            width, height = image.size
-            # Pillow already gives a TIFF's size upright.
-            turned = image.format != "TIFF" and metadata_of(image).orientation in (5, 6, 7, 8)
-    except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        raise ImageError(f"cannot be read as an image ({error}); copy it again") from error
-    return ((height, width) if turned else (width, height)), turned
-
-
-def _too_large() -> ImageError:
-    return ImageError(
-        f"the image is too large: over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
-    )
+    with opening.as_image_errors():
+        image = opening.open_image(read_file(path))
+        orientation = _turn_due(image, metadata_of(image))
+    return _upright_size(image, orientation), orientation in pixels.SIDEWAYS
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
@@ -175,30 +136,40 @@ class _Opened:
 
     def __init__(self, image: bytes | np.ndarray, preprocessing: Preprocessing) -> None:
         self._preprocessing = preprocessing
-        self._data = b"" if isinstance(image, np.ndarray) else image
-        self._image = _from_array(image) if isinstance(image, np.ndarray) else _open(image)
-        if math.prod(self._image.size) > MAX_PIXELS:
-            raise _too_large()
+        if isinstance(image, np.ndarray):
+            self._data, self._image = b"", _from_array(image)
+        else:
+            self._data, self._image = image, opening.open_image(image)
+        opening.check_size(self._image)
         self._is_jpeg = self._image.format in ("JPEG", "MPO")
         self.metadata = metadata_of(self._image)
-        if not self._is_jpeg:
-            self._image.load()
-        # Pillow turns a TIFF upright as it loads.
-        self._orientation = 1 if self._image.format == "TIFF" else self.metadata.orientation
-        width, height = self._image.size
-        self.size_wh = (height, width) if self._orientation in (5, 6, 7, 8) else (width, height)
+        self._orientation = _turn_due(self._image, self.metadata)
+        self.size_wh = _upright_size(self._image, self._orientation)
         self.bits_used: int | None = None
         self.damaged = False
-        self._scaled: dict[int, Image.Image] = {}
 
-    def view(self, region: Region) -> np.ndarray:
-        side = self._preprocessing.size_px
+    def views(self, regions: Sequence[Region]) -> list[np.ndarray]:
+        factors = [self._factor(region) for region in regions]
+        views = {}
+        with memory.reserve(memory.bytes_to_decode(self._image, len(self._data), min(factors))):
+            if self._image.format == "PNG":
+                png.check_checksums(self._data)
+            if not self._is_jpeg:
+                self.bits_used = pixels.load(self._image, self._data, self._preprocessing.bit_depth)
+            for factor in set(factors):
+                scaled = self._scale(factor)
+                for index, region in enumerate(regions):
+                    if factors[index] == factor:
+                        views[index] = self._view(scaled, region)
+        return [views[index] for index in range(len(regions))]
+
+    def _factor(self, region: Region) -> int:
         left, top, right, bottom = region
         shortest = min(self.size_wh[0] * (right - left), self.size_wh[1] * (bottom - top))
-        factor = next(f for f in (8, 4, 2, 1) if f == 1 or shortest // f >= side)
-        if factor not in self._scaled:
-            self._scaled[factor] = self._scale(factor)
-        image = self._scaled[factor]
+        return next((f for f in (8, 4, 2) if shortest // f >= self._preprocessing.size_px), 1)
+
+    def _view(self, image: Image.Image, region: Region) -> np.ndarray:
+        side = self._preprocessing.size_px
         if region != _WHOLE:
             image = image.crop(_covering(region, image.size))
         return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC).convert("RGB"))
@@ -208,24 +179,26 @@ class _Opened:
         # same factor, so that the format matters as little as possible.
         image = self._image
         if self._is_jpeg:
-            header = _open(self._data) if self._scaled else image  # Decoding can use one up.
-            image, self.damaged = decode_jpeg(self._data, header, factor)
-        image, self.bits_used = _to_8_bit(image, self._preprocessing.bit_depth)
-        if self._orientation in _UPRIGHT:
-            image = image.transpose(_UPRIGHT[self._orientation])
-        if not self._is_jpeg and factor > 1:
-            image = image.reduce(factor)
+            image, self.damaged = decode_jpeg(self._data, image, factor)
+            factor = 1
+        image = pixels.upright_8_bit(
+            image, self._orientation, factor, self._preprocessing.bit_depth
+        )
         if regions := self._preprocessing.ignore_regions:
-            image = image.copy()
+            if image is self._image:
+                image = image.copy()
             for region in regions:
                 image.paste(_MASK_COLOUR, _covering(region, image.size))
         return image
 
 
-def _open(data: bytes) -> Image.Image:
-    if not data:
-        raise ImageError("the file is empty (0 bytes); copy it again")
-    return Image.open(io.BytesIO(data), formats=FORMATS)
+def _turn_due(image: Image.Image, metadata: Metadata) -> int:
+    """The orientation that is still to be undone. Pillow itself turns a TIFF upright."""
+    return 1 if image.format == "TIFF" else metadata.orientation
+
+
+def _upright_size(image: Image.Image, orientation: int) -> tuple[int, int]:
+    return (image.height, image.width) if orientation in pixels.SIDEWAYS else image.size
 
 
 def _covering(region: Region, size_wh: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -234,22 +207,3 @@ def _covering(region: Region, size_wh: tuple[int, int]) -> tuple[int, int, int, 
     left, top = min(int(region[0] * width), width - 1), min(int(region[1] * height), height - 1)
     right, bottom = math.ceil(region[2] * width), math.ceil(region[3] * height)
     return left, top, max(right, left + 1), max(bottom, top + 1)
-
-
-def _to_8_bit(image: Image.Image, bit_depth: int) -> tuple[Image.Image, int | None]:
-    """Return the image in mode L or RGB, and the bits that it used if it was deep grey."""
-    if image.mode == "F":
-        raise ImageError("floating-point pixels have no fixed range; save it with 8 or 16 bits")
-    if image.mode.startswith("I"):
-        # Pillow's own conversion would clip everything above 255.
-        values = np.asarray(image)
-        bits_used = int(values.max()).bit_length()
-        if bits_used > bit_depth or values.min() < 0:
-            raise ImageError(
-                f"pixel values run from {values.min()} to {values.max()}, outside the model's "
-                f"{bit_depth}-bit range; check the camera, or train with a larger --bit-depth"
-            )
-        return Image.fromarray((values >> (bit_depth - 8)).astype(np.uint8)), bits_used
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return (image if image.mode in ("L", "RGB") else image.convert("RGB")), None

@@ -1,9 +1,29 @@
 """What an image file says about itself."""
 
+import re
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, IptcImagePlugin
+from PIL.ExifTags import Base
+
+_STAMP = re.compile(
+    r"(\d{4})[-:/. ]?([ \d]?\d)[-:/. ]?([ \d]?\d)[T_:\s]+"
+    r"(\d\d?)[-:.]?([ \d]?\d)(?:[-:.]?([ \d]?\d))?\s*([AP]M)?",
+    re.IGNORECASE,
+)
+_EDITORS = re.compile("adobe|photo|gimp|paint|picasa|acdsee|view|darktable|digikam", re.IGNORECASE)
+_IPTC_DATES_AND_TIMES = (((2, 55), (2, 60)), ((2, 62), (2, 63)))
+_HYPERFIRE = b"\x01\xf1"
+_HYPERFIRE_2 = b"RECONYXH2\0"
+_ULTRAFIRE = b"RECONYXUF\0"
+# A camera's broken tags do not spoil its picture.
+_BROKEN_TAGS = (ValueError, OSError, TypeError, SyntaxError, IndexError, struct.error)
 
 
 @dataclass(frozen=True)
@@ -17,25 +37,111 @@ class Metadata:
 
 
 def metadata_of(image: Image.Image) -> Metadata:
-    exif = image.getexif()
-    try:
+    exif = Image.Image.getexif(image)  # A PNG's own method would decode its pixels.
+    details: Mapping[int, Any] = {}
+    with suppress(*_BROKEN_TAGS):
         details = exif.get_ifd(ExifTags.IFD.Exif)
-    except (ValueError, OSError, TypeError):  # A camera's broken tags do not spoil its picture.
-        details = {}
-    camera = " ".join(
-        str(value).strip("\0 ")
-        for value in (
-            exif.get(ExifTags.Base.Make),
-            exif.get(ExifTags.Base.Model),
-            details.get(ExifTags.Base.BodySerialNumber),
-        )
-        if value
+    note = details.get(Base.MakerNote)
+    note = note if isinstance(note, bytes) else b""
+    serial = (
+        details.get(Base.BodySerialNumber)
+        or exif.get(Base.CameraSerialNumber)
+        or _reconyx_serial(note)
+        or _comment(image, "SN")
+        or _xmp(image, "aux:SerialNumber")
+        or _xmp(image, "exifEX:BodySerialNumber")
     )
-    # The plain DateTime tag is left alone: editors overwrite it with the time of the edit.
-    stamp = str(details.get(ExifTags.Base.DateTimeOriginal))
-    try:
-        captured_at = datetime.fromisoformat(stamp[:19].replace(":", "-", 2))
-    except ValueError:
-        captured_at = None
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    names = (exif.get(Base.Make), exif.get(Base.Model), serial)
+    camera = " ".join(_text(name).strip("\0 ") for name in names if name)
+    captured_at = next(filter(None, map(_parse_time, _stamps(image, exif, details, note))), None)
+    orientation = exif.get(Base.Orientation, 1)
     return Metadata(orientation if orientation in range(1, 9) else 1, captured_at, camera)
+
+
+def _stamps(
+    image: Image.Image, exif: Image.Exif, details: Mapping[int, Any], note: bytes
+) -> Iterator[object]:
+    """Best first. The standard tags lead, since they are where a wrong clock is corrected."""
+    yield details.get(Base.DateTimeOriginal)
+    yield exif.get(Base.DateTimeOriginal)
+    yield _xmp(image, "exif:DateTimeOriginal")
+    yield details.get(Base.DateTimeDigitized)
+    yield exif.get(Base.DateTimeDigitized)
+    for name in ("photoshop:DateCreated", "xmp:CreateDate", "xap:CreateDate"):
+        yield _xmp(image, name)
+    yield _xmp(image, "exif:DateTimeDigitized")
+    with suppress(*_BROKEN_TAGS):
+        iptc = IptcImagePlugin.getiptcinfo(image) or {}  # type: ignore[arg-type]
+        for date, time in _IPTC_DATES_AND_TIMES:
+            yield f"{_text(iptc.get(date))} {_text(iptc.get(time))}"
+    yield image.info.get("Creation Time")
+    yield image.info.get("create-date")
+    with suppress(*_BROKEN_TAGS):
+        yield _reconyx_time(note)
+    yield _comment(image, "Dat")
+    # Some cameras write no other time than this one, but an editor puts its own here.
+    software = _text(exif.get(Base.Software))
+    names_a_camera = Base.Make in exif or Base.Model in exif
+    if not software or (names_a_camera and not _EDITORS.search(software)):
+        yield exif.get(Base.DateTime)
+
+
+def _text(value: object) -> str:
+    return value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
+
+
+def _parse_time(stamp: object) -> datetime | None:
+    """The time on the clock, in any usual spelling. A zone or a fraction of a second is dropped."""
+    text = _text(stamp).strip("\0 ")
+    try:
+        if found := _STAMP.match(text):
+            year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+            if half := found[7]:
+                hour = hour % 12 + (12 if half.upper() == "PM" else 0)
+            return datetime(year, month, day, hour, minute, second)
+        return parsedate_to_datetime(text).replace(tzinfo=None) if text else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _xmp(image: Image.Image, name: str) -> str:
+    """A simple property, which is written either as an attribute or as an element."""
+    packet = _text(image.info.get("xmp") or image.info.get("XML:com.adobe.xmp"))
+    found = re.search(rf"""[<\s]{name}(?:\s*=\s*["']|(?:\s[^<>]*)?>)([^<"']+)""", packet)
+    return found[1].strip() if found else ""
+
+
+def _comment(image: Image.Image, name: str) -> str:
+    """A line of the JPEG comment that Reconyx's RapidFire cameras write."""
+    found = re.search(rf"[\r\n]{name}: *([^\r\n]+)", _text(image.info.get("comment")))
+    return found[1] if found else ""
+
+
+# The layouts of the maker notes are those of https://exiftool.org/TagNames/Reconyx.html.
+def _reconyx_time(note: bytes) -> datetime | None:
+    if note.startswith(_HYPERFIRE):
+        # Some firmware swaps the bytes. The years 1792 to 2047 have a high byte of 7.
+        order = "<" if note[0x21] == 7 else ">"
+        second, minute, hour, month, day, year = struct.unpack_from(f"{order}6H", note, 0x16)
+    elif note.startswith(_ULTRAFIRE):
+        second, minute, hour, day, month, year = struct.unpack_from("<5BH", note, 0x3B)
+    elif note.startswith(_HYPERFIRE_2):
+        second, minute, hour, month, day, year, weekday = struct.unpack_from("<7H", note, 0x3E)
+        # The camera puts the month first, with a weekday that agrees; exiftool 12 puts the day.
+        if month > 12 or (day <= 12 and datetime(year, month, day).isoweekday() % 7 != weekday - 1):
+            month, day = day, month
+    else:
+        return None
+    return datetime(year, month, day, hour, minute, second)
+
+
+def _reconyx_serial(note: bytes) -> str:
+    if note.startswith(_HYPERFIRE):
+        serial = note[0x2A:0x48].decode("utf-16-le", "ignore")
+    elif note.startswith(_HYPERFIRE_2):
+        serial = note[0x7E:0x9C].decode("utf-16-le", "ignore")
+    elif note.startswith(_ULTRAFIRE):
+        serial = note[0x4B:0x5A].decode("latin-1")
+    else:
+        return ""
+    return serial.partition("\0")[0]

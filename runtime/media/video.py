@@ -16,7 +16,8 @@ from ood_edge.runtime.errors import OodEdgeError, require_extra
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import FileFacts, hash_pieces, image_id
-from ood_edge.runtime.media.images import MAX_PIXELS, SUFFIXES
+from ood_edge.runtime.media.images import SUFFIXES
+from ood_edge.runtime.media.opening import MAX_PIXELS
 from ood_edge.runtime.storage import StrPath, sha256_file
 
 VIDEO_SUFFIXES = frozenset(

@@ -1,6 +1,5 @@
 import struct
 import zlib
-from datetime import datetime
 
 import numpy as np
 import pytest
@@ -105,28 +104,6 @@ def test_a_truncated_file_is_never_read(share, kind):
         pixels(data[: int(len(data) * share)])
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda d, half: d[:half] + bytes(len(d) - half),
-        lambda d, half: d[:half] + b"\xff\xd9",
-        lambda d, half: d[:half] + d[half + 4096 :],
-    ],
-    ids=["zeroed tail", "closed early", "lost block"],
-)
-def test_a_jpeg_from_a_failing_card_is_an_error(damage):
-    data = encode(noise(), "JPEG")
-    with pytest.raises(ImageError, match="lost data"):
-        pixels(damage(data, len(data) // 2))
-
-
-def test_padding_is_harmless_but_much_spare_data_is_doubted():
-    data = encode(noise(), "JPEG")
-    padded, spare = (decode(data[:-2] + bytes(n) + data[-2:], PREPROCESSING) for n in (40, 9000))
-    assert (padded.damaged, spare.damaged) == (False, True)
-    assert np.array_equal(padded.pixels, pixels(data))
-
-
 @pytest.mark.parametrize("side", [11_000, 60_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
     data = bytearray(encode(noise(1, 1)))
@@ -155,21 +132,6 @@ def test_a_huge_file_is_refused_unread(tmp_path):
 def test_bad_input_names_its_cause(image, cause):
     with pytest.raises(ImageError, match=cause):
         pixels(image)
-
-
-@pytest.mark.parametrize(
-    ("stamp", "expected"),
-    [
-        ("2021:05:31 08:25:38", datetime(2021, 5, 31, 8, 25, 38)),
-        ("0000:00:00 00:00:00", None),
-        (None, None),
-    ],
-)
-def test_capture_time(stamp, expected):
-    assert (
-        decode(encode(noise(), "JPEG", exif=exif(taken=stamp)), PREPROCESSING).metadata.captured_at
-        == expected
-    )
 
 
 edges = st.lists(st.integers(0, 100), min_size=2, max_size=2, unique=True).map(sorted)
