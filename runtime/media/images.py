@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import memory, opening, pixels, png
+from ood_edge.runtime.media import containers, memory, opening, pixels
 from ood_edge.runtime.media.jpeg import decode_jpeg
 from ood_edge.runtime.media.metadata import Metadata, metadata_of
 from ood_edge.runtime.storage import StrPath
@@ -152,9 +152,8 @@ class _Opened:
         factors = [self._factor(region) for region in regions]
         views = {}
         with memory.reserve(memory.bytes_to_decode(self._image, len(self._data), min(factors))):
-            if self._image.format == "PNG":
-                png.check_checksums(self._data)
             if not self._is_jpeg:
+                containers.check_whole(self._image, self._data)
                 self.bits_used = pixels.load(self._image, self._data, self._preprocessing.bit_depth)
             for factor in set(factors):
                 scaled = self._scale(factor)

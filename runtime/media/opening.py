@@ -9,7 +9,7 @@ from itertools import islice
 from PIL import ExifTags, Image, ImageFile, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import png
+from ood_edge.runtime.media.containers import png_info
 from ood_edge.runtime.storage import StrPath
 
 MAX_PIXELS = 120_000_000
@@ -66,7 +66,7 @@ def open_image(data: bytes) -> ImageFile.ImageFile:
             "save each frame as a file of its own, or convert it to a video"
         )
     if image.format == "PNG":
-        image.info.update(png.read_info(data))
+        image.info.update(png_info(data))
     if image.format == "GIF":  # Pillow skips this block.
         image.info["xmp"] = data.partition(b"XMP DataXMP")[2].partition(b"<?xpacket end")[0]
     return image

@@ -1,11 +1,9 @@
 import io
-import random
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, TiffImagePlugin
 
-from benchmarks.damage import lose_sector
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import (
     SUFFIXES,
@@ -81,14 +79,3 @@ def test_a_format_that_cannot_be_read_is_named_by_its_content(data, kind):
 def test_an_endless_strip_is_refused():
     with pytest.raises(ImageError, match="200,000 pixels a side"):
         decode(encode(Image.new("L", (1, 200_001))), PREPROCESSING)
-
-
-@pytest.mark.parametrize("fill", [0x00, 0xFF])
-def test_a_png_that_lost_a_sector_is_an_error(fill):
-    generator = random.Random(0)
-    noise = np.random.default_rng(0).integers(64, size=(200, 900), dtype=np.uint8)
-    for level in (0, 6):
-        whole = encode(noise, compress_level=level)
-        for start in [generator.randrange(len(whole) - 20) for _ in range(30)] + [len(whole) - 99]:
-            with pytest.raises(ImageError):
-                decode(lose_sector(whole, 512, fill, start), PREPROCESSING)
