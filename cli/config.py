@@ -9,7 +9,17 @@ from typer import BadParameter, Context, Option
 
 MAX_CONFIG_BYTES = 2**20
 
-_PATHS = {"bundle", "classifier", "output", "heatmaps", "annotate", "keep", "mqtt_ca", "sources"}
+_PATHS = {
+    "bundle",
+    "classifier",
+    "output",
+    "heatmaps",
+    "annotate",
+    "keep",
+    "mqtt_ca",
+    "camera_ca",
+    "sources",
+}
 
 
 def _load(context: Context, path: Path | None) -> None:

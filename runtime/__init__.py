@@ -2,7 +2,7 @@
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import BackendError, OodEdgeError
-from ood_edge.runtime.results.file import ResultsFile, read_results
+from ood_edge.runtime.results.photos import read_results
 from ood_edge.runtime.results.row import Detection, Guess, Result
 from ood_edge.runtime.run.loop import Run
 from ood_edge.runtime.run.options import RunOptions
@@ -15,7 +15,6 @@ __all__ = [
     "Guess",
     "OodEdgeError",
     "Result",
-    "ResultsFile",
     "Run",
     "RunOptions",
     "Scorer",

@@ -5,12 +5,11 @@ from pathlib import Path
 from ood_edge.calibrate.conversion.camtrap_dp import write_camtrap_dp
 from ood_edge.calibrate.conversion.coco_results import write_coco_results
 from ood_edge.calibrate.conversion.megadetector import write_megadetector
-from ood_edge.calibrate.conversion.observations import judge
+from ood_edge.calibrate.conversion.observations import observe
 from ood_edge.calibrate.conversion.spreadsheet import write_csv
 from ood_edge.calibrate.conversion.survey import SURVEY_OPTIONS, Survey
 from ood_edge.runtime.errors import OodEdgeError, require_choice
-from ood_edge.runtime.labels import read_labels
-from ood_edge.runtime.results.file import read_results
+from ood_edge.runtime.results.photos import Photos
 from ood_edge.runtime.storage import StrPath, atomic_path, require_absent, require_writable
 
 FORMATS = ("megadetector", "camtrap-dp", "coco", "csv")
@@ -38,15 +37,13 @@ def convert(
         raise OodEdgeError(f"--to camtrap-dp, and only that, takes all of {SURVEY_OPTIONS}.")
     require_absent(target)
     require_writable(target.absolute().parent)
-    rows = read_results(results)
-    judged = judge(rows, read_labels(Path(results)))
-    with atomic_path(target) as staged:
+    with Photos(results) as photos, atomic_path(target) as staged:
         if labels is not None:
             # This format is for scoring a model, which people's boxes would flatter.
-            write_coco_results(rows, staged, Path(labels))
+            write_coco_results(photos, staged, Path(labels))
         elif survey is not None:
-            write_camtrap_dp(judged, staged, survey)
+            write_camtrap_dp(photos.with_labels(), staged, survey)
         elif to == "megadetector":
-            write_megadetector(judged, staged)
+            write_megadetector(photos.with_labels(), staged)
         else:
-            write_csv(judged, staged)
+            write_csv(map(observe, photos.with_labels()), staged)

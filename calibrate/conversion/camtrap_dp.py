@@ -4,21 +4,21 @@ import csv
 import json
 import mimetypes
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
-from ood_edge.calibrate.conversion.file_names import by_relative_path
-from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Judged
+from ood_edge.calibrate.conversion.media_files import MediaFile, Omissions, media_files
+from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, ObservedFrame
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.conversion.survey import Deployment, Survey
-from ood_edge.calibrate.data.samples import label_key, list_some
+from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.progress import log
+from ood_edge.runtime.results.photos import Photos
 
 Row = dict[str, Any]
-Placed = list[tuple[str, list[Judged], Deployment, datetime]]
 
 _HOME = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.2"
 _BOX = ("bboxX", "bboxY", "bboxWidth", "bboxHeight")
@@ -38,57 +38,62 @@ _COLUMNS = {
 }
 
 
-def write_camtrap_dp(rows: Iterable[Judged], folder: Path, survey: Survey) -> None:
+def write_camtrap_dp(photos: Photos, folder: Path, survey: Survey) -> None:
     deployments = survey.read_deployments()
     meanings = dict.fromkeys(EMPTY_CLASSES, ("blank", "")) | survey.read_names()
-    placed = _place(by_relative_path(rows, lambda row: row), deployments, survey)
-    labels = {
-        thing.label
-        for _, frames, _, _ in placed
-        for row in frames
-        for thing in row.boxes or [row.whole]
-        if thing.status == "accept" and thing.label
-    }
+    labels: set[str] = set()
+    folder.mkdir()
+    with _table(folder, "deployments") as write:
+        for deployment in deployments:
+            write(_deployment(deployment))
+    with _table(folder, "media") as write_medium, _table(folder, "observations") as write:
+        for file, deployment, time in _place(media_files(photos), deployments, survey):
+            write_medium(_medium(file, deployment, time))
+            for row in file.frames:
+                things = row.boxes or [row.whole]
+                labels.update(one.label for one in things if one.status == "accept" and one.label)
+                shared = _where_and_when(row, file, deployment, time) | _classifier(row)
+                for seen in _seen(row, meanings):
+                    write(shared | seen)
     if lacking := sorted(label for label in labels if label_key(label) not in meanings):
         raise OodEdgeError(f"{survey.names} has no row for {', '.join(lacking)}. Add them.")
-    folder.mkdir()
-    _write_table(folder, "deployments", map(_deployment, deployments))
-    _write_table(folder, "media", _media(placed))
-    _write_table(folder, "observations", _observations(placed, meanings))
     taxa = sorted({meanings[label_key(label)][1] for label in labels} - {""})
     text = json.dumps(_package(survey, deployments, taxa), indent=2)
     (folder / "datapackage.json").write_text(text, encoding="utf-8")
 
 
-def _place(files: dict[str, list[Judged]], deployments: list[Deployment], survey: Survey) -> Placed:
+def _place(
+    files: Iterator[MediaFile], deployments: list[Deployment], survey: Survey
+) -> Iterator[tuple[MediaFile, Deployment, datetime]]:
     """The innermost folder that has deployments decides, and then the time."""
     by_folder: defaultdict[tuple[str, ...], list[Deployment]] = defaultdict(list)
     for deployment in deployments:
         by_folder[deployment.folder].append(deployment)
-    placed, untimed, problems = [], [], []
-    for file, frames in files.items():
-        times = (row.result.captured_at for row in frames)
+    untimed, misplaced, has_any = Omissions(), Omissions(), False
+    for file in files:
+        times = (row.result.captured_at for row in file.frames)
         if (taken := next(filter(None, times), None)) is None:
-            untimed.append(file)
+            untimed.add(file.name, any(row.human for row in file.frames))
             continue
-        folders = (parent.parts for parent in PurePosixPath(file).parents)
+        parts = tuple(file.name.split("/"))
+        folders = (parts[:depth] for depth in reversed(range(len(parts))))
         near = next((by_folder[folder] for folder in folders if folder in by_folder), [])
         found = [d for d in near if d.start <= d.clock(taken) <= d.end]
         if len(found) == 1:
-            placed.append((file, frames, found[0], found[0].clock(taken)))
+            has_any = True
+            yield file, found[0], found[0].clock(taken)
         else:
             where = " and ".join(d.id for d in found) or "no deployment"
-            problems.append(f"{file}, taken {taken}, is in {where}")
-    if problems:
+            misplaced.add(f"{file.name}, taken {taken}, is in {where}")
+    if misplaced.count:
         raise OodEdgeError(
             f"Each image needs exactly one deployment. Correct the folders and times in "
-            f"{survey.deployments}:\n{list_some(problems)}"
+            f"{survey.deployments}:\n{misplaced.listed()}"
         )
-    if not placed:
-        raise OodEdgeError("No file has a capture time, which Camtrap DP needs. Use --to csv.")
-    if untimed:
-        log.warning("Left out %d files with no capture time, such as %s.", len(untimed), untimed[0])
-    return placed
+    remedy = "If their names hold it, run again with --time-pattern. Else use --to csv."
+    if not has_any:
+        raise OodEdgeError(f"No file has a capture time, which Camtrap DP needs. {remedy}")
+    untimed.report("files with no capture time", remedy)
 
 
 def _stamp(time: datetime) -> str:
@@ -105,18 +110,24 @@ def _deployment(deployment: Deployment) -> Row:
     }
 
 
-def _media(placed: Placed) -> Iterator[Row]:
-    for file, (first, *_), deployment, time in placed:
-        if file.startswith((".", "~")) or ".." in file:
-            raise OodEdgeError(f"Camtrap DP forbids the path {file}. Rename it, and run again.")
-        yield {
-            "mediaID": first.result.id,
-            "deploymentID": deployment.id,
-            "timestamp": _stamp(time),
-            "filePath": file,
-            "filePublic": "false",
-            "fileMediatype": _media_type(file, first.result.frame is not None),
-        }
+def _medium(file: MediaFile, deployment: Deployment, time: datetime) -> Row:
+    first = file.frames[0].result
+    if file.name.startswith((".", "~")) or ".." in file.name:
+        raise OodEdgeError(f"Camtrap DP forbids the path {file.name}. Rename it, and run again.")
+    comments = []
+    if file.replaced:
+        comments.append("Another file has since taken this path.")
+    if "time_inferred" in first.warnings:
+        comments.append("The timestamp was inferred from the file's modification time.")
+    return {
+        "mediaID": first.id,
+        "deploymentID": deployment.id,
+        "timestamp": _stamp(time),
+        "filePath": file.name,
+        "filePublic": "false",
+        "fileMediatype": _media_type(file.name, first.frame is not None),
+        "mediaComments": " ".join(comments),
+    }
 
 
 def _media_type(file: str, is_video: bool) -> str:
@@ -125,23 +136,22 @@ def _media_type(file: str, is_video: bool) -> str:
     return guess if guess.startswith(kind) else kind + usual
 
 
-def _observations(placed: Placed, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
-    for _, frames, deployment, time in placed:
-        for row in frames:
-            result = row.result
-            taken = deployment.clock(result.captured_at) if result.captured_at else time
-            place = {
-                "deploymentID": deployment.id,
-                "mediaID": frames[0].result.id,
-                "eventID": result.event,
-                "eventStart": _stamp(taken),
-                "eventEnd": _stamp(taken),
-                "observationLevel": "media",
-            }
-            yield from (place | _classifier(row) | seen for seen in _seen(row, meanings))
+def _where_and_when(
+    row: ObservedFrame, file: MediaFile, deployment: Deployment, time: datetime
+) -> Row:
+    result = row.result
+    taken = _stamp(deployment.clock(result.captured_at) if result.captured_at else time)
+    return {
+        "deploymentID": deployment.id,
+        "mediaID": file.frames[0].result.id,
+        "eventID": result.event,
+        "eventStart": taken,
+        "eventEnd": taken,
+        "observationLevel": "media",
+    }
 
 
-def _classifier(row: Judged) -> Row:
+def _classifier(row: ObservedFrame) -> Row:
     result = row.result
     bundles = " and ".join(filter(None, (result.bundle_id, result.classifier_id)))
     when = row.human.labelled_at if row.human else result.processed_at
@@ -152,14 +162,14 @@ def _classifier(row: Judged) -> Row:
     }
 
 
-def _seen(row: Judged, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
+def _seen(row: ObservedFrame, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
     things = list(row.boxes or ())
     if not any(box.status == row.whole.status for box in things):
         things.append(row.whole)  # No box stands for what was decided about the frame.
     for number, thing in enumerate(things):
         kind, name = ("unknown", "")
-        if thing.status == "accept":
-            kind, name = meanings[label_key(thing.label)] if thing.label else ("blank", "")
+        if thing.status == "accept":  # A label with no meaning is refused once all are known.
+            kind, name = meanings.get(label_key(thing.label or "blank"), (kind, name))
         score = "" if thing.ood_score is None else f"|oodScore:{thing.ood_score:.6g}"
         frame = "" if row.result.frame is None else f"|frame:{row.result.frame}"
         yield {
@@ -171,16 +181,20 @@ def _seen(row: Judged, meanings: dict[str, tuple[str, str]]) -> Iterator[Row]:
         } | (dict(zip(_BOX, row.shares(thing), strict=True)) if thing.xyxy_px else {})
 
 
-def _write_table(folder: Path, name: str, rows: Iterable[Row]) -> None:
-    path = folder / f"{name}.csv"
+@contextmanager
+def _table(folder: Path, name: str) -> Iterator[Callable[[Row], None]]:
+    path, columns = folder / f"{name}.csv", _COLUMNS[name].split()
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.DictWriter(file, _COLUMNS[name].split())
-        writer.writeheader()
-        for row in rows:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+
+        def write(row: Row) -> None:
             # An apostrophe in front would change an id or a path.
             if formula := next(filter(is_formula, row.values()), None):
                 raise OodEdgeError(f"A spreadsheet would run {formula} as a formula. Rename it.")
-            writer.writerow(row)
+            writer.writerow(map(row.get, columns))
+
+        yield write
 
 
 def _package(survey: Survey, deployments: list[Deployment], taxa: list[str]) -> Row:

@@ -1,27 +1,32 @@
 """COCO's results format, with the ids of the user's own COCO file."""
 
 import json
-from collections.abc import Iterable
 from pathlib import Path, PureWindowsPath
 
+from ood_edge.calibrate.conversion.media_files import Omissions
 from ood_edge.calibrate.data.formats.coco import read_ids
 from ood_edge.calibrate.data.samples import label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results.row import Result
-from ood_edge.runtime.run.sources.streams import is_camera
+from ood_edge.runtime.results.photos import Photos
 
 
-def write_coco_results(results: Iterable[Result], path: Path, labels: Path) -> None:
+def write_coco_results(photos: Photos, path: Path, labels: Path) -> None:
     files, categories = read_ids(labels)
     images = {PureWindowsPath(name).parts: key for name, key in files.items()}
     sources: dict[str | int, str | None] = {}
     boxes: dict[str | int, list[dict[str, object]]] = {}
     problems: dict[str, None] = {}
-    for result in results:
+    replaced = Omissions()
+    for photo in photos:
+        result = photo.result
+        if photo.replaced:
+            replaced.add(str(result.source))
+            continue
         if result.label is not None:
             raise OodEdgeError("COCO results are boxes, and a classifier has none. Use --to csv.")
-        if result.frame is not None or is_camera(result.source or ""):
+        if result.frame is not None or is_stream(result.source):
             raise OodEdgeError(
                 f"{result.source} is a video or a stream, and COCO lists images. Use --to csv."
             )
@@ -54,6 +59,7 @@ def write_coco_results(results: Iterable[Result], path: Path, labels: Path) -> N
             f"{labels} does not match the results. Give the labels of these very images:\n"
             f"{list_some(problems)}"
         )
+    replaced.report("photos whose names now belong to others", "--to csv keeps them.")
     if not any(boxes.values()):
         log.warning("There are no boxes, and pycocotools cannot load an empty list.")
     path.write_text(json.dumps([box for own in boxes.values() for box in own]), encoding="utf-8")

@@ -6,15 +6,15 @@ is a first-ranked class. It also wants no name to be both a detection's and a cl
 
 import json
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from ood_edge.calibrate.conversion.file_names import by_relative_path
-from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Finding, Judged
+from ood_edge.calibrate.conversion.media_files import Omissions, media_files
+from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Observation, ObservedFrame
 from ood_edge.calibrate.data.samples import label_key
+from ood_edge.runtime.results.photos import Photos
 from ood_edge.runtime.results.row import Guess
 
 NEEDS_REVIEW = "needs_review"
@@ -27,74 +27,67 @@ _HUMAN = {"classification_method": "human"}
 Fields = dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
-class _Frame:
-    number: int | None
-    rate: float | None
-    failure: str | None
-    human: bool
-    boxes: list[Fields]
-
-
-def write_megadetector(rows: Iterable[Judged], path: Path) -> None:
-    catalogue = _Catalogue()
-    files = by_relative_path(rows, catalogue.frame)
-    catalogue.name_human_boxes()
-    images = [{"file": file, **catalogue.entry(frames)} for file, frames in files.items()]
-    document = {
-        "info": {
-            "format_version": "1.6",
-            "detector": f"ood-edge {version('ood-edge')}",
-            # Every box here has passed its cut-off already.
-            "detector_metadata": {
-                "typical_detection_threshold": 0.01,
-                "conservative_detection_threshold": 0.01,
-            },
-            "classifier_metadata": {"typical_classification_threshold": 0.01},
+def write_megadetector(photos: Photos, path: Path) -> None:
+    """The images are written as they come, so the categories follow them."""
+    catalogue, replaced = _Catalogue(photos), Omissions()
+    info = {
+        "format_version": "1.6",
+        "detector": f"ood-edge {version('ood-edge')}",
+        # Every box here has passed its cut-off already.
+        "detector_metadata": {
+            "typical_detection_threshold": 0.01,
+            "conservative_detection_threshold": 0.01,
         },
-        "detection_categories": {key: name for name, key in catalogue.detections.items()},
-        "classification_categories": catalogue.class_names(),
-        "images": images,
+        "classifier_metadata": {"typical_classification_threshold": 0.01},
     }
-    path.write_text(json.dumps(document), encoding="utf-8")
+    with path.open("w", encoding="utf-8") as output:
+        output.write(f'{{"info": {json.dumps(info)}, "images": [')
+        separator = "\n"
+        for file in media_files(photos):
+            if file.replaced:
+                replaced.add(file.name, any(frame.human for frame in file.frames))
+                continue
+            output.write(separator + json.dumps({"file": file.name} | catalogue.entry(file.frames)))
+            separator = ",\n"
+        categories = {key: name for name, key in catalogue.detections.items()}
+        output.write(f'\n], "detection_categories": {json.dumps(categories)}, ')
+        output.write(f'"classification_categories": {json.dumps(catalogue.class_names())}}}\n')
+    replaced.report(
+        "photos or videos whose names now belong to others, since this format has one entry a name",
+        "--to csv and --to camtrap-dp keep them. If you have their files, put them in a folder of "
+        "their own, and run on that too.",
+    )
 
 
 class _Catalogue:
-    def __init__(self) -> None:
+    def __init__(self, photos: Photos) -> None:
         self.detections = {name: str(number) for number, name in enumerate(_CONVENTIONAL, 1)}
         self._classes: dict[str, str] = {}
-        self._classified: Counter[str] = Counter()
-        """The detector's names for the boxes that a classifier went on to label."""
-        self._human_boxes: list[tuple[Fields, str]] = []
+        self._photos = photos
 
-    def frame(self, row: Judged) -> _Frame:
-        result = row.result
-        failure = (result.error or "error") if result.status == "error" else None
-        boxes = [] if failure else self._boxes(row)
-        if row.human is not None:
-            for box in boxes:
-                box |= _HUMAN
-        return _Frame(result.frame, result.frame_rate, failure, row.human is not None, boxes)
-
-    def entry(self, frames: list[_Frame]) -> Fields:
-        first, scored = frames[0], [frame for frame in frames if frame.failure is None]
+    def entry(self, frames: list[ObservedFrame]) -> Fields:
+        first = frames[0].result
         # The format's validator wants a rate for every video, even one that failed to open.
-        rate = {} if first.number is None else {"frame_rate": first.rate or 0.0}
-        if not scored:
-            return rate | {"failure": first.failure, "detections": None}
+        rate = {} if first.frame is None else {"frame_rate": first.frame_rate or 0.0}
+        if all(frame.result.status == "error" for frame in frames):
+            return rate | {"failure": first.error or "error", "detections": None}
         mark = _HUMAN if all(frame.human for frame in frames) else {}
-        if first.number is None:
-            return {"detections": first.boxes} | mark
-        # As a failure, a damaged video would lose the frames that could be read.
+        if first.frame is None:
+            return {"detections": self._marked_boxes(frames[0])} | mark
         boxes = [
-            box | {"frame_number": frame.number}
+            box | {"frame_number": frame.result.frame}
             for frame in frames
-            for box in ([self._frame_in_doubt()] if frame.failure else frame.boxes)
+            for box in self._marked_boxes(frame)
         ]
-        numbers = [frame.number for frame in frames]
+        numbers = [frame.result.frame for frame in frames]
         return rate | {"frames_processed": numbers, "detections": boxes} | mark
 
-    def _boxes(self, row: Judged) -> list[Fields]:
+    def _marked_boxes(self, row: ObservedFrame) -> list[Fields]:
+        if row.result.status == "error":  # As a failure, a video would lose its readable frames.
+            return [self._frame_in_doubt()]
+        return [box | _HUMAN if row.human else box for box in self._boxes(row)]
+
+    def _boxes(self, row: ObservedFrame) -> list[Fields]:
         whole, doubted = row.whole, row.whole.status == "review"
         if row.boxes is None:
             if not doubted and label_key(whole.label or "") in EMPTY_CLASSES:
@@ -107,30 +100,35 @@ class _Catalogue:
             boxes.insert(0, self._frame_in_doubt())
         return boxes
 
-    def _found(self, box: Finding, row: Judged) -> Fields:
+    def _found(self, box: Observation, row: ObservedFrame) -> Fields:
         label = box.label or ""
         if box.confidence is None:
-            fields = {"category": None, "conf": 1.0, "bbox": row.shares(box)}
-            self._human_boxes.append((fields, label))
-            return fields
+            return self._drawn(label, row.shares(box))
         if box.detector is None:
             return self._box(Guess(label, box.confidence), row.shares(box), self._ranked(box, ()))
-        self._classified[box.detector.label] += 1
         return self._box(box.detector, row.shares(box), self._ranked(box, box.top_labels))
 
-    def name_human_boxes(self) -> None:
-        """Behind a classifier, a person's label is a class too, unless the detector has it."""
-        kinds = [
-            n for n, _ in self._classified.most_common() if label_key(n) not in _CONVENTIONAL[1:]
-        ]
-        own = {label_key(name) for name in (*self.detections, *self._classified)}
-        for fields, label in self._human_boxes:
-            is_class = label_key(label) not in own or label in self._classes
-            if self._classified and is_class and label_key(label) not in _CONVENTIONAL:
-                fields["category"] = self._category(kinds[0] if kinds else "animal")
-                fields["classifications"] = [[self._class(label), 1.0]]
-            else:
-                fields["category"] = self._category(label)
+    def _drawn(self, label: str, xywh: list[float]) -> Fields:
+        """Behind a classifier, a person's label is a class too, unless only the detector has it."""
+        classified, categories, classes = self._pair_names
+        key = label_key(label)
+        if not classified or key in _CONVENTIONAL or (key in categories and key not in classes):
+            return self._box(Guess(label, 1.0), xywh, [])
+        kinds = (n for n, _ in classified.most_common() if label_key(n) not in _CONVENTIONAL[1:])
+        return self._box(Guess(next(kinds, "animal"), 1.0), xywh, [[self._class(label), 1.0]])
+
+    @cached_property
+    def _pair_names(self) -> tuple[Counter[str], set[str], set[str]]:
+        """The categories of the boxes that a classifier labelled; all categories; its classes."""
+        classified: Counter[str] = Counter()
+        categories: set[str] = set()
+        classes: set[str] = set()
+        for box in (box for photo in self._photos for box in photo.result.detections or ()):
+            categories.add((box.detector or box).label)
+            classes.update(guess.label for guess in box.top_labels)
+            if box.detector:
+                classified[box.detector.label] += 1
+        return classified, set(map(label_key, categories)), set(map(label_key, classes))
 
     def class_names(self) -> dict[str, str]:
         taken = {label_key(name) for name in (*self.detections, NEEDS_REVIEW)}
@@ -139,9 +137,9 @@ class _Catalogue:
             for name, key in self._classes.items()
         }
 
-    def _ranked(self, finding: Finding, guesses: tuple[Guess, ...]) -> list[Any]:
+    def _ranked(self, observed: Observation, guesses: tuple[Guess, ...]) -> list[Any]:
         ranked = [[self._class(guess.label), float(guess.confidence)] for guess in guesses]
-        return [_REVIEW, *ranked] if finding.status == "review" else ranked
+        return [_REVIEW, *ranked] if observed.status == "review" else ranked
 
     def _class(self, label: str) -> str:
         return self._classes.setdefault(label, str(len(self._classes) + 1))

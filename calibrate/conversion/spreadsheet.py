@@ -4,50 +4,40 @@ import csv
 from collections.abc import Iterable
 from pathlib import Path
 
-from ood_edge.calibrate.conversion.observations import Finding, Judged
+from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame
 
-_IMAGE = (
-    *("source", "frame", "status", "verdict", "label", "labelled_by", "model_label", "confidence"),
-    *("ood_score", "threshold", "p_value", "reasons", "error", "part_id", "event", "captured_at"),
-    *(
-        "processed_at",
-        "labelled_at",
-        "width",
-        "height",
-        "kept",
-        "id",
-        "bundle_id",
-        "calibration_id",
-    ),
-)
-_BOX = ("label", "confidence", "ood_score", "p_value", "status")
-_BOX_COLUMNS = (*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence")
+_FRAME = """source frame status verdict label labelled_by model_label confidence ood_score threshold
+    p_value reasons error part_id event captured_at processed_at labelled_at width height kept id
+    bundle_id calibration_id""".split()  # noqa: SIM905
+_BOX = ["label", "confidence", "ood_score", "p_value", "status"]
+_BOX_COLUMNS = [*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence"]
 
 
-def write_csv(rows: Iterable[Judged], path: Path) -> None:
+def write_csv(rows: Iterable[ObservedFrame], path: Path) -> None:
     # The byte order mark is what makes Excel read UTF-8.
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow([*_IMAGE, *(f"box_{name}" for name in _BOX_COLUMNS)])
+        box_columns = [f"box_{name}" for name in _BOX_COLUMNS]
+        writer.writerow([*_FRAME, *box_columns, "warnings", "replaced"])
         for row in rows:
-            image = _image(row)
+            frame, notes = _frame(row), [row.result.warnings, "yes" if row.replaced else None]
             for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
-                writer.writerow(map(as_cell, (*image, *box)))
+                writer.writerow(map(as_cell, frame + box + notes))
 
 
-def _image(row: Judged) -> list[object]:
+def _frame(row: ObservedFrame) -> list[object]:
     own = {
         "status": row.whole.status,
         "label": row.whole.label,
         "confidence": row.whole.confidence,
         "labelled_by": row.method,
-        "labelled_at": row.human and row.human.labelled_at,
+        "labelled_at": row.human.labelled_at if row.human else None,
         "model_label": row.result.label,
     }
-    return [own[name] if name in own else getattr(row.result, name) for name in _IMAGE]
+    return [own[name] if name in own else getattr(row.result, name) for name in _FRAME]
 
 
-def _box(box: Finding) -> list[object]:
+def _box(box: Observation) -> list[object]:
     first = (box.detector.label, box.detector.confidence) if box.detector else (None, None)
     return [*(getattr(box, name) for name in _BOX), *(box.xyxy_px or ()), *first]
 

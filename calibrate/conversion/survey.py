@@ -13,12 +13,20 @@ from ood_edge.runtime.storage import StrPath
 SURVEY_OPTIONS = "--deployments, --names, --title, --contact and --sampling-design"
 
 _DESIGNS = (
-    *("simpleRandom", "systematicRandom", "clusteredRandom"),
-    *("experimental", "targeted", "opportunistic"),
+    "simpleRandom",
+    "systematicRandom",
+    "clusteredRandom",
+    "experimental",
+    "targeted",
+    "opportunistic",
 )
 _DEPLOYMENT = (
-    *("deploymentID", "folder", "latitude", "longitude"),
-    *("deploymentStart", "deploymentEnd"),
+    "deploymentID",
+    "folder",
+    "latitude",
+    "longitude",
+    "deploymentStart",
+    "deploymentEnd",
 )
 _TYPES = ("animal", "human", "vehicle", "blank")
 

@@ -11,10 +11,11 @@ from ood_edge.calibrate.data.formats.coco_writer import write_coco
 from ood_edge.calibrate.data.samples import Box, Sample, list_some
 from ood_edge.calibrate.review.originals import Originals
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.labels import Label, labels_path, read_labels
+from ood_edge.runtime.labels import Label, labels_path
 from ood_edge.runtime.media.images import read_size
 from ood_edge.runtime.progress import log, track
-from ood_edge.runtime.results.file import read_results
+from ood_edge.runtime.results.history import source_folder
+from ood_edge.runtime.results.photos import Photos
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import (
     StrPath,
@@ -57,7 +58,9 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
     require_absent(target)
     originals, boxed = Originals(source, roots), target.suffix.lower() == ".json"
     labelled = _labelled(source, boxed)
-    require_outside(target, [Path(r) for r in {*roots, *(row.root for row, _ in labelled)} if r])
+    originals.expect(row for row, _ in labelled)
+    sources = {source_folder(row) for row, _ in labelled if row.root != row.source}
+    require_outside(target, [Path(folder) for folder in (*roots, *sources) if folder])
     require_new_folder(folder)
     with atomic_path(target) as staged, atomic_path(folder) as staged_folder:
         staged_folder.mkdir()
@@ -70,8 +73,8 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
 
 
 def _labelled(results: Path, boxed: bool) -> list[tuple[Result, Label]]:
-    labels = {key: label for key, label in read_labels(results).items() if label.decided}
-    found = [(row, labels[row.id]) for row in read_results(results) if row.id in labels]
+    with Photos(results) as photos:
+        found = [(p.result, p.label) for p in photos.with_labels() if p.label and p.label.decided]
     if not found:
         raise OodEdgeError(
             f"{labels_path(results)} has no labels for these results. Make some with "

@@ -33,6 +33,7 @@ class Labelling:
 
     def _use(self, queue: ReviewQueue) -> None:
         self.queue = queue
+        self.originals.expect(queue.rows.values())
         self._waiting = np.array([self._count(n) for n in range(len(queue.groups))], int)
         self._list_classes()
 
@@ -101,7 +102,8 @@ class Labelling:
         if len(answer.boxes) > MAX_BOXES_A_FRAME:
             raise OodEdgeError(f"A frame takes at most {MAX_BOXES_A_FRAME} boxes. Delete some.")
         boxes = (LabelledBox(_place(b.xyxy_px, row), self._spell(b.label)) for b in answer.boxes)
-        return Label(now, boxes=tuple(boxes))
+        orientation = row.file.orientation if row.file else None
+        return Label(now, boxes=tuple(boxes), orientation=orientation)
 
     def _spell(self, typed: str) -> str:
         return self.classes.get(label_key(typed)) or _clean_name(typed)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ood_edge.calibrate.review.clusters import gather
 from ood_edge.runtime.results.appearance import SKETCH_WIDTH
-from ood_edge.runtime.results.file import read_results
+from ood_edge.runtime.results.photos import read_results
 from ood_edge.runtime.results.row import Result
 
 

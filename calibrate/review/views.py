@@ -7,6 +7,7 @@ import msgspec
 from ood_edge.calibrate.review.labelling import Labelling
 from ood_edge.calibrate.review.queue import strangeness
 from ood_edge.runtime.labels import Label
+from ood_edge.runtime.results.photos import turned_like
 from ood_edge.runtime.results.row import Result
 
 REASONS = {
@@ -55,5 +56,5 @@ def _frame(row: Result, label: Label | None) -> dict[str, Any]:
     return {name: msgspec.to_builtins(getattr(row, name)) for name in _SHOWN} | {
         "why": [REASONS.get(reason, reason) for reason in row.reasons],
         "heat": list(row.looks.heat) if row.looks and row.looks.heat else None,
-        "answer": msgspec.to_builtins(label),
+        "answer": msgspec.to_builtins(turned_like(label, row) if label else None),
     }

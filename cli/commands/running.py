@@ -51,6 +51,17 @@ def run(
         float | None,
         Option(metavar="SECONDS", help="A watched folder that is quiet this long is an error."),
     ] = None,
+    time_pattern: Annotated[
+        str | None,
+        Option(metavar="PATTERN", help="Read capture times from file names: %Y%m%d_%H%M%S."),
+    ] = None,
+    camera_ca: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="The certificate of an rtsps camera, or of its authority."),
+    ] = None,
+    rotate_mib: Annotated[
+        float, Option(help="The size at which a live run begins a new part of its results.")
+    ] = 256,
     heatmaps: Annotated[
         Path | None,
         Option(metavar="DIR", help="Classifiers: save attention overlays of the reviews."),
@@ -111,6 +122,8 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
         and not options.watch
     ):
         log.warning("Images that were already scored get no picture. For those, use a new -o.")
+    for note in running.closing_notes():
+        log.warning("%s", note)
     if drifting := running.cameras.drifting:
         log.warning("The drift alarm is on for %s.", ", ".join(drifting[:10]))
     if running.inputs.skipped:

@@ -11,6 +11,8 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import SUFFIXES, UNREADABLE_SUFFIXES
 from ood_edge.runtime.storage import StrPath
 
+UNLISTED = "cannot list the folder"
+
 _SYSTEM_FOLDERS = frozenset(
     {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
 )
@@ -90,7 +92,7 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
-                yield SourceFile(folder, root, f"cannot list the folder: {error.strerror}")
+                yield SourceFile(folder, root, f"{UNLISTED}: {error.strerror}")
                 continue
             folders = []
             for entry in entries:

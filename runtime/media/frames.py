@@ -1,10 +1,12 @@
 """One picture to be scored, whether it is a still, a frame of a video or an array."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.files import SourceFile
@@ -70,3 +72,10 @@ def loose_frame(image: bytes | np.ndarray) -> Frame:
     else:
         content = image
     return Frame(id=image_id(None, content), source=None, root=None, image=lambda: image)
+
+
+def as_jpeg(pixels: np.ndarray) -> bytes:
+    """A file for a frame that has none, close enough to its pixels to train on."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0)
+    return buffer.getvalue()

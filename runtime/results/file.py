@@ -1,163 +1,205 @@
-"""A results file that is only ever appended to, and that a later run resumes."""
+"""The results file, with the earlier parts that rotation has moved beside it.
 
-import json
+A row's *position* is its part's number and its offset there, in one integer.
+"""
+
 import os
+import re
 import threading
-from array import array
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import BinaryIO, Protocol, TypeVar
-
-import msgspec
-import numpy as np
+from typing import BinaryIO
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.journal import UNREADABLE, Journal, JournalReader, WriteError, parse_line
 from ood_edge.runtime.labels import LABELS_SUFFIX, results_path
-from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results.id_set import IdSet, id_hash
-from ood_edge.runtime.results.row import SCHEMA, PassRule, Result
-from ood_edge.runtime.storage import StrPath, lock_exclusively, require_writable, sync_folder
+from ood_edge.runtime.results.row import Digest, Result
+from ood_edge.runtime.storage import StrPath, require_writable
 
 SYNC_EVERY_S = 1.0
-
-_MAX_ROW_BYTES = 1 << 20
-_NOT_A_ROW = (ValueError, RecursionError, msgspec.DecodeError)
-_ROW_START = b'{"schema": '
-_SCORED, _FAILED, _FOREIGN = range(3)
+PART_SPAN = 2**44
+"""The positions that each part has to itself."""
 
 
-class _Versioned(Protocol):
-    @property
-    def schema(self) -> int: ...
+def part_path(path: Path, number: int) -> Path:
+    """`results.jsonl` is rotated to `results.part000000.jsonl`, and so on."""
+    return path.with_name(f"{path.stem}.part{number:06}{path.suffix}")
 
 
-T = TypeVar("T", bound=_Versioned)
+def earlier_parts(path: Path) -> list[int]:
+    if not path.parent.is_dir():
+        return []
+    name = re.compile(rf"{re.escape(path.stem)}\.part(\d{{6}}){re.escape(path.suffix)}")
+    return sorted(
+        int(found[1]) for one in os.listdir(path.parent) if (found := name.fullmatch(one))
+    )
 
 
-class _Version(msgspec.Struct, gc=False):
-    schema: int
+class ResultsReader:
+    """Reads in order, or by position. It is safe beside a run, even one that rotates."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        if self.path.name.endswith(LABELS_SUFFIX):
+            results = results_path(self.path).name
+            raise OodEdgeError(f"{path} holds labels. Give the results beside it: {results}.")
+        self._current = self.path.open("rb", buffering=0) if self.path.is_file() else None
+        self._earlier = earlier_parts(self.path)
+        if self._current is None and not self._earlier:
+            raise OodEdgeError(f"{path} is not a file. Give the file that `ood-edge run -o` wrote.")
+        if self._current and self._earlier:
+            newest = part_path(self.path, self._earlier[-1]).stat()
+            if os.path.samestat(newest, os.fstat(self._current.fileno())):  # Rotated just now.
+                self._current.close()
+                self._current = None
+        self.current_part = self._earlier[-1] + 1 if self._earlier else 0
+        self._opened: tuple[int, BinaryIO] | None = None
+        self._lock = threading.Lock()
+
+    def scan(self) -> Iterator[tuple[int, Digest]]:
+        yield from self.scan_parts(self._earlier)
+        if self._current:
+            with open(self._current.fileno(), "rb", 2**20, closefd=False) as file:
+                yield from _scan(file, self.path, self.current_part)
+
+    def scan_parts(self, numbers: list[int]) -> Iterator[tuple[int, Digest]]:
+        for number in numbers:
+            with part_path(self.path, number).open("rb", 2**20) as file:
+                yield from _scan(file, part_path(self.path, number), number)
+
+    def read(self, position: int, size: int) -> bytes:
+        """It stops at the end of the part. A part that has been taken away is empty."""
+        number, offset = divmod(position, PART_SPAN)
+        with self._lock:
+            try:
+                file = self._part(number)
+            except FileNotFoundError:
+                return b""
+            file.seek(offset)
+            return file.read(size)
+
+    def line_at(self, position: int) -> bytes:
+        """The rest of the line, with its newline."""
+        line = more = self.read(position, 4096)
+        while more and b"\n" not in more:
+            more = self.read(position + len(line), len(line))
+            line += more
+        return line[: line.find(b"\n") + 1 or None]
+
+    def row_at(self, position: int) -> Result | None:
+        """None if its part is gone, or if it is damaged in a field that `scan` skips."""
+        line = self.line_at(position)
+        try:
+            return parse_line(line, Result) if line else None
+        except UNREADABLE as error:
+            offset = position % PART_SPAN
+            log.warning("The row at byte %d of %s is damaged: %s.", offset, self.path, error)
+            return None
+
+    def follow_rotation(self, rotate: Callable[[], None]) -> None:
+        with self._lock:
+            rotate()
+            if self._current:
+                self._current.close()
+            self._current = self.path.open("rb", buffering=0)
+            self.current_part += 1
+
+    def _part(self, number: int) -> BinaryIO:
+        if number == self.current_part and self._current:
+            return self._current
+        if self._opened and self._opened[0] != number:
+            self._opened[1].close()
+            self._opened = None
+        if self._opened is None:
+            self._opened = number, part_path(self.path, number).open("rb", buffering=0)
+        return self._opened[1]
+
+    def close(self) -> None:
+        if self._current:
+            self._current.close()
+        if self._opened:
+            self._opened[1].close()
 
 
-class _Id(_Version):
-    id: str
-
-
-class Digest(_Id):
-    """The few fields of a row that resuming needs. Skipping the others is what makes it quick."""
-
-    status: str
-    bundle_id: str
-    calibration_id: str
-    pass_rule: PassRule | None = None
-    reasons: tuple[str, ...] = ()
-    captured_at: str | None = None
-    camera: str | None = None
-    event: str | None = None
-
-
-class WriteError(OodEdgeError):
-    """A row could not be written. The file is as it was, so the same row can be tried again."""
+def _scan(file: BinaryIO, path: Path, number: int) -> Iterator[tuple[int, Digest]]:
+    for offset, row in JournalReader(file, path, Digest, "result"):
+        yield number * PART_SPAN + offset, row
 
 
 class ResultsFile:
-    """Opens `path` for appending, after checking that it holds nothing but results.
+    """The one writer. Read all of `resume` before the first `append`.
 
     Args:
-        recall: called with each row that this bundle and calibration wrote, oldest first.
+        rotate_bytes: a file of this size becomes an earlier part, and a new one is begun.
 
     Attributes:
-        scored: the ids whose last row is an `accept` or `review` by this bundle and calibration,
-            under this `pass_rule`. A camera's frames never come again, so they take no room here.
-        rows, size: how many whole rows there are, and their bytes.
-        synced_size: the bytes that would outlive a power cut.
+        reader: for any thread.
+        end: the position after the last row.
+        synced_end: the same for the rows that would outlive a power cut.
     """
 
-    def __init__(
-        self,
-        path: StrPath,
-        bundle_id: str,
-        calibration_id: str,
-        pass_rule: PassRule | None = None,
-        recall: Callable[[Digest], None] = lambda row: None,
-    ) -> None:
-        self.path = Path(path)
+    def __init__(self, path: StrPath, rotate_bytes: float | None = None) -> None:
+        self.path, self._rotate_bytes = Path(path), rotate_bytes
         if self.path.exists() and not self.path.is_file():
             raise OodEdgeError(f"{self.path} is not a file. Give a name such as results.jsonl.")
         self._is_new = not self.path.exists()
         if self._is_new:
             require_writable(self.path.parent)
         with ExitStack() as stack:
-            try:
-                self._file = stack.enter_context(self.path.open("a+b", buffering=0))
-                lock_exclusively(self._file.fileno(), self.path)
-                self._resume((bundle_id, calibration_id, pass_rule), recall)
-                sync_folder(self.path.parent)
-            except OSError as error:
-                raise self._unwritable(error) from error
+            self._journal = stack.enter_context(closing(Journal(self.path, "result")))
+            self.reader = ResultsReader(self.path)
             stack.pop_all()
-        self.synced_size, self._identity = 0, os.fstat(self._file.fileno())
+        self.end = self.synced_end = self._start
+        self._syncing = threading.Lock()
         self._sync_failure: OSError | None = None
         self._closing = threading.Event()
         self._syncer = threading.Thread(target=self._keep_synced, daemon=True)
         self._syncer.start()
 
-    def _resume(self, ours: tuple[object, ...], recall: Callable[[Digest], None]) -> None:
-        hashes, states, rows, size, line = array("q"), array("b"), 0, 0, b"\n"
-        self._file.seek(0)
-        with open(self._file.fileno(), "rb", 1 << 20, closefd=False) as reader:
-            for line, row in _parse_lines(reader, self.path, Digest):
-                size += len(line)
-                if row is None:
-                    continue
-                rows += 1
-                if is_ours := (row.bundle_id, row.calibration_id, row.pass_rule) == ours:
-                    recall(row)
-                if not is_stream(row.camera):
-                    hashes.append(id_hash(row.id))
-                    state = _FAILED if row.status == "error" else _SCORED
-                    states.append(state if is_ours else _FOREIGN)
-            if reader.tell() > size:
-                self._file.truncate(size)
-        if not line.endswith(b"\n"):
-            size += self._file.write(b"\n")
-        self.rows, self.size = rows, size
-        keys, last = np.unique(np.asarray(hashes)[::-1], return_index=True)
-        final = np.asarray(states)[::-1][last]
-        self.scored, self._failed = IdSet(keys[final == _SCORED]), IdSet(keys[final == _FAILED])
-        if foreign := int((final == _FOREIGN).sum()):
-            log.warning(
-                "%s has %d rows by another bundle, calibration or pass rule. They stay, but images "
-                "scored again get a new row, and readers take the last.",
-                *(self.path, foreign),
-            )
+    @property
+    def _start(self) -> int:
+        return self.reader.current_part * PART_SPAN
 
-    def has_failure(self, identifier: str) -> bool:
-        return identifier in self._failed
+    def resume(self, *, latest_only: bool = False) -> Iterator[tuple[int, Digest]]:
+        """Every row and its position; with `latest_only`, those of the last two parts."""
+        numbers = earlier_parts(self.path)
+        yield from self.reader.scan_parts(numbers[-1:] if latest_only else numbers)
+        start = self._start
+        for offset, row, _ in self._journal.resume(Digest):
+            yield start + offset, row
+        self.end = start + self._journal.size
 
-    def append(self, result: Result) -> None:
-        """Add a row. It is on disk within `SYNC_EVERY_S`."""
-        if not (self.path.exists() and os.path.samestat(self.path.stat(), self._identity)):
-            raise OodEdgeError(
-                f"{self.path} was moved or deleted during the run, so new rows would be lost. Put "
-                "it back, or run again to start a new one."
-            )
+    def append(self, result: Result) -> int:
+        """Add a row, and return its position. It is on disk within `SYNC_EVERY_S`."""
         if self._sync_failure:
             raise OodEdgeError(
                 f"The drive lost rows of {self.path}: {self._sync_failure.strerror}. Check the "
                 "drive, then run again: what is missing is scored again."
             )
-        row = rest = result.to_json()
-        try:
-            while rest:
-                rest = rest[self._file.write(rest) :]
-        except OSError as error:
-            self._file.truncate(self.size)
-            raise self._unwritable(error) from error
-        self.rows, self.size = self.rows + 1, self.size + len(row)
-        if not is_stream(result.camera):
-            (self._failed if result.status == "error" else self.scored).add(result.id)
+        if self._rotate_bytes and self._journal.size >= self._rotate_bytes:
+            self.reader.follow_rotation(self._rotate)
+        position = self._start + self._journal.append(result.to_json())
+        self.end = self._start + self._journal.size
+        return position
+
+    def _rotate(self) -> None:
+        part = part_path(self.path, self.reader.current_part)
+        with self._syncing:
+            try:
+                self._journal.sync()
+                self.path.rename(part)
+            except OSError as error:
+                raise WriteError(f"Cannot rename {self.path}: {error.strerror}.") from error
+            try:
+                journal = Journal(self.path, "result")
+            except WriteError:
+                part.rename(self.path)
+                raise
+            self._journal.close()
+            self._journal = journal
+        log.info("The rows so far are in %s. New ones go to %s.", part, self.path)
 
     def _keep_synced(self) -> None:
         """On a thread of its own, since an SD card can take a second over it."""
@@ -168,24 +210,17 @@ class ResultsFile:
             self._sync_failure = error
 
     def _sync(self) -> None:
-        if (size := self.size) != self.synced_size:
-            os.fsync(self._file.fileno())
-            self.synced_size = size
-
-    def _unwritable(self, error: OSError) -> WriteError:
-        return WriteError(
-            f"Cannot write {self.path}: {error.strerror}. Rows already written are kept. Free "
-            "some space, or choose a file that you can write to."
-        )
+        with self._syncing:
+            if (end := self.end) != self.synced_end:
+                self._journal.sync()
+                self.synced_end = end
 
     def close(self) -> None:
         self._closing.set()
         self._syncer.join()
-        with self._file:
+        with closing(self._journal), closing(self.reader):
             self._sync()
-        if (
-            self._is_new and not self.size
-        ):  # An empty file would look like a run that found nothing.
+        if self._is_new and not self.end:  # An empty file would look like a run that found nothing.
             self.path.unlink(missing_ok=True)
 
     def __enter__(self) -> "ResultsFile":
@@ -193,66 +228,3 @@ class ResultsFile:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def read_results(path: StrPath) -> Iterator[Result]:
-    """The last row of each `id`, in the file's order. Rows appended meanwhile are left out."""
-    hashes = np.fromiter((hash(row.id) for row in _rows(Path(path), _Id)), np.int64)
-    if not len(hashes):
-        raise OodEdgeError(f"{path} holds no results. Give the file that `ood-edge run -o` wrote.")
-    is_last = np.zeros(len(hashes), bool)
-    is_last[::-1][np.unique(hashes[::-1], return_index=True)[1]] = True
-    rows = zip(is_last, _rows(Path(path), Result), strict=False)
-    return (result for wanted, result in rows if wanted)
-
-
-def _rows(path: Path, kind: type[T]) -> Iterator[T]:
-    if path.name.endswith(LABELS_SUFFIX):
-        results = results_path(path).name
-        raise OodEdgeError(f"{path} holds labels. Give the results beside it: {results}.")
-    if not path.is_file():
-        raise OodEdgeError(f"{path} is not a file. Give the file that `ood-edge run -o` wrote.")
-    with path.open("rb", 1 << 20) as file:
-        yield from (row for _, row in _parse_lines(file, path, kind) if row is not None)
-
-
-def _parse_lines(file: BinaryIO, path: Path, kind: type[T]) -> Iterator[tuple[bytes, T | None]]:
-    """Each line but a torn last one, with its row; None for a blank line."""
-    decode = msgspec.json.Decoder(kind).decode
-    for number, line in enumerate(iter(lambda: file.readline(_MAX_ROW_BYTES), b""), 1):
-        try:
-            row: T | None = decode(line)
-        except _NOT_A_ROW:
-            try:
-                row = _parse_slowly(line, path, kind)
-            except _NOT_A_ROW as error:
-                if _is_torn(line, number > 1) and len(line) < _MAX_ROW_BYTES:
-                    return
-                raise OodEdgeError(
-                    f"Line {number} of {path} is not an ood-edge result. The file was left alone: "
-                    "choose another, or fix that line."
-                ) from error
-        if row is not None and row.schema > SCHEMA:
-            raise _too_new(path)
-        yield line, row
-
-
-def _parse_slowly(line: bytes, path: Path, kind: type[T]) -> T | None:
-    """msgspec refuses the escapes that stand for a file name's bytes where they are not UTF-8."""
-    if not line.strip():
-        return None
-    fields = json.loads(line)
-    with suppress(msgspec.ValidationError):
-        if msgspec.convert(fields, _Version).schema > SCHEMA:
-            raise _too_new(path)
-    return msgspec.convert(fields, kind)
-
-
-def _too_new(path: Path) -> OodEdgeError:
-    return OodEdgeError(f"{path} was written by a newer ood-edge. Upgrade ood-edge.")
-
-
-def _is_torn(line: bytes, follows_rows: bool) -> bool:
-    """A kill leaves the start of a row; a power cut can leave zeros after rows."""
-    start = line.rstrip(b"\0")[: len(_ROW_START)]
-    return not line.endswith(b"\n") and _ROW_START.startswith(start) and bool(start or follows_rows)

@@ -5,10 +5,9 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.journal import SCHEMA, Entry
 from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.results.appearance import Appearance
-
-SCHEMA = 1
 
 Status = Literal["accept", "review", "error"]
 Verdict = Literal["pass", "reject", "review", "error"]
@@ -90,3 +89,29 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
         # A file name that is not valid UTF-8 becomes JSON escapes, which Python reads back exactly.
         return text.encode("utf-8", "backslashreplace") + b"\n"
+
+
+class Digest(Entry, frozen=True, kw_only=True, gc=False):
+    """The fields of a `Result` that are read from every row. Skipping the others is quick."""
+
+    id: str
+    sequence: int | None = None
+    source: str | None
+    file: FileFacts | None = None
+    frame: int | None = None
+    status: Status
+    ood_score: float | None = None
+    threshold: float
+    reasons: tuple[str, ...] = ()
+    verdict: Verdict | None = None
+    pass_rule: PassRule | None = None
+    error: str | None = None
+    captured_at: str | None = None
+    camera: str | None = None
+    event: str | None = None
+    bundle_id: str
+    classifier_id: str | None = None
+    calibration_id: str
+    scoring_id: str | None = None
+    backend: str
+    graph: str

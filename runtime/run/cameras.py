@@ -12,8 +12,7 @@ import msgspec
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.progress import LastingFault, log
 from ood_edge.runtime.results.events import CameraEvents
-from ood_edge.runtime.results.file import Digest
-from ood_edge.runtime.results.row import Notice, Result
+from ood_edge.runtime.results.row import Digest, Notice, Result
 from ood_edge.runtime.run.drift import Cusum
 
 MAX_CAMERAS = 10_000

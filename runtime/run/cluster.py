@@ -5,22 +5,24 @@ import os
 import tempfile
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import SourceFile
-from ood_edge.runtime.media.frames import Frame, read_still
-from ood_edge.runtime.media.video import frames_of, is_video
+from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.images import read_file
+from ood_edge.runtime.media.video import frames_of, is_video, read_frames
 from ood_edge.runtime.parallel import default_workers, ordered_map
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results.id_set import IdSet
-from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.local_cluster import start_local
 from ood_edge.runtime.run.options import RunOptions
+from ood_edge.runtime.run.record.sighting import Sighter, Sighting
 from ood_edge.runtime.scorer import Scorer
 
 FILES_A_TASK = 16
@@ -38,12 +40,12 @@ class _Job:
     """The files of the bundle and, for a pair, of its classifier."""
     options: RunOptions
     folder: str
-    scored: IdSet
+    sighter: Sighter
     threads: int
 
 
 class Cluster:
-    def __init__(self, bundle: Bundle, options: RunOptions, scored: IdSet) -> None:
+    def __init__(self, bundle: Bundle, options: RunOptions, sighter: Sighter) -> None:
         try:
             if options.ray == "local":
                 start_local(options.workers or default_workers())
@@ -59,14 +61,14 @@ class Cluster:
         resources = ray.cluster_resources()
         gpus = 0 if options.backend == "cpu" else int(resources.get("GPU", 0))
         self._workers = options.workers or gpus or max(1, int(resources.get("CPU", 1)))
-        self._task = ray.remote(num_gpus=min(gpus, 1), max_retries=RETRIES)(_score_files)
+        self._task = _as_task(min(gpus, 1))
         bundles = [_files_of(one) for one in (bundle, bundle.classifier) if one]
         threads = _THREADS_A_GPU if gpus else 1
-        self._job = ray.put(_Job(bundles, options, os.getcwd(), scored, threads))
+        self._job = ray.put(_Job(bundles, options, os.getcwd(), sighter, threads))
         log.info("Scoring on Ray. %s workers: %d.", "GPU" if gpus else "CPU", self._workers)
 
-    def score(self, files: Iterable[SourceFile]) -> Generator[Result | None, None, None]:
-        """In order, with None for what was scored before. A dead worker's files go to another."""
+    def score(self, files: Iterable[SourceFile]) -> Generator[Sighting, None, None]:
+        """In order. A dead worker's files go to another."""
         pending: deque[tuple[SourceFile, Any]] = deque()
         for batch in _batches(files):
             # In a tuple, Ray hands over the reference itself and does not unpack the job each time.
@@ -80,6 +82,13 @@ class Cluster:
         import ray
 
         ray.shutdown()
+
+
+def _as_task(gpus: int) -> Any:
+    import ray
+
+    # Without `max_calls`, Ray ends a worker after each GPU task, and its bundle with it.
+    return ray.remote(num_gpus=gpus, max_retries=RETRIES, max_calls=0)(_score_files)
 
 
 def _connect(address: str) -> None:
@@ -104,7 +113,7 @@ def _batches(files: Iterable[SourceFile]) -> Iterator[list[SourceFile]]:
         yield batch
 
 
-def _collect(first: SourceFile, task: Any) -> list[Result | None]:
+def _collect(first: SourceFile, task: Any) -> list[Sighting]:
     import ray
 
     try:
@@ -120,22 +129,32 @@ def _collect(first: SourceFile, task: Any) -> list[Result | None]:
     return list(outcome)
 
 
-def _score_files(reference: tuple[Any], files: list[SourceFile]) -> list[Result | None] | str:
+def _score_files(reference: tuple[Any], files: list[SourceFile]) -> list[Sighting] | str:
     """A failure comes back as its message."""
     try:
         job, scorer = _load(reference[0])
 
-        def score(item: SourceFile | Frame) -> Result | None:
-            frame = read_still(item) if isinstance(item, SourceFile) else item
-            return None if frame.id in job.scored else scorer.score(frame)
+        def sight(item: SourceFile | Frame) -> Sighting:
+            return _without_pixels(job.sighter.sight(item, scorer))
 
         items = (item for file in files for item in frames_of(file, job.options.fps))
-        results = list(ordered_map(score, items, job.threads))
-        if any(result and result.error for result in results):
+        sightings = list(ordered_map(sight, items, job.threads))
+        if any(sighting.failed for sighting in sightings):
             _require_archive({file.root for file in files})
-        return results
+        return sightings
     except OodEdgeError as error:
         return str(error)
+
+
+def _without_pixels(sighting: Sighting) -> Sighting:
+    """The caller seldom needs them, and can read them itself."""
+    frame = sighting.frame
+    image = partial(_read_again, str(frame.source), frame.number) if frame.image else None
+    return replace(sighting, frame=replace(frame, image=image))
+
+
+def _read_again(path: str, number: int | None) -> bytes | np.ndarray:
+    return read_file(path) if number is None else dict(read_frames(path, [number]))[number]
 
 
 @lru_cache(maxsize=1)

@@ -1,18 +1,16 @@
 """Copies of the frames sent to review, within a quota and above a free-space floor."""
 
-import io
 import os
 import re
 import shutil
-import threading
 from collections import OrderedDict
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.labels import LABELS_SUFFIX, read_labels, results_path
+from ood_edge.runtime.media.frames import as_jpeg
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import atomic_path, lock_exclusively, require_writable
@@ -21,15 +19,22 @@ _LEDGER = ".results"
 """Lists each folder whose results name frames here, since that is where their labels are."""
 # Numbered, since the clock cannot be trusted to say which is oldest. No other file is touched.
 _OURS = re.compile(r"(\d{9})-([0-9a-f]{32})(\.\w+)?")
+_ROOMY, _ROOMY_BYTES = 0.9, 32 * 2**20
+"""A full folder has room again below this share of its quota, and this far above the floor."""
 
 
 class Keeper:
-    """Makes room by evicting the oldest frames that nobody has labelled. Safe on many threads."""
+    """Makes room by evicting the oldest frames that nobody has labelled.
+
+    Attributes:
+        evicted, refused: how many frames were deleted unseen, and how many found no room.
+    """
 
     def __init__(self, folder: Path, results: Path, max_bytes: float, free_bytes: float) -> None:
         require_writable(folder)
         self._folder, self._max_bytes, self._free_bytes = folder.absolute(), max_bytes, free_bytes
-        self._lock, self._full = threading.Lock(), LastingFault()
+        self._failing, self._evicting = LastingFault(), LastingFault()
+        self.evicted = self.refused = 0
         self._ledger = (folder / _LEDGER).open("a+b", buffering=0)
         try:
             lock_exclusively(self._ledger.fileno(), folder)
@@ -57,15 +62,19 @@ class Keeper:
     def __call__(self, result: Result, image: bytes | np.ndarray) -> str | None:
         """The path of the copy, or None if there is no room for it."""
         suffix = ".jpg" if isinstance(image, np.ndarray) else Path(result.source or "").suffix
-        data = _as_jpeg(image) if isinstance(image, np.ndarray) else image
-        with self._lock:
-            try:
-                name = self._save(result.id, suffix if re.fullmatch(r"\.\w+", suffix) else "", data)
-            except (OSError, OodEdgeError) as error:
-                self._full.begin("Frames are not being kept in %s: %s", self._folder, error)
-                return None
-            self._full.end("Frames are being kept in %s again.", self._folder)
-            return str(self._folder / name)
+        data = as_jpeg(image) if isinstance(image, np.ndarray) else image
+        try:
+            name = self._save(result.id, suffix if re.fullmatch(r"\.\w+", suffix) else "", data)
+        except (OSError, OodEdgeError) as error:
+            self._failing.begin("Frames are not being kept in %s: %s", self._folder, error)
+            self.refused += 1
+            return None
+        self._failing.end("Frames are being kept in %s again.", self._folder)
+        return str(self._folder / name)
+
+    @property
+    def is_full(self) -> bool:
+        return self._evicting.is_on or self._failing.is_on
 
     def _save(self, identifier: str, suffix: str, data: bytes) -> str:
         if identifier in self._files:  # A killed run saved it, but did not get to write its row.
@@ -86,6 +95,8 @@ class Keeper:
         # If something else has filled the disk, shrink a frame at a time, not all at once.
         needed = max(self._bytes + size - self._max_bytes, min(under_floor, 2 * size))
         if needed <= 0:
+            if max(self._bytes - _ROOMY * self._max_bytes, under_floor + _ROOMY_BYTES) < 0:
+                self._evicting.end("%s has room again.", self._folder)
             return
         labelled, evicted = self._labelled_ids(), []
         for identifier, (_, freed) in self._files.items():
@@ -98,8 +109,14 @@ class Keeper:
                 "it is at --keep-max-mib or the disk is at --keep-free-mib, and what is left is "
                 "labelled or too small to help. Move frames away, or change those limits."
             )
+        self._evicting.begin(
+            "%s is full, so its oldest frames are being deleted before anyone has labelled them. "
+            "Review them, free some space, or raise --keep-max-mib.",
+            self._folder,
+        )
         for identifier in evicted:
             self._evict(identifier)
+        self.evicted += len(evicted)
 
     def _evict(self, identifier: str) -> None:
         (self._folder / self._files[identifier][0]).unlink(missing_ok=True)
@@ -116,9 +133,3 @@ class Keeper:
 
     def close(self) -> None:
         self._ledger.close()
-
-
-def _as_jpeg(pixels: np.ndarray) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=95, subsampling=0)
-    return buffer.getvalue()

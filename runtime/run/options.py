@@ -31,6 +31,11 @@ class RunOptions:
     """Seconds after which a silent stream has stalled, and an unchanged file is finished."""
     max_silence: float | None = None
     """Seconds that a watched folder may go without a new image."""
+    time_pattern: str | None = None
+    """Where file names hold the capture time, such as `%Y%m%d_%H%M%S`."""
+    camera_ca: StrPath | None = None
+    rotate_mib: float = 256
+    """The size at which a live run begins a new part of its results file."""
     keep: StrPath | None = None
     keep_max_mib: float = 2048
     keep_free_mib: float = 512
@@ -43,6 +48,7 @@ class RunOptions:
         require_range("fps", self.fps, 0.0001, 1000)
         require_range("timeout", self.timeout, 0.5, _DAY_S)
         require_range("max-silence", self.max_silence, 0.5, 365 * _DAY_S)
+        require_range("rotate-mib", self.rotate_mib, 0.001, 2**23)
         require_range("keep-max-mib", self.keep_max_mib, 0.001, 2**30)
         require_range("keep-free-mib", self.keep_free_mib, 0, 2**30)
         for option, needed in (

@@ -11,7 +11,7 @@ _ERRORS_LISTED = 5
 class Tally:
     def __init__(self) -> None:
         self.statuses: Counter[str] = Counter()
-        self.already_scored = 0
+        self.already_scored = self.repeats = 0
         self._labels: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._verdicts: Counter[str] = Counter()
@@ -21,6 +21,9 @@ class Tally:
         """`None` stands for an image that an earlier run scored."""
         if result is None:
             self.already_scored += 1
+            return
+        if result.repeat:
+            self.repeats += 1
             return
         self.statuses[result.status] += 1
         self._reasons.update(result.reasons)
@@ -36,7 +39,7 @@ class Tally:
     def describe(self, elapsed_s: float) -> str:
         total, counts = self.statuses.total(), self.statuses
         lines = [
-            f"Scored {total} image{'s' * (total != 1)} in {elapsed_s:.1f} s "
+            f"Scored {total} {'image' if total == 1 else 'images'} in {elapsed_s:.1f} s "
             f"({total / max(elapsed_s, 1e-3):.1f} a second): "
             f"{counts['accept']} accept, {counts['review']} review, {counts['error']} error."
         ]
@@ -54,4 +57,9 @@ class Tally:
             ]
         if self.already_scored:
             lines.append(f"{self.already_scored} more were already in the results file.")
+        if self.repeats:
+            lines.append(
+                f"{self.repeats} more were scored before, and now have their present name, time "
+                "or saved copy."
+            )
         return "\n".join(lines)

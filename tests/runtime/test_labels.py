@@ -79,3 +79,20 @@ def test_another_file_is_refused_and_left_alone(tmp_path, text, message):
 def test_there_is_one_writer_at_a_time(tmp_path):
     with LabelsFile(tmp_path / "r.jsonl"), pytest.raises(OodEdgeError, match="Another ood-edge"):
         LabelsFile(tmp_path / "r.jsonl")
+
+
+def test_a_bad_sector_costs_its_own_decisions_and_an_undo_takes_no_other(tmp_path, caplog):
+    results = tmp_path / "r.jsonl"
+    with LabelsFile(results) as file:
+        file.add({"kept": FOX})
+        start = file.path.stat().st_size
+        file.add({"lost": OWL})
+        file.undo()
+        file.add({"later": OWL})
+    text = file.path.read_bytes()
+    file.path.write_bytes(text[: start + 5] + bytes(30) + text[start + 35 :])
+    assert read_labels(results) == {"kept": FOX, "later": OWL}
+    assert "is damaged" in caplog.text
+    with LabelsFile(results) as file:
+        file.add({"new": FOX})
+    assert read_labels(results) == {"kept": FOX, "later": OWL, "new": FOX}

@@ -22,26 +22,41 @@ class Lane:
         self.name, self.stopping = name, feeds.stopping
         self.items: deque[SourceFile | Frame] = deque()
         self.is_open = True
+        self.alarm: str | None = None
+        """The name of the fault that it has, for status messages."""
         self._changed, self._max_silence_s = feeds.changed, max_silence_s
         self._heard = time.monotonic()
         self._pulsed: float | None = None
         self._fault: str | None = None
         self._reported: float | None = None
 
-    def put(self, item: SourceFile | Frame) -> None:
-        """Wait for room."""
+    @property
+    def has_room(self) -> bool:
+        return len(self.items) < LANE_LENGTH
+
+    def wait_for_room(self, timeout_s: float) -> None:
         with self._changed:
-            while not self.offer(item) and not self.stopping.is_set():
-                self._changed.wait(TICK_S)
+            self._changed.wait_for(lambda: self.has_room, timeout_s)
+
+    def put(self, item: SourceFile | Frame) -> None:
+        while not self.offer(item) and not self.stopping.is_set():
+            self.wait_for_room(TICK_S)
 
     def offer(self, item: SourceFile | Frame) -> bool:
         """Add `item` if there is room."""
         with self._changed:
+            if not self.has_room:
+                self.hear()
+                return False
+            self.add(item)
+            return True
+
+    def add(self, item: SourceFile | Frame) -> None:
+        """Add `item`, even to a full queue."""
+        with self._changed:
             self.hear()
-            if has_room := len(self.items) < LANE_LENGTH:
-                self.items.append(item)
-                self._changed.notify_all()
-            return has_room
+            self.items.append(item)
+            self._changed.notify_all()
 
     def pulse(self) -> None:
         """The reader is not stuck. One that has said so once is expected to go on saying it."""
@@ -75,11 +90,12 @@ class Lane:
     def check(self) -> None:
         now = time.monotonic()
         silent_s, limit_s = now - self._heard, self._max_silence_s
-        fault = self._fault
+        fault, alarm = self._fault, "source_down"
         if self.is_open and self._pulsed and now - self._pulsed > HUNG_AFTER_S:
             fault = f"the folder has not answered for {now - self._pulsed:.0f} s; check its drive"
         elif fault is None and limit_s is not None and silent_s > limit_s:
-            fault = f"nothing has arrived for {silent_s:.0f} s; check the camera"
+            fault, alarm = f"nothing has arrived for {silent_s:.0f} s; check the camera", "silence"
+        self.alarm = alarm if fault else None
         is_due = self._reported is None or now - self._reported > REMIND_EVERY_S
         if fault and is_due and len(self.items) <= LANE_LENGTH:
             self._reported = now
@@ -110,6 +126,10 @@ class Feeds:
         self._lanes.append(lane)
         self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()
+
+    @property
+    def alarms(self) -> list[str]:
+        return sorted({lane.alarm for lane in self._lanes if lane.alarm})
 
     def __iter__(self) -> Iterator[SourceFile | Frame | None]:
         while not self.stopping.is_set() and any(lane.is_open for lane in self._lanes):

@@ -8,7 +8,6 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import Drive, SourceFile, describe_skipped, find_images
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video, require_video
-from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.options import RunOptions
 from ood_edge.runtime.run.sources.feeds import Feeds, Lane
 from ood_edge.runtime.run.sources.streams import CameraStream, is_camera
@@ -30,7 +29,9 @@ class Inputs:
         self.paths = [source for source in typed if not is_camera(source)]
         self._options, self._feeds = options, Feeds()
         self._streams = [
-            CameraStream(s, options.fps, options.timeout) for s in typed if is_camera(s)
+            CameraStream(s, options.fps, options.timeout, options.camera_ca)
+            for s in typed
+            if is_camera(s)
         ]
         self._watched = [path for path in self.paths if options.watch and os.path.isdir(path)]
         self._finite = [path for path in self.paths if path not in self._watched]
@@ -73,7 +74,7 @@ class Inputs:
             # A little after the stream's own timeout, which can say what went wrong.
             self._feeds.add(stream.name, stream.read, 1.5 * options.timeout)
         for path in self._watched:
-            watcher = Watcher(path, options.fps, options.timeout)
+            watcher = Watcher(path, options.fps, options.timeout, self.skipped)
             self._feeds.add(path, watcher.read, options.max_silence)
         self._feeds.add("", self._fill, None)
         return iter(self._feeds)
@@ -82,13 +83,17 @@ class Inputs:
         for item in self._finite_items():
             lane.put(item)
 
-    def require_plugged_in(self, failure: Result) -> None:
+    def require_plugged_in(self, root: str | None) -> None:
         """Stop at the first error from a card that was pulled, not after one for each file."""
-        if (drive := self._drives.get(failure.root or "")) and not drive.is_there():
+        if (drive := self._drives.get(root or "")) and not drive.is_there():
             raise OodEdgeError(
-                f"{failure.root} went away during the run. Plug its card or drive back in, then "
+                f"{root} went away during the run. Plug its card or drive back in, then "
                 "run again: with -o, what was scored is skipped."
             )
+
+    @property
+    def alarms(self) -> list[str]:
+        return self._feeds.alarms
 
     @property
     def is_stopping(self) -> bool:

@@ -7,24 +7,26 @@ import errno
 import os
 import stat
 import time
-from dataclasses import dataclass, field, replace
+from collections import Counter, OrderedDict, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.files import Drive, SourceFile, is_clutter
-from ood_edge.runtime.media.frames import read_still
-from ood_edge.runtime.media.images import Preprocessing, decode, read_file
-from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
+from ood_edge.runtime.media.files import UNLISTED, Drive, SourceFile, is_clutter
+from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.images import UNREADABLE_SUFFIXES
+from ood_edge.runtime.media.video import MEDIA_SUFFIXES, is_video
 from ood_edge.runtime.progress import LastingFault
-from ood_edge.runtime.run.sources.feeds import REMIND_EVERY_S, Lane
+from ood_edge.runtime.run.sources.arrivals import OVERWRITTEN, REMOVED, Arrival, Version, missed
+from ood_edge.runtime.run.sources.feeds import LANE_LENGTH, REMIND_EVERY_S, Lane
 
-POLL_S = 0.05
-SETTLE_S = 1.0
-"""How long a file with no end marker must stay unchanged."""
+POLL_S = 0.02
 
-_END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
-_MARKED = (".jpg", ".jpeg", ".png")
 _REST_FACTOR = 20
 """Looking at every file again, for those overwritten in place, takes a twentieth of the time."""
+_RECENT_NAMES, _RECENT_BYTES = 32, 64 * 2**20
+"""The names that were last taken are looked at in every poll, since cameras reuse them."""
+_MOST_OPEN = 64
+_MOST_IN_HAND = 4 * LANE_LENGTH
 _UNWANTED = 0
 
 
@@ -36,52 +38,65 @@ class _Folder:
     """What each name looked like when it was last seen."""
 
 
-@dataclass
-class _Arrival:
-    folder: _Folder
-    stamp: int
-    since: float
-    rewritten: bool
-    decodes: bool | None = None
-
-
 class Watcher:
-    def __init__(self, root: str, fps: float | None, timeout_s: float) -> None:
-        self._root, self._fps, self._timeout_s = root, fps, timeout_s
-        self._drive = Drive(root)
+    """It never waits for the scorer, so that it sees each picture that is written to one name."""
+
+    def __init__(self, root: str, fps: float | None, timeout_s: float, skipped: Counter[str]):
+        self._root, self._fps, self._timeout_s, self._skipped = root, fps, timeout_s, skipped
+        self._drive, self._gone = Drive(root), LastingFault()
+        self._unlisted: dict[str, float] = {}
+        self._videos: deque[Iterator[Frame]] = deque()
+        self._forget()
+
+    def _forget(self) -> None:
         self._folders: dict[str, _Folder] = {}
         self._real_paths: set[str] = set()
-        self._arrivals: dict[str, _Arrival] = {}
-        self._vanished: dict[str, int] = {}
-        self._unlisted: dict[str, float] = {}
-        self._gone = LastingFault()
+        self._queued: OrderedDict[str, Arrival] = OrderedDict()
+        self._open: dict[str, Arrival] = {}
+        """Those that are being read until they are whole."""
+        self._recent: OrderedDict[str, Version] = OrderedDict()
+        self._vanished: list[Arrival] = []
 
     def read(self, lane: Lane) -> None:
-        thorough_due = 0.0
+        scan_due = thorough_due = 0.0
         while not lane.stopping.is_set():
             lane.pulse()
-            if not self._drive.is_there():
-                fault = "the folder is gone; plug its card or drive back in"
-                self._gone.begin("%s: %s. Waiting for it.", self._root, fault)
-                lane.fail(fault)
-                for state in (self._folders, self._real_paths, self._arrivals):
-                    state.clear()
-            else:
-                if self._gone.is_on:
-                    self._gone.end("%s is back.", self._root)
-                    lane.hear()
-                self._deliver(lane)
-                started = time.monotonic()
-                self._scan(lane, thorough := started >= thorough_due)
+            if not self._is_there(lane):
+                lane.stopping.wait(POLL_S)
+                continue
+            self._look_at_recent_names()
+            if (started := time.monotonic()) >= scan_due or self._vanished:
+                is_thorough = started >= thorough_due
+                self._scan(lane, is_thorough)
                 spent_s = time.monotonic() - started
-                self._report_vanished(lane)
-                if thorough:
+                scan_due = started + max(POLL_S, 4 * spent_s)
+                if is_thorough:
                     thorough_due = started + _REST_FACTOR * spent_s
-                elif not self._arrivals:
-                    lane.stopping.wait(3 * spent_s)
-            lane.stopping.wait(POLL_S)
+                self._report_vanished(lane)
+            self._deliver(lane)
+            if lane.has_room:
+                lane.stopping.wait(POLL_S)
+            else:
+                lane.wait_for_room(POLL_S)
 
-    def _scan(self, lane: Lane, thorough: bool) -> None:
+    def _is_there(self, lane: Lane) -> bool:
+        if not self._drive.is_there():
+            fault = "the folder is gone; plug its card or drive back in"
+            self._gone.begin("%s: %s. Waiting for it.", self._root, fault)
+            lane.fail(fault)
+            self._forget()
+            return False
+        if self._gone.is_on:
+            self._gone.end("%s is back.", self._root)
+            lane.hear()
+        return True
+
+    def _look_at_recent_names(self) -> None:
+        for path, version in self._recent.items():
+            if (status := _status(path)) and version.differs_from(status):
+                self._note(path, status)
+
+    def _scan(self, lane: Lane, is_thorough: bool) -> None:
         self._enter(self._root)
         pending = list(self._folders)
         while pending:
@@ -90,8 +105,8 @@ class Watcher:
             folder = self._folders[path]
             try:
                 changed_ns = os.stat(path).st_mtime_ns
-                if thorough or changed_ns != folder.changed_ns:
-                    pending += self._list(path, folder, thorough)
+                if is_thorough or changed_ns != folder.changed_ns:
+                    pending += self._list(path, folder, is_thorough)
                     folder.changed_ns = changed_ns
                     self._unlisted.pop(path, None)
             except (FileNotFoundError, NotADirectoryError):
@@ -99,7 +114,7 @@ class Watcher:
             except OSError as error:
                 if time.monotonic() > self._unlisted.get(path, 0):
                     self._unlisted[path] = time.monotonic() + REMIND_EVERY_S
-                    lane.report(f"cannot list the folder {path}: {error.strerror}")
+                    lane.report(f"{UNLISTED} {path}: {error.strerror}")
 
     def _enter(self, path: str) -> bool:
         """Start watching a folder, unless some link already leads to it."""
@@ -109,77 +124,97 @@ class Watcher:
         self._real_paths.add(real)
         return True
 
-    def _list(self, path: str, folder: _Folder, thorough: bool) -> list[str]:
+    def _list(self, path: str, folder: _Folder, is_thorough: bool) -> list[str]:
         """Note new and changed files, and return the new folders."""
         names, stamps, entered = set(os.listdir(path)), folder.stamps, []
         failure: OSError | None = None
         for name in stamps.keys() - names:
             del stamps[name]
-        for name in names if thorough else names - stamps.keys():
-            file = os.path.join(path, name)
-            if is_clutter(name):
+        for name in sorted(names if is_thorough else names - stamps.keys()):
+            file, suffix = os.path.join(path, name), os.path.splitext(name)[1].lower()
+            if is_clutter(name) or stamps.get(name) == _UNWANTED:
                 continue
             try:
                 status = os.stat(file)
-            except OSError as error:  # A link to nowhere, or round in a circle, is harmless.
-                failure = failure if error.errno in (errno.ENOENT, errno.ELOOP) else error
+            except OSError as error:
+                if error.errno not in (errno.ENOENT, errno.ELOOP):  # A bad link is harmless.
+                    failure = error
                 continue
             if stat.S_ISDIR(status.st_mode):
-                entered += [file] * self._enter(file)
-            elif os.path.splitext(name)[1].lower() not in MEDIA_SUFFIXES:
+                if self._enter(file):
+                    entered.append(file)
+            elif suffix not in MEDIA_SUFFIXES and suffix not in UNREADABLE_SUFFIXES:
                 stamps[name] = _UNWANTED
-            elif (before := stamps.get(name)) != (stamp := _stamp(status)):
+                self._skipped[suffix or "no extension"] += 1
+            elif stamps.get(name) != (stamp := _stamp(status)):
                 stamps[name] = stamp
-                rewritten = before is not None and before >> 16 != stamp >> 16
-                arrival = _Arrival(folder, stamp, time.monotonic(), rewritten)
-                self._arrivals.setdefault(file, arrival)
+                self._note(file, status)
         if failure:
             raise failure
         return entered
 
+    def _note(self, path: str, status: os.stat_result) -> None:
+        if path not in self._queued and path not in self._open:
+            earlier = self._recent.get(path)
+            arrival = Arrival(SourceFile(path, self._root), status, earlier)
+            # A name that is used again may not hold this picture for long.
+            (self._open if earlier else self._queued)[path] = arrival
+
     def _deliver(self, lane: Lane) -> None:
-        for path, arrival in sorted(self._arrivals.items()):
-            if lane.stopping.is_set():
-                return
-            if (status := _status(path)) is None:
-                self._vanished[path] = self._arrivals.pop(path).stamp >> 16
-            elif (stamp := _stamp(status)) != arrival.stamp:
-                arrival.stamp, arrival.since, arrival.decodes = stamp, time.monotonic(), None
-            elif self._is_finished(path, status, arrival):
-                del self._arrivals[path]
-                arrival.folder.stamps[os.path.basename(path)] = stamp
-                file = SourceFile(path, self._root)
-                for item in frames_of(file, self._fps):
-                    if lane.stopping.is_set():
-                        return
-                    if isinstance(item, SourceFile):
-                        item = replace(read_still(item), rewritten=arrival.rewritten)
-                    lane.put(item)
+        for arrival in list(self._open.values()):
+            self._poll(arrival, lane)
+        while self._queued and lane.has_room and len(self._open) < _MOST_OPEN:
+            if len(self._videos) >= _MOST_OPEN:
+                break
+            path, arrival = self._queued.popitem(last=False)
+            self._open[path] = arrival
+            self._poll(arrival, lane)
+        while self._videos and lane.has_room and not lane.stopping.is_set():
+            if (frame := next(self._videos[0], None)) is None:
+                self._videos.popleft()
+            else:
+                lane.add(frame)
+
+    def _poll(self, arrival: Arrival, lane: Lane) -> None:
+        path = arrival.file.path
+        if (status := _status(path)) is None:
+            self._vanished.append(self._open.pop(path))
+            return
+        is_crowded = len(lane.items) >= _MOST_IN_HAND
+        if is_crowded and not arrival.version.differs_from(status):
+            return
+        frames = arrival.poll(status, self._fps, self._timeout_s)
+        if is_video(path) and arrival.is_done:
+            self._videos.append(iter(frames))
+        else:
+            for frame in frames:
+                lane.add(missed(arrival.file, OVERWRITTEN) if is_crowded else frame)
+        if arrival.is_done:
+            self._remember(self._open.pop(path), status)
+
+    def _remember(self, arrival: Arrival, status: os.stat_result) -> None:
+        path = arrival.file.path
+        parent, name = os.path.split(path)
+        if folder := self._folders.get(parent) or self._folders.get(parent + os.sep):
+            folder.stamps[name] = _stamp(status)
+        self._recent[path] = arrival.version
+        self._recent.move_to_end(path)
+        if len(self._recent) > _RECENT_NAMES:
+            self._recent.popitem(last=False)
+        room = _RECENT_BYTES
+        for other, version in reversed(list(self._recent.items())):
+            room -= len(version.content or b"")
+            if room < 0 and version.content:
+                self._recent[other] = Version(version.status)
 
     def _report_vanished(self, lane: Lane) -> None:
         """A file that was only renamed has turned up again by now, with its size and time."""
         if self._vanished and self._drive.is_there():
-            renamed = {arrival.stamp >> 16 for arrival in self._arrivals.values()}
-            for path, content in self._vanished.items():
-                if content not in renamed:
-                    problem = "the file was removed before it could be scored; keep files longer"
-                    lane.put(SourceFile(path, self._root, problem))
+            present = {_size_and_time(a) for a in (*self._queued.values(), *self._open.values())}
+            for arrival in self._vanished:
+                if _size_and_time(arrival) not in present:
+                    lane.add(arrival.last_frame(REMOVED))
         self._vanished.clear()
-
-    def _is_finished(self, path: str, status: os.stat_result, arrival: _Arrival) -> bool:
-        """A file that stays broken for the whole timeout is finished too, and gets its error."""
-        idle_s = time.monotonic() - arrival.since
-        if idle_s >= self._timeout_s or not stat.S_ISREG(status.st_mode):
-            return True
-        if path.lower().endswith(_MARKED) and _has_end_marker(path, status.st_size):
-            return True
-        if idle_s < SETTLE_S:
-            return False
-        if time.time() - max(status.st_mtime, status.st_ctime) > self._timeout_s + 3600 * 26:
-            return True  # Older than any time zone's error, so it came while nothing was running.
-        if arrival.decodes is None:
-            arrival.decodes = not is_video(path) and _decodes(path)
-        return arrival.decodes
 
 
 def _status(path: str) -> os.stat_result | None:
@@ -189,22 +224,10 @@ def _status(path: str) -> os.stat_result | None:
         return None
 
 
+def _size_and_time(arrival: Arrival) -> tuple[int, int]:
+    return arrival.version.status.st_size, arrival.version.status.st_mtime_ns
+
+
 def _stamp(status: os.stat_result) -> int:
-    """The last 16 bits also change with the permissions, which may make a file readable."""
-    return hash((status.st_size, status.st_mtime_ns)) << 16 | status.st_ctime_ns % 65521
-
-
-def _has_end_marker(path: str, size: int) -> bool:
-    try:
-        with open(path, "rb") as file:
-            file.seek(max(0, size - 8))
-            return file.read().endswith(_END_MARKERS)
-    except OSError:
-        return False
-
-
-def _decodes(path: str) -> bool:
-    try:
-        return not decode(read_file(path), Preprocessing(size_px=8)).damaged
-    except ImageError:
-        return False
+    """It also changes with the permissions, which may make a file readable."""
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns)) or 1

@@ -1,5 +1,6 @@
 import csv
 import json
+import tracemalloc
 from dataclasses import replace
 
 import msgspec
@@ -189,7 +190,8 @@ def test_camtrap_dp_places_each_image_in_its_deployment(tmp_path, survey, caplog
         ("may", "2026-05-09T12:00:00+02:00", "human", "", ""),
     ]
     assert table(package / "deployments.csv")[0]["latitude"] == "-46.5"
-    assert "1 files with no capture time, such as b/3.jpg" in caplog.text
+    assert "1 files with no capture time" in caplog.text
+    assert "b/3.jpg" in caplog.text
 
 
 @pytest.mark.real_data
@@ -377,3 +379,19 @@ def test_streams_go_to_csv_only(tmp_path):
         converted(tmp_path, STREAM, "megadetector")
     rows = table(converted(tmp_path, STREAM, "csv"))
     assert [(r["frame"], r["error"]) for r in rows] == [("7", ""), ("", "the camera is down")]
+
+
+@pytest.mark.parametrize("to", ["csv", "megadetector", "camtrap-dp"])
+def test_a_million_rows_would_take_under_200_mb(tmp_path, survey, to):
+    peaks = []
+    for count in (500, 2500):
+        names = (f"a/{number}.jpg" for number in range(count))
+        rows = (
+            msgspec.structs.replace(TIMED[-1], id=name, source=f"card/{name}") for name in names
+        )
+        (tmp_path / "in").write_bytes(b"".join(one.to_json() for one in rows))
+        tracemalloc.start()
+        convert(tmp_path / "in", to, tmp_path / str(count), survey=survey if "dp" in to else None)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (peaks[1] - peaks[0]) / 2000 < 200

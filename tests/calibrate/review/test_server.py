@@ -124,6 +124,8 @@ def test_a_video_frame_has_its_kept_picture_or_none(card):
     originals = Originals(card.results)
     assert originals.read(kept) == (card.folder / "kept.jpg").read_bytes()
     with pytest.raises(ImageError, match="run --keep"):
+        originals.read(card.add("camera", frame=4, source="rtsp://camera/live"))
+    with pytest.raises(ImageError, match="has changed"):
         originals.read(card.add("v.mp4", frame=4))
     (card.folder / "kept.jpg").unlink()
     with pytest.raises(ImageError, match="copy is gone"):

@@ -4,7 +4,7 @@ import psutil
 import pytest
 
 from ood_edge.runtime import OodEdgeError
-from ood_edge.runtime.run.cluster import _require_archive
+from ood_edge.runtime.run.cluster import _as_task, _require_archive
 from tests.live import Live, scenes, write_video
 from tests.support import ood_edge, rows
 
@@ -44,3 +44,8 @@ def test_a_node_without_the_archive_is_a_failure(tmp_path):
     for root in (tmp_path, tmp_path / "gone"):
         with pytest.raises(OodEdgeError, match="Mount it at that path on every node"):
             _require_archive({str(root)})
+
+
+def test_a_gpu_worker_outlives_its_task():
+    """Ray's own default ends it, and the bundle would be loaded again for every task."""
+    assert _as_task(gpus=1)._max_calls == 0

@@ -31,7 +31,7 @@ def test_only_reviews_are_kept_and_byte_for_byte(bundle, photos, tmp_path):
     assert held(tmp_path) == before
 
 
-def test_the_oldest_go_first_but_never_the_labelled(bundle, photos, tmp_path):
+def test_the_oldest_go_first_but_never_the_labelled(bundle, photos, tmp_path, caplog):
     first = keep(bundle, photos / "unknown", tmp_path)
     quota_mib = sum(held(tmp_path).values()) / 2**20
     (tmp_path / "kept/mine.jpg").write_text("not a frame")
@@ -45,6 +45,7 @@ def test_the_oldest_go_first_but_never_the_labelled(bundle, photos, tmp_path):
     assert survivors == sorted(survivors)
     assert sum(survivors) >= 15
     assert (tmp_path / "kept/mine.jpg").exists()
+    assert caplog.text.count("being deleted before anyone has labelled them") == 1
 
 
 def test_with_no_room_results_go_on_and_labels_stay(bundle, photos, tmp_path, caplog):

@@ -14,7 +14,7 @@ from tests.support import rows
 
 @pytest.fixture
 def file(tmp_path):
-    with ResultsFile(tmp_path / "out.jsonl", "bundle", "calibration") as opened:
+    with ResultsFile(tmp_path / "out.jsonl") as opened:
         yield opened
 
 
@@ -22,7 +22,7 @@ def add(file, count=1, **fields):
     common = dict.fromkeys(("source", "root", "processed_at", "backend", "graph"), "x")
     common |= {"bundle_id": "bundle", "calibration_id": "calibration", "threshold": 1.0}
     for _ in range(count):
-        identifier = f"{file.rows:032x}"
+        identifier = f"{file.end:032x}"
         file.append(Result(id=identifier, status="accept", verdict="reject", **common | fields))
 
 
@@ -115,7 +115,7 @@ def test_rows_are_whole_up_to_the_very_byte_of_the_limit(file, tmp_path, caplog)
     add(file, error="")
     limit = 1200
     headers = 1 + 2 + 2 + len("line/results") + 2 + 1
-    room = limit - headers - (file.size - len(b"\n"))
+    room = limit - headers - (file.end - len(b"\n"))
     for extra in (0, 1):
         add(file, error="e" * (room + extra))
     with (

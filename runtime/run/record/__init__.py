@@ -1,0 +1,1 @@
+"""What a run writes down: which photo a frame is, and the row that it gets."""

@@ -1,0 +1,75 @@
+"""A worker's share of a run: read a frame, and score it unless its answer is stored."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ood_edge.runtime.errors import ImageError
+from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.frames import Frame, read_still
+from ood_edge.runtime.media.images import read_metadata
+from ood_edge.runtime.media.metadata import Metadata
+from ood_edge.runtime.media.name_times import NamePattern
+from ood_edge.runtime.results.hash_index import HashIndex, text_hash
+from ood_edge.runtime.results.origin import origin_of
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.scorer import Scorer
+
+
+@dataclass(frozen=True, slots=True)
+class Sighting:
+    """A frame as it is now, before anyone has said which photo it is."""
+
+    frame: Frame
+    origin: dict[str, Any]
+    result: Result | None = None
+    stored_at: int | None = None
+    """In place of a `result`: the position of a row about the same picture."""
+
+    @property
+    def failed(self) -> bool:
+        return self.result is not None and self.result.status == "error"
+
+
+@dataclass(frozen=True)
+class Sighter:
+    """It changes nothing, so any thread or machine can use it."""
+
+    answers: HashIndex
+    """The positions of the rows that need no scoring again, by `answer_key`."""
+    name_pattern: NamePattern | None
+
+    def sight(self, item: SourceFile | Frame, scorer: Scorer) -> Sighting:
+        frame = read_still(item) if isinstance(item, SourceFile) else item
+        if self.name_pattern:
+            frame = self.name_pattern.date(frame)
+        if (position := self._stored_at(frame)) is not None:
+            with suppress(ImageError):
+                return Sighting(frame, origin_of(frame, _metadata(frame)), stored_at=position)
+        result = scorer.score(frame)
+        origin = {name: getattr(result, name) for name in origin_of(frame)}
+        if result.status == "error" and frame.image:
+            with suppress(ImageError):  # The time of a broken photo says which one it is.
+                origin = origin_of(frame, _metadata(frame))
+        if result.status != "review":  # Nothing will ask for its pixels again.
+            frame = replace(frame, image=None)
+        return Sighting(frame, origin, result)
+
+    def _stored_at(self, frame: Frame) -> int | None:
+        if frame.file is None or frame.file.picture is None or frame.problem:
+            return None
+        position = self.answers.last(answer_key(frame.file.picture, frame.number))
+        return self.answers.last(answer_key(frame.id)) if position is None else position
+
+
+def answer_key(picture_or_id: str, number: int | None = None) -> int:
+    """A row is found by its picture and frame number or, if it has no `file`, by its id."""
+    return text_hash(picture_or_id) + (number or 0)
+
+
+def _metadata(frame: Frame) -> Metadata:
+    if frame.number is not None or frame.image is None:
+        return Metadata()
+    content = frame.image()
+    assert isinstance(content, bytes)
+    return read_metadata(content)

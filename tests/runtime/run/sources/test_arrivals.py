@@ -1,0 +1,121 @@
+"""Every picture that is written to a watched name is accounted for, and none is read by halves."""
+
+import os
+import threading
+import time
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from ood_edge.runtime import Run, RunOptions, Scorer, read_results
+from ood_edge.runtime.run.sources import arrivals
+from tests.live import wait_until
+from tests.support import draw, encode
+
+KINDS = ["red", "green", "blue"] * 2
+
+
+def bitmap(kind, seed=0):
+    return encode(draw(kind, np.random.default_rng(seed)), "BMP")
+
+
+@pytest.fixture
+def watch(bundle, tmp_path):
+    (tmp_path / "inbox").mkdir()
+
+    @contextmanager
+    def watching(**options):
+        found, options = [], {"output": tmp_path / "out.jsonl", "workers": 1} | options
+        with Run(bundle, tmp_path / "inbox", RunOptions(watch=True, **options)) as run:
+            thread = threading.Thread(target=lambda: [found.append(result) for result in run])
+            thread.start()
+            try:
+                yield found
+            finally:
+                run.stop()
+                thread.join()
+
+    return watching
+
+
+def write(path, content, how):
+    if how == "rename":
+        path.with_name(".next").write_bytes(content)
+        path.with_name(".next").replace(path)
+        return
+    if how == "delete":
+        path.unlink(missing_ok=True)
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("how", ["in place", "rename", "delete"])
+@pytest.mark.parametrize("kinds", [KINDS, ["red"] * 6], ids=["different", "identical"])
+def test_each_part_under_one_name_gets_a_row(watch, tmp_path, monkeypatch, how, kinds):
+    monkeypatch.setattr(arrivals, "SETTLE_S", 600)  # A whole file must not wait for this.
+    with watch(pass_classes=("red",), timeout=600) as found:
+        for count, kind in enumerate(kinds, 1):
+            write(tmp_path / "inbox/part.bmp", bitmap(kind), how)
+            wait_until(lambda count=count: len(found) == count)
+    assert [result.label for result in read_results(tmp_path / "out.jsonl")] == kinds
+
+
+def test_identical_parts_are_counted_with_no_verdicts_and_no_file(watch, tmp_path):
+    with watch(output=None) as found:
+        for count in (1, 2, 3):
+            write(tmp_path / "inbox/part.bmp", bitmap("red"), "rename")
+            wait_until(lambda count=count: len(found) == count)
+    assert len({result.id for result in found}) == 3
+
+
+def test_parts_are_not_lost_behind_a_backlog(watch, tmp_path, monkeypatch):
+    free, score = threading.Event(), Scorer.score
+    monkeypatch.setattr(Scorer, "score", lambda *given: free.wait() and score(*given))
+    for number in range(40):
+        (tmp_path / f"inbox/old-{number}.bmp").write_bytes(bitmap("blue", number))
+    with watch() as found:
+        for kind in KINDS:
+            write(tmp_path / "inbox/part.bmp", bitmap(kind), "rename")
+            time.sleep(0.3)
+        free.set()
+        wait_until(lambda: len(found) == 46)
+    parts = [result for result in found if result.source.endswith("part.bmp")]
+    assert len(parts) == 6
+    assert all(p.label == k or "overwritten" in p.error for p, k in zip(parts, KINDS, strict=True))
+    assert len(list(read_results(tmp_path / "out.jsonl"))) == 46
+
+
+@pytest.mark.parametrize("how", ["length first", "over the last"])
+def test_a_file_of_the_right_length_is_not_read_by_halves(watch, tmp_path, monkeypatch, how):
+    monkeypatch.setattr(arrivals, "SETTLE_S", 600)
+    path, content = tmp_path / "inbox/part.bmp", bitmap("green")
+    path.write_bytes(bitmap("red"))
+    with watch(timeout=600) as found:
+        wait_until(lambda: found)
+        with path.open("wb" if how == "length first" else "r+b", 0) as file:
+            file.truncate(len(content))
+            for start in range(0, len(content), 4000):
+                file.write(content[start : start + 4000])
+                time.sleep(0.15)
+        wait_until(lambda: len(found) > 1)
+    assert [result.label for result in found] == ["red", "green"]
+
+
+def test_a_picture_that_cannot_be_read_is_reported(watch, tmp_path):
+    with watch(timeout=0.5) as found:
+        (tmp_path / "inbox/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
+        wait_until(lambda: found)
+    assert (found[0].status, "HEI" in found[0].error) == ("error", True)
+
+
+def test_a_live_run_rotates_and_resumes_across_the_parts(watch, tmp_path):
+    for number in range(20):
+        (tmp_path / f"inbox/{number:02}.bmp").write_bytes(bitmap("red", number))
+    with watch(rotate_mib=0.005) as found:
+        wait_until(lambda: len(found) == 20)
+    assert max(map(os.path.getsize, parts := list(tmp_path.glob("out*.jsonl")))) < 8000
+    assert len(parts) > 3
+    (tmp_path / "inbox/new.bmp").write_bytes(bitmap("green"))
+    with watch(rotate_mib=0.005) as found:
+        wait_until(lambda: found)
+    assert [row.sequence for row in read_results(tmp_path / "out.jsonl")] == list(range(21))
