@@ -1,6 +1,6 @@
 """The long trials of an unattended `run`. Linux only; `disk` needs root, to mount a small drive.
 
-    python -m benchmarks.field BUNDLE IMAGES [kills] [resume] [soak] [disk]
+    python -m benchmarks.field BUNDLE IMAGES [kills] [soak] [disk]
 
 They try everything but the model, so a tiny bundle is best: it leaves the rest no slack.
 """
@@ -20,7 +20,7 @@ from benchmarks.commands import PROGRAM
 from ood_edge.runtime.media.files import find_images
 from tests.live import Broker, Camera, Live, scenes, write_video
 
-KILLS, ROWS, FRAMES = 100, 1_000_000, 100_000
+KILLS, FRAMES = 100, 100_000
 
 
 def fill(folder: Path, images: list[Path], count: int, start: int = 0) -> Path:
@@ -58,21 +58,6 @@ def kills(bundle: Path, images: list[Path], work: Path) -> None:
     print(
         f"{KILLS} kills, {writing} while writing: {len(rows[1])} rows; equal: {rows[0] == rows[1]}"
     )
-
-
-def resume(bundle: Path, images: list[Path], work: Path) -> None:
-    out = work / "out.jsonl"
-    command = [PROGRAM, "-q", "run", bundle, images[0], "-o", out]
-    subprocess.run(command, check=True)
-    row = json.loads(out.read_text()) | {"id": "ID", "event": "EVENT", "camera": "trap"}
-    line = json.dumps(row | {"captured_at": "2026-05-01T06:00:00"}) + "\n"
-    for start, count in ((0, 0), (0, ROWS // 10), (ROWS // 10, ROWS)):
-        with out.open("a") as file:
-            for number in range(start, count):
-                file.write(line.replace("ID", f"{number:032}").replace("EVENT", str(number // 5)))
-        usage = os.wait4(subprocess.Popen(command).pid, 0)[2]
-        seconds, peak_mb = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
-        print(f"Resuming over {count:,} rows: {seconds:.1f} CPU seconds, {peak_mb:.0f} MB")
 
 
 def soak(bundle: Path, images: list[Path], work: Path) -> None:
@@ -132,7 +117,7 @@ def disk(bundle: Path, images: list[Path], work: Path) -> None:
 
 
 def main() -> None:
-    trials = {trial.__name__: trial for trial in (kills, resume, soak, disk)}
+    trials = {trial.__name__: trial for trial in (kills, soak, disk)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path)
     parser.add_argument("images", type=Path)
