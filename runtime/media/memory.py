@@ -9,11 +9,17 @@ from PIL import ExifTags, Image, TiffImagePlugin
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.pixels import is_deep_colour
 
-BUDGET_BYTES = 1500 * 10**6
+BUDGET_BYTES = 1000 * 10**6
+"""Shared by the decodes that run at once. One that needs more runs alone."""
+MAX_BYTES = 1500 * 10**6
 
 _SHARE_BYTES = 20 * 10**6
 _shares = threading.Semaphore(BUDGET_BYTES // _SHARE_BYTES)
 _queue = threading.Lock()
+
+# glibc keeps a freed block of up to 32 MiB for the thread that used it. With Pillow's blocks of
+# 16 MiB, each worker would go on holding the largest image that it has seen.
+Image.core.set_block_size(64 * 2**20)
 
 
 def bytes_to_decode(image: Image.Image, file_bytes: int, factor: int) -> int:
@@ -39,12 +45,12 @@ def bytes_to_decode(image: Image.Image, file_bytes: int, factor: int) -> int:
 @contextmanager
 def reserve(size_bytes: int) -> Iterator[None]:
     """Wait until there is room. A small image never waits, and large ones take turns."""
-    if size_bytes > BUDGET_BYTES:
+    if size_bytes > MAX_BYTES:
         raise ImageError(
             f"the image is too large: decoding it would take {size_bytes // 10**6} MB, over the "
-            f"limit of {BUDGET_BYTES // 10**6} MB; scale it down, or save it as a baseline JPEG"
+            f"limit of {MAX_BYTES // 10**6} MB; scale it down, or save it as a baseline JPEG"
         )
-    shares = size_bytes // _SHARE_BYTES
+    shares = min(size_bytes, BUDGET_BYTES) // _SHARE_BYTES
     if shares == 0:
         yield
         return

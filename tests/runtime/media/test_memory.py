@@ -13,26 +13,31 @@ from tests.support import encode
 
 PEAK_GROWTH = """
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from ood_edge.runtime.media.images import Preprocessing, decode
 
 def peak_bytes():
     return 1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 data, before = sys.stdin.buffer.read(), peak_bytes()
-decode(data, Preprocessing(224))
+with ExitStack() as workers:
+    for _ in range(3):
+        worker = workers.enter_context(ThreadPoolExecutor(1))
+        worker.submit(decode, data, Preprocessing(224)).result()
 print(peak_bytes() - before)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("mode", ["RGBA", "I;16", "P"])
-def test_a_large_image_is_held_only_once(mode):
+def test_a_large_image_is_held_only_once_and_not_kept_by_its_worker(mode):
     data = encode(Image.new(mode, (5000, 5000)), compress_level=1)
     child = subprocess.run(
         [sys.executable, "-c", PEAK_GROWTH], input=data, capture_output=True, check=True
     )
     pixel_bytes = {"RGBA": 4, "I;16": 2, "P": 1}[mode]
-    assert int(child.stdout) < 5000 * 5000 * pixel_bytes + 40 * 10**6
+    assert int(child.stdout) < 5000 * 5000 * pixel_bytes + 70 * 10**6
 
 
 def test_large_decodes_take_turns_and_small_ones_do_not_wait():
