@@ -22,7 +22,7 @@ _UPRIGHT = {
 }
 _TOP_LAST = (3, 4, 7, 8)
 """The orientations that store the top of the picture in the last row or column."""
-_STRIP_PIXELS = 2**20
+_STRIP_PIXELS = 2**18
 # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
 # N is the machine's own order, which is little-endian wherever a backend runs.
 _LOW_BYTE_MODES = {

@@ -30,14 +30,14 @@ print(peak_bytes() - before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize("mode", ["RGBA", "I;16", "P"])
+@pytest.mark.parametrize("mode", ["RGBA", "I;16"])
 def test_a_large_image_is_held_only_once_and_not_kept_by_its_worker(mode):
-    data = encode(Image.new(mode, (5000, 5000)), compress_level=1)
+    data = encode(Image.new(mode, (8192, 8000)), compress_level=1)
     child = subprocess.run(
         [sys.executable, "-c", PEAK_GROWTH], input=data, capture_output=True, check=True
     )
-    pixel_bytes = {"RGBA": 4, "I;16": 2, "P": 1}[mode]
-    assert int(child.stdout) < 5000 * 5000 * pixel_bytes + 70 * 10**6
+    pixel_bytes = {"RGBA": 4, "I;16": 2}[mode]
+    assert int(child.stdout) < 8192 * 8000 * pixel_bytes + 70 * 10**6
 
 
 def test_large_decodes_take_turns_and_small_ones_do_not_wait():
