@@ -26,7 +26,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left with one at the end."""
-    items.sort(key=lambda item: item.path.name not in ("test_demo.py", "test_real_data.py"))
+    longest = ("test_demo.py", "test_manual.py", "test_real_data.py")
+    items.sort(key=lambda item: item.path.name not in longest)
 
 
 @pytest.fixture(scope="session")

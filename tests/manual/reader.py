@@ -31,7 +31,8 @@ TRAINS = re.compile(r"ood-edge (build|train|export) |\b(build|train_\w+|export)\
 # Elsewhere, `bundle` is a classifier and `parts` are class folders.
 _SHOWS_A_DETECTOR = re.compile(r"annotate|pass.empty|--to coco|DetectorOptions|reviewed\.json\b")
 _ADDRESS = re.compile(r"://|\d+\.\d+\.\d+\.\d+")
-_WRITES_ITS_SECOND_ARGUMENT = re.compile(r"build|export|train_\w+")
+# Functions whose second argument is an output.
+_WRITERS = re.compile(r"build|export|train_\w+")
 
 
 def runnable(text):
@@ -186,9 +187,8 @@ def _texts_read_by(program):
             texts.append(node.value)
         elif isinstance(node, ast.keyword) and node.arg == "output":
             outputs.append(node.value)
-        elif isinstance(node, ast.Call):
-            if _WRITES_ITS_SECOND_ARGUMENT.fullmatch(ast.unparse(node.func)):
-                outputs.extend(node.args[1:2])
+        elif isinstance(node, ast.Call) and _WRITERS.fullmatch(ast.unparse(node.func)):
+            outputs.extend(node.args[1:2])
     written = {node.value for node in outputs if isinstance(node, ast.Constant)}
     return [text for text in texts if text not in written]
 
