@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from PIL import ExifTags, Image, IptcImagePlugin
@@ -53,7 +52,8 @@ def metadata_of(image: Image.Image) -> Metadata:
     )
     names = (exif.get(Base.Make), exif.get(Base.Model), serial)
     camera = " ".join(_text(name).strip("\0 ") for name in names if name)
-    captured_at = next(filter(None, map(_parse_time, _stamps(image, exif, details, note))), None)
+    times = (_parse_time(stamp) for stamp in _stamps(image, exif, details, note) if stamp)
+    captured_at = next((time for time in times if time), None)
     orientation = exif.get(Base.Orientation, 1)
     return Metadata(orientation if orientation in range(1, 9) else 1, captured_at, camera)
 
@@ -73,7 +73,8 @@ def _stamps(
     with suppress(*_BROKEN_TAGS):
         iptc = IptcImagePlugin.getiptcinfo(image) or {}  # type: ignore[arg-type]
         for date, time in _IPTC_DATES_AND_TIMES:
-            yield f"{_text(iptc.get(date))} {_text(iptc.get(time))}"
+            if date in iptc and time in iptc:
+                yield f"{_text(iptc[date])} {_text(iptc[time])}"
     yield image.info.get("Creation Time")
     yield image.info.get("create-date")
     with suppress(*_BROKEN_TAGS):
@@ -99,15 +100,19 @@ def _parse_time(stamp: object) -> datetime | None:
             if half := found[7]:
                 hour = hour % 12 + (12 if half.upper() == "PM" else 0)
             return datetime(year, month, day, hour, minute, second)
-        return parsedate_to_datetime(text).replace(tzinfo=None) if text else None
+        from email.utils import parsedate_to_datetime  # Slow to import, and seldom needed.
+
+        return parsedate_to_datetime(text).replace(tzinfo=None)
     except (ValueError, OverflowError):
         return None
 
 
 def _xmp(image: Image.Image, name: str) -> str:
     """A simple property, which is written either as an attribute or as an element."""
-    packet = _text(image.info.get("xmp") or image.info.get("XML:com.adobe.xmp"))
-    found = re.search(rf"""[<\s]{name}(?:\s*=\s*["']|(?:\s[^<>]*)?>)([^<"']+)""", packet)
+    packet = image.info.get("xmp")
+    if not packet:
+        return ""
+    found = re.search(rf"""[<\s]{name}(?:\s*=\s*["']|(?:\s[^<>]*)?>)([^<"']+)""", _text(packet))
     return found[1].strip() if found else ""
 
 

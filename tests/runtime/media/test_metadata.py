@@ -29,7 +29,7 @@ def exiftool(*arguments):
 def tagged(main=(), details=()):
     tags = Image.Exif()
     tags.update({Base.ResolutionUnit: 2, **dict(main)})
-    tags.get_ifd(ExifTags.IFD.Exif).update(details)
+    tags[ExifTags.IFD.Exif] = dict(details)
     return encode(PICTURE, "JPEG", exif=tags)
 
 
@@ -124,6 +124,7 @@ def test_the_time_of_the_last_change_counts_unless_an_editor_wrote_it(tags, expe
         (".jpg", [f"-XMP:DateTimeOriginal={STAMP}-05:00"]),
         (".jpg", ["-IPTC:DateCreated=2019:03:09", "-IPTC:TimeCreated=17:04:58+01:00"]),
         (".png", [f"-PNG:CreationTime={STAMP}"]),
+        (".png", ["-PNG:CreationTime#=Sat, 09 Mar 2019 17:04:58 +0100"]),
         (".png", [f"-XMP:CreateDate={STAMP}"]),
         (".png", [f"-EXIF:DateTimeOriginal={STAMP}"]),
         (".tif", [f"-XMP:DateCreated={STAMP}"]),
