@@ -89,10 +89,8 @@ class ClassifierKind(Kind):
     ) -> Trained:
         if not SIDE_SHARES.keys() >= set(card.pruning.steps):
             # Its pruned heads were fitted to all the steps together, so none can be used alone.
-            note = (
-                f"Training kept {' and '.join(card.pruning.steps)}, which this version cannot "
-                "apply, so the model is unpruned."
-            )
+            steps = ", ".join(card.pruning.steps)
+            note = f"The model is unpruned: this version cannot apply what training kept ({steps})."
             log.warning(note)
             card = replace(card, pruning=replace(card.pruning, steps=[], note=note))
             weights = {k: v for k, v in weights.items() if not k.startswith("pruned_heads.")}

@@ -70,8 +70,9 @@ def _auroc(
         scores = _out_of_fold_scores(features, labels, groups, unknown, score)
         for side, sign in ((unknown, 1), (~unknown, -1)):
             rivals = np.sort(sign * scores[~side])
-            beaten = sum(rivals.searchsorted(sign * scores[side], end) for end in ("left", "right"))
-            wins = beaten / (2 * len(rivals))
+            own = sign * scores[side]
+            beaten = (rivals.searchsorted(own, "left") + rivals.searchsorted(own, "right")) / 2
+            wins = beaten / len(rivals)
             pulls[side] += (wins - np.mean(wins)) / side.sum()
         total += float(np.mean(wins))
     return total / rounds, pulls / rounds

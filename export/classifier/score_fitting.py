@@ -79,7 +79,8 @@ def choose_by_held_out_classes(
     for start in range(count):
         kept = ~np.isin(train.labels, present[start::count])
         unknown = np.isin(validation.labels, present[start::count])
-        heads = ScoreHeads.fitted(features.take(kept), train.targets[kept], train.groups[kept])
+        known = train.take(kept)
+        heads = ScoreHeads.fitted(features.take(kept), known.targets, known.groups)
         columns = [heads.names.index(name) for name in _CANDIDATES]
         scores = heads.table(held_out, ~unknown)[:, columns]
         contests.append(Contest(scores.numpy(), unknown, groups))

@@ -27,8 +27,7 @@ def load_backbone(
 ) -> tuple[VisionTransformer, VitArchitecture]:
     source = Pretrained.find(backbone, weights, "*vit_*")
     size_px = size_px or min(_LARGEST_DEFAULT_SIZE_PX, source.facts["input_size"][-1])
-    arguments = source.arguments | {"img_size": size_px}
-    architecture = VitArchitecture(**source.architecture_fields() | {"arguments": arguments})
+    architecture = VitArchitecture(**source.architecture_fields(img_size=size_px))
     unsuitable = OodEdgeError(
         f"--backbone {backbone} is not a plain ViT with a CLS token, which the attention map "
         "needs. Choose one such as vit_small_patch14_dinov2.lvd142m."
@@ -68,7 +67,7 @@ class Trunk(nn.Module):
     """uint8 pixels [batch, height, width, 3] -> `Encoded`."""
 
     vit: Any
-    places: Tensor | None
+    stand_ins: Tensor | None
     """In a shrunk trunk: for each token of the full grid, the one that stands in for it."""
 
     def __init__(self, vit: Any, architecture: Architecture, keep_patches: bool = False) -> None:
@@ -81,7 +80,7 @@ class Trunk(nn.Module):
         self.vit.norm = self.vit.fc_norm = self.vit.attn_pool = nn.Identity()
         self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
         self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
-        self.register_buffer("places", None)
+        self.register_buffer("stand_ins", None)
         self.shrunk_side_px: int | None = None
 
     def forward(self, pixels: Tensor) -> Encoded:
@@ -98,8 +97,8 @@ class Trunk(nn.Module):
         for block in blocks[self.half_depth :]:
             stream = block(stream)
         cls, tokens = stream[:, 0], self.last_norm(stream)
-        if self.places is not None:
-            tokens = tokens.index_select(1, self.places)
+        if self.stand_ins is not None:
+            tokens = tokens.index_select(1, self.stand_ins)
         return Encoded(cls.float(), tokens.float(), patches)
 
     def shrunk(self, side_share: float) -> "Trunk":
@@ -114,8 +113,8 @@ class Trunk(nn.Module):
         vit.patch_embed.strict_img_size = False
         trunk.shrunk_side_px = side * vit.patch_embed.patch_size[0]
         nearest = (2 * torch.arange(full) + 1) * side // (2 * full)
-        places = prefix + (side * nearest[:, None] + nearest).flatten()
-        trunk.places = torch.cat([torch.arange(prefix), places]).to(self.mean.device)
+        patches = prefix + (side * nearest[:, None] + nearest).flatten()
+        trunk.stand_ins = torch.cat([torch.arange(prefix), patches]).to(self.mean.device)
         return trunk
 
 

@@ -40,9 +40,8 @@ def select(
     left_out = confidences[-1] * float(considered < len(xyxy))
     xyxy, probabilities = xyxy.index_select(0, order), probabilities.index_select(0, order)
     left, top, right, bottom = (xyxy[:, side : side + 1] for side in range(4))
-    shared = (torch.minimum(right, right.T) - torch.maximum(left, left.T)).relu() * (
-        torch.minimum(bottom, bottom.T) - torch.maximum(top, top.T)
-    ).relu()
+    widths = (torch.minimum(right, right.T) - torch.maximum(left, left.T)).relu()
+    shared = widths * (torch.minimum(bottom, bottom.T) - torch.maximum(top, top.T)).relu()
     limit = (right - left) * (bottom - top) * (iou / (1 + iou))
     rank, classes = torch.arange(considered, device=xyxy.device).float(), top_class(probabilities)
     beats = (shared > limit + limit.T).float() * (rank[:, None] < rank).float()
@@ -63,9 +62,8 @@ def _weights(start: Tensor, end: Tensor, cells: int, bins: int) -> Tensor:
     """[boxes, bins, cells]: each cell's share in the bilinear samples of each bin."""
     steps = (torch.arange(SAMPLES, device=start.device).float() + 0.5) / SAMPLES
     places = ((start + (end - start) * steps) * cells - 0.5).clamp(0, cells - 1)
-    tents = (
-        1 - (places[:, :, None] - torch.arange(cells, device=start.device).float()).abs()
-    ).relu()
+    centres = torch.arange(cells, device=start.device).float()
+    tents = (1 - (places[:, :, None] - centres).abs()).relu()
     return tents.unflatten(1, (bins, SAMPLES // bins)).mean(dim=2)
 
 

@@ -43,21 +43,14 @@ def measure_tolerances(
     tolerances = {}
     for name, rows in answers.items():
         values = np.array(rows)
+        extent = max(np.ptp(values), 0.1 * np.abs(values).max())
         found = [deviations(answers, other, precision, [name]) for other in equals]
         for key in found[0]:
-            size = (
-                1.0
-                if key.endswith("rank order")
-                else max(np.ptp(values), 0.1 * np.abs(values).max())
-            )
-            # A mean shift can cancel by luck, so allow for its standard error too.
-            noise = (
-                np.std(np.array(equals[0][name]) - values) / len(values) ** 0.5
-                if key.endswith("mean shift")
-                else 0
-            )
-            measured = max(noise, *(deviation[key] for deviation in found))
-            tolerances[key] = float(
-                max(_MARGINS[precision] * measured, _FLOORS[precision] * size, 1e-7)
-            )
+            measured = max(deviation[key] for deviation in found)
+            if key.endswith("mean shift"):
+                # A mean shift can cancel by luck, so allow for its standard error too.
+                noise = np.std(np.array(equals[0][name]) - values) / len(values) ** 0.5
+                measured = max(measured, noise)
+            floor = _FLOORS[precision] * (1.0 if key.endswith("rank order") else extent)
+            tolerances[key] = float(max(_MARGINS[precision] * measured, floor, 1e-7))
     return tolerances

@@ -19,20 +19,13 @@ def fuse_attention(model: onnx.ModelProto, heads: int) -> onnx.ModelProto:
         if node.op_type == "Reshape" and (found := _attention_before(node, makers)):
             qkv, inner = found
             parts = [f"{node.name}.{name}" for name in "qkv"]
-            nodes = [kept for kept in nodes if kept.name not in inner] + [
-                helper.make_node(
-                    "Split", [qkv], parts, f"{node.name}.split", axis=2, num_outputs=3
-                ),
-                helper.make_node(
-                    "MultiHeadAttention",
-                    parts,
-                    node.output,
-                    node.name,
-                    None,
-                    _DOMAIN,
-                    num_heads=heads,
-                ),
-            ]
+            split = helper.make_node(
+                "Split", [qkv], parts, f"{node.name}.split", axis=2, num_outputs=3
+            )
+            fused = helper.make_node(
+                "MultiHeadAttention", parts, node.output, node.name, domain=_DOMAIN, num_heads=heads
+            )
+            nodes = [kept for kept in nodes if kept.name not in inner] + [split, fused]
         else:
             nodes.append(node)
     return with_nodes(model, nodes)

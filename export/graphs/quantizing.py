@@ -61,7 +61,8 @@ def _rounded_again(
     model: onnx.ModelProto, trunk: onnx.ModelProto, images: np.ndarray, operator: str
 ) -> onnx.ModelProto:
     """`model`, with the weights of `trunk`'s `operator` rounded so that their errors cancel."""
-    floats, tensors = ({t.name: t for t in m.graph.initializer} for m in (trunk, model))
+    floats = {tensor.name: tensor for tensor in trunk.graph.initializer}
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
     outputs_first = np.transpose if operator == "MatMul" else np.asarray
     for name, moments in input_moments(trunk, images, operator).items():
         if (quantized := tensors.get(f"{name}_quantized")) is not None:
@@ -76,15 +77,12 @@ def _quantizer(trunk: onnx.ModelProto) -> Iterator[tuple[Any, Path, Path]]:
     """ONNX Runtime's tools, the trunk as a file, and a name for their result."""
     import_onnxruntime()
     with tempfile.TemporaryDirectory() as folder:
-        onnx.save(trunk, Path(folder, "float.onnx"))
+        source, result = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        onnx.save(trunk, source)
         # They advise, on the root logger, steps that do not apply.
         logging.disable(logging.WARNING)
         try:
-            yield (
-                import_module("onnxruntime.quantization"),
-                Path(folder, "float.onnx"),
-                Path(folder, "int8.onnx"),
-            )
+            yield import_module("onnxruntime.quantization"), source, result
         finally:
             logging.disable(logging.NOTSET)
 
@@ -110,17 +108,16 @@ def static_int8(half_trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelPr
     graph = half_trunk.graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
     first = [node.name for node in graph.node if node.op_type == "Conv"][:_FLOAT_CONVOLUTIONS]
-    floats, products = _last_convolutions(graph).union(first), ("MatMul", "Conv")
+    floats = _last_convolutions(graph).union(first)
     chosen = {
         n.name: n
         for n in graph.node
-        if n.op_type in products and n.input[1] in weights and n.name not in floats
+        if n.op_type in ("MatMul", "Conv") and n.input[1] in weights and n.name not in floats
     }
-    peaks = measure_peaks(
-        half_trunk, images, dict.fromkeys(node.input[0] for node in chosen.values())
-    )
+    peaks = measure_peaks(half_trunk, images, [node.input[0] for node in chosen.values()])
     convolves = any(node.op_type == "Conv" for node in chosen.values())
-    rewriter, moments = _Rewriter(), input_moments(half_trunk, images, "Conv") if convolves else {}
+    moments = input_moments(half_trunk, images, "Conv") if convolves else {}
+    rewriter = _Rewriter()
     for node in graph.node:
         if node.name in chosen:
             weight = numpy_helper.to_array(weights[node.input[1]]).astype(np.float32)

@@ -11,10 +11,9 @@ import numpy as np
 import onnx
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import helper
 from torch import Tensor
 
-from ood_edge.export.graphs.ranges import outputs_on
+from ood_edge.export.graphs.ranges import outputs_on, with_float_outputs
 
 _PATCHES = 200
 """Of each image, for each convolution."""
@@ -34,13 +33,7 @@ def input_moments(trunk: onnx.ModelProto, images: np.ndarray, operator: str) -> 
         and node.input[1] in shapes
         and all(a.i <= 1 and max(a.ints, default=1) == 1 for a in node.attribute if a.name in _ODD)
     ]
-    watched = onnx.ModelProto()
-    watched.CopyFrom(trunk)
-    del watched.graph.output[:]
-    for name in dict.fromkeys(node.input[0] for node in layers):
-        wide = helper.make_node("Cast", [name], [f"float:{name}"], to=onnx.TensorProto.FLOAT)
-        watched.graph.node.append(wide)
-        watched.graph.output.append(helper.make_empty_tensor_value_info(wide.output[0]))
+    watched = with_float_outputs(trunk, [node.input[0] for node in layers])
     inputs = slice(1, None) if operator == "Conv" else slice(1)
     sizes = {node.input[1]: math.prod(shapes[node.input[1]][inputs]) for node in layers}
     moments = {name: torch.zeros(size, size) for name, size in sizes.items()}

@@ -16,67 +16,14 @@ FP16_LIMIT = 65504 / 2
 
 # Each is in the TensorRT parser's support table, needs no plugin, and has a shape that does not
 # depend on the data.
-OPERATORS = frozenset(
-    [
-        "Abs",
-        "Add",
-        "AveragePool",
-        "BatchNormalization",
-        "Cast",
-        "Clip",
-        "Concat",
-        "Constant",
-        "Conv",
-        "ConvTranspose",
-        "DequantizeLinear",
-        "Div",
-        "Equal",
-        "Erf",
-        "Exp",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "GatherElements",
-        "Gemm",
-        "Greater",
-        "HardSigmoid",
-        "HardSwish",
-        "Identity",
-        "LayerNormalization",
-        "LeakyRelu",
-        "Less",
-        "Log",
-        "MatMul",
-        "Max",
-        "MaxPool",
-        "Min",
-        "Mul",
-        "Neg",
-        "Pow",
-        "QuantizeLinear",
-        "Reciprocal",
-        "ReduceL2",
-        "ReduceMax",
-        "ReduceMean",
-        "ReduceMin",
-        "ReduceSum",
-        "Relu",
-        "Reshape",
-        "Resize",
-        "Sigmoid",
-        "Slice",
-        "Softmax",
-        "Split",
-        "Sqrt",
-        "Squeeze",
-        "Sub",
-        "Tanh",
-        "TopK",
-        "Transpose",
-        "Unsqueeze",
-        "Where",
-    ]
-)
+_OPERATOR_NAMES = """
+    Abs Add AveragePool BatchNormalization Cast Clip Concat Constant Conv ConvTranspose
+    DequantizeLinear Div Equal Erf Exp Expand Flatten Gather GatherElements Gemm Greater HardSigmoid
+    HardSwish Identity LayerNormalization LeakyRelu Less Log MatMul Max MaxPool Min Mul Neg Pow
+    QuantizeLinear Reciprocal ReduceL2 ReduceMax ReduceMean ReduceMin ReduceSum Relu Reshape Resize
+    Sigmoid Slice Softmax Split Sqrt Squeeze Sub Tanh TopK Transpose Unsqueeze Where
+"""
+OPERATORS = frozenset(_OPERATOR_NAMES.split())
 
 
 def violations(model: onnx.ModelProto) -> list[str]:
@@ -87,10 +34,9 @@ def violations(model: onnx.ModelProto) -> list[str]:
         found.append(f"its opsets are {opsets}, not {OPSET} alone")
     if model.ir_version > IR_VERSION:
         found.append(f"its IR version is {model.ir_version}, above {IR_VERSION}")
-    if others := sorted(
-        {n.op_type for n in model.graph.node if n.domain or n.op_type not in OPERATORS}
-    ):
-        found.append(f"it uses the operators {', '.join(others)}")
+    others = {n.op_type for n in model.graph.node if n.domain or n.op_type not in OPERATORS}
+    if others:
+        found.append(f"it uses the operators {', '.join(sorted(others))}")
     try:
         graph = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph
     except onnx.shape_inference.InferenceError as error:
@@ -129,19 +75,11 @@ class _View:
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
 
 
-def _attribute(node: onnx.NodeProto, name: str, default: int) -> int:
-    return next((attribute.i for attribute in node.attribute if attribute.name == name), default)
-
-
 def _tensor_rules(view: _View) -> Iterator[str]:
     inputs = [value.name for value in view.graph.input]
     for name in (*inputs, *filter(None, view.producers)):
-        kind = view.types.get(name)
-        if (
-            kind is None
-            or not kind.HasField("shape")
-            or any(d.dim_value < 1 for d in kind.shape.dim)
-        ):
+        kind = view.types.get(name, onnx.TypeProto.Tensor())
+        if not kind.HasField("shape") or any(side.dim_value < 1 for side in kind.shape.dim):
             yield f"{name} has no fixed shape"
         elif kind.elem_type == TensorProto.DOUBLE:
             yield f"{name} is float64"
@@ -158,19 +96,16 @@ def _top_k_rules(view: _View) -> Iterator[str]:
     for node in view.graph.node:
         if node.op_type == "TopK":
             k = view.constant(node.input[1])
-            if k is None or k.item() >= TOP_K_LIMIT or not _attribute(node, "sorted", 1):
+            unsorted = any(given.name == "sorted" and given.i == 0 for given in node.attribute)
+            if k is None or k.item() >= TOP_K_LIMIT or unsorted:
                 yield f"TopK {node.name} needs a constant K below {TOP_K_LIMIT}, and sorted output"
 
 
 def _quantization_rules(view: _View) -> Iterator[str]:
     for node in view.graph.node:
         if node.op_type == "DequantizeLinear":
-            source = view.producers.get(node.input[0])
-            if (
-                source is None
-                or source.op_type != "QuantizeLinear"
-                or source.input[1:] != node.input[1:]
-            ):
+            source = view.producers.get(node.input[0], onnx.NodeProto())
+            if source.op_type != "QuantizeLinear" or source.input[1:] != node.input[1:]:
                 yield f"DequantizeLinear {node.name} is not paired with a QuantizeLinear"
         if node.op_type != "QuantizeLinear":
             continue

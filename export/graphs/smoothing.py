@@ -4,6 +4,7 @@ A few channels are far larger than the rest, and would use up the one scale that
 in INT8. So part of each channel's range moves from the activation into the weight.
 """
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -27,12 +28,12 @@ def smoothed(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
     """A float32 graph that gives the same answers. After a layer norm, it costs nothing."""
     graph = trunk.graph
     stored = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in graph.node]
+    nodes = [copy.deepcopy(node) for node in graph.node]
     makers = {name: node for node in nodes for name in node.output}
-    uses = Counter([*(name for n in nodes for name in n.input), *(o.name for o in graph.output)])
+    uses = Counter(name for node in nodes for name in node.input)
+    uses.update(output.name for output in graph.output)
     products = {n.name for n in nodes if n.op_type == "MatMul" and n.input[1] in stored}
-    inputs = dict.fromkeys(node.input[0] for node in nodes if node.name in products)
-    peaks = measure_peaks(trunk, images, inputs)
+    peaks = measure_peaks(trunk, images, [n.input[0] for n in nodes if n.name in products])
     result: list[onnx.NodeProto] = []
     constants: list[onnx.TensorProto] = []
 

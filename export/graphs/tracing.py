@@ -2,7 +2,6 @@
 
 import logging
 import warnings
-from typing import Any
 
 import onnx
 import torch
@@ -34,15 +33,8 @@ def trace(
     model.ir_version = IR_VERSION
     graph = model.graph
     # The exporter's notes hold stack traces, with this machine's paths in them.
-    annotated: list[Any] = [
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.initializer,
-        *graph.value_info,
-    ]
-    for part in annotated:
+    graph.ClearField("metadata_props")
+    for part in (*graph.node, *graph.input, *graph.output, *graph.initializer, *graph.value_info):
         part.ClearField("metadata_props")
     public = {*inputs, *outputs}
     for named in (*graph.node, *graph.initializer, *graph.value_info):

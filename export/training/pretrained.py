@@ -55,10 +55,10 @@ class Pretrained:
         facts = config.to_dict() | (saved.pretrained_cfg if saved else {})
         return cls(name, file, facts, saved.model_args if saved else {})
 
-    def architecture_fields(self) -> dict[str, Any]:
+    def architecture_fields(self, **more: Any) -> dict[str, Any]:
         return {
             "name": self.name.split(".")[0],
-            "arguments": self.arguments,
+            "arguments": self.arguments | more,
             "mean": list(self.facts["mean"]),
             "std": list(self.facts["std"]),
         }
