@@ -22,30 +22,6 @@ from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.predictors.model import Graphs, Model
 
 
-@pytest.fixture(scope="module")
-def traced():
-    return {}
-
-
-@pytest.fixture(autouse=True)
-def trace_once(monkeypatch, traced):
-    """Tracing is slow, and nearly every test here traces the same weights."""
-    trace = tracing.trace
-
-    def remembered(module, inputs, outputs, prefix):
-        key = (
-            prefix,
-            tuple(
-                (value.dtype, float(value.double().sum())) for value in module.state_dict().values()
-            ),
-        )
-        if key not in traced:
-            traced[key] = trace(module, inputs, outputs, prefix).SerializeToString()
-        return onnx.load_from_string(traced[key])
-
-    monkeypatch.setattr(tracing, "trace", remembered)
-
-
 def spoiled(model):
     """The trunk with one large weight tensor negated."""
     copy = onnx.load_from_string(model.SerializeToString())

@@ -15,12 +15,13 @@ from ood_edge.calibrate.box_metrics import overlaps
 from ood_edge.export import ExportOptions, build, export, train_detector
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs import rules
-from ood_edge.export.training import loop as fitting
+from ood_edge.export.training import loop
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.predictors.model import Graphs, Model
 from tests.boxed import HEIGHT, WIDTH, draw_frames, write_voc, write_yolo
+from tests.in_process import ood_edge_here
 from tests.support import STORED, encode, exif, interrupt_after, ood_edge, rows
 
 ARCHITECTURES = ["fcos", "retinanet", "faster-rcnn"]
@@ -33,9 +34,36 @@ def finder(detector_bundle):
         yield opened
 
 
+@pytest.fixture(scope="module")
+def trained(once, detectors, parts, quick_detector):
+    """An architecture -> its checkpoint and its calibrated bundle."""
+
+    def make(arch):
+        if arch == "fcos":
+            return detectors(arch)
+        options, on_cpu = replace(quick_detector, arch=arch), CalibrationOptions(backend="cpu")
+        checkpoint = once(
+            f"narrow-{arch}/checkpoint", lambda to: train_detector(parts / "train", to, options)
+        )
+        return checkpoint, once(
+            f"narrow-{arch}/bundle",
+            lambda to: export(checkpoint, to, calibrate=parts / "calibrate", calibration=on_cpu),
+        )
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def red_only(quick_detector, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("red")
+    data = write_yolo(folder / "data", draw_frames(("red", "red", "red", "green"), 260, seed=50))
+    options = replace(quick_detector, known=("RED",), epochs=8)
+    return build(data, folder / "b", options, ExportOptions("cpu"))
+
+
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_exported_boxes_and_scores_are_pytorchs(detectors, parts, arch):
-    checkpoint, bundle = detectors(arch)
+def test_exported_boxes_and_scores_are_pytorchs(trained, parts, arch):
+    checkpoint, bundle = trained(arch)
     opened, compared = Bundle.open(bundle), 0
     reference = Graphs(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
     with Model(opened, opened.float_graph, open_backend("cpu"), with_cae=False) as model:
@@ -54,8 +82,8 @@ def test_exported_boxes_and_scores_are_pytorchs(detectors, parts, arch):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_known_objects_are_boxed_and_unknown_ones_stop_the_frame(detectors, parts, arch):
-    evaluation = evaluate(detectors(arch)[1], parts / "test", parts / "unknown")
+def test_known_objects_are_boxed_and_unknown_ones_stop_the_frame(trained, parts, arch):
+    evaluation = evaluate(trained(arch)[1], parts / "test", parts / "unknown")
     assert evaluation.map50 > 0.85
     assert evaluation.frames["unknown"].flagged >= 0.95
     assert evaluation.frames["known"].flagged < 0.2
@@ -103,10 +131,10 @@ def test_a_nan_in_the_graph_is_never_an_empty_frame(finder, monkeypatch):
 
 
 def test_run_annotates_doubtful_frames_in_another_colour(detector_bundle, parts, tmp_path):
-    done = ood_edge(
+    printed = ood_edge_here(
         "run", detector_bundle, parts / "test", parts / "unknown", "--annotate", tmp_path
     )
-    results = rows(done.stdout)
+    results = rows(printed)
     assert len(results) == len(list(tmp_path.iterdir())) == 80
     for row in results:
         picture = np.asarray(Image.open(row["picture"])).astype(int)
@@ -123,23 +151,23 @@ def test_run_annotates_doubtful_frames_in_another_colour(detector_bundle, parts,
 def test_the_cut_off_is_stored_and_a_new_one_needs_images(detector_bundle, parts, tmp_path):
     copy = shutil.copytree(detector_bundle, tmp_path / "bundle")
     stored = Bundle.open(copy).model.detector.min_confidence
-    assert f"cut-off of {stored:g}" in ood_edge("calibrate", copy).stdout
+    assert f"cut-off of {stored:g}" in ood_edge_here("calibrate", copy)
     assert "needs DATA" in ood_edge("calibrate", copy, "--min-confidence", 0.99).stderr
-    printed = ood_edge("calibrate", copy, parts / "calibrate", "--min-confidence", 1).stdout
+    printed = ood_edge_here("calibrate", copy, parts / "calibrate", "--min-confidence", 1)
     assert "recall 0.0%" in printed
 
 
-def test_gpu_int8_is_in_tensorrts_form(detectors, tmp_path):
-    bundle = export(detectors("fcos")[0], tmp_path / "b", ExportOptions("gpu", "int8"))
+def test_gpu_int8_is_in_tensorrts_form(red_only, tmp_path):
+    bundle = export(
+        red_only.path.with_suffix(".checkpoint"), tmp_path / "b", ExportOptions("gpu", "int8")
+    )
     model = onnx.load(bundle.path / "gpu/detector.int8.onnx")
     assert sum(node.op_type == "QuantizeLinear" for node in model.graph.node) > 20
     assert not rules.violations(model)
 
 
-def test_one_known_class_among_others(detector_options, tmp_path):
-    data = write_yolo(tmp_path / "data", draw_frames(("red", "red", "red", "green"), 260, seed=50))
-    options = replace(detector_options, known=("RED",))
-    bundle = build(data, tmp_path / "b", options, ExportOptions("cpu"))
+def test_one_known_class_among_others(red_only, tmp_path):
+    bundle = Bundle.open(shutil.copytree(red_only.path, tmp_path / "b"))
     assert (bundle.model.classes, bundle.model.detector.left_out_classes) == (["red"], ["green"])
     test = write_voc(tmp_path / "test", draw_frames(("red", "green"), 80, seed=51))
     evaluation = evaluate(bundle.path, test)
@@ -148,19 +176,19 @@ def test_one_known_class_among_others(detector_options, tmp_path):
     assert evaluation.frames["unknown"].flagged > 0.9 > 0.2 > evaluation.frames["known"].flagged
     with pytest.raises(OodEdgeError, match="with one class"):
         calibrate(bundle.path, options=CalibrationOptions(score="food_id"))
-    held_out = tmp_path / "b.checkpoint/held-out.json"
+    held_out = red_only.path.with_suffix(".checkpoint") / "held-out.json"
     assert len(calibrate(bundle.path, held_out).images.names) == len(
         json.loads(held_out.read_text())["images"]
     )
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(
-    parts, detector_options, tmp_path, monkeypatch, caplog
+    parts, quick_detector, tmp_path, monkeypatch, caplog
 ):
-    options = replace(detector_options, epochs=2, preset="paper")
+    options = replace(quick_detector, epochs=2, preset="paper")
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "SAVE_EVERY_S", 0)
-        interrupt_after(patch, fitting, "Training the detector", 10)
+        patch.setattr(loop, "SAVE_EVERY_S", 0)
+        interrupt_after(patch, loop, "Training the detector", 10)
         with pytest.raises(KeyboardInterrupt):
             train_detector(parts / "calibrate", tmp_path / "resumed", options)
     with caplog.at_level("INFO", "ood_edge"):

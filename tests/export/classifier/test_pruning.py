@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,14 +7,13 @@ import torch
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
-from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
-from ood_edge.export.classifier import exporting
+from ood_edge.export import ExportOptions, export, train_classifier
 from ood_edge.export.classifier.pruning import ACCURACY_LIMIT, AUROC_LIMIT, is_hopeless
 from ood_edge.export.classifier.pruning_loss import compare
 from ood_edge.export.classifier.vit import Features, Trunk, load_backbone
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle.manifest import Loss
-from tests.support import ood_edge
+from tests.in_process import ood_edge_here
 
 SMALLER_INPUT, TRIMMED_INPUT = "smaller input", "slightly smaller input"
 COLOURS = {"blue": (40, 40, 200), "green": (40, 200, 40), "red": (200, 40, 40), "grey": (120,) * 3}
@@ -33,28 +33,27 @@ def write_plain(root, count, seed):
 
 
 @pytest.fixture(scope="module")
-def options(tiny_vit):
-    return ClassifierOptions(backbone=str(tiny_vit), image_size=112, epochs=4, cae_epochs=1)
+def options(quick_classifier):
+    return replace(quick_classifier, image_size=112, epochs=4)
 
 
-def test_harmless_steps_are_kept_in_graphs_that_pass_every_check(options, tmp_path, monkeypatch):
-    # Flat colours score so much alike that rounding can reorder them.
-    monkeypatch.setitem(exporting.LIMITS["int8"], "score_rank_disagreement", 0.2)
+def test_a_harmless_step_is_kept_in_graphs_that_pass_every_check(options, tmp_path):
     trained = train_classifier(write_plain(tmp_path / "train", 60, 0), tmp_path / "ck", options)
     assert trained.card.pruning.steps == [SMALLER_INPUT]
     held_out, test = (write_plain(tmp_path / str(seed), 15, seed) for seed in (1, 2))
     bundle = export(tmp_path / "ck", tmp_path / "bundle", calibrate=held_out)
     pruned = {(g.target, g.precision): g.pruned for g in bundle.manifest.graphs}
     assert pruned == {("cpu", "int8"): True, ("cpu", "fp32"): False, ("gpu", "fp16"): True}
+    assert not bundle.manifest.notes
     with Scorer(bundle, backend="cpu", heatmaps=tmp_path / "heat") as scorer:
         assert all(f"/{r.label}/" in r.source for r in scorer.score_many(test))
         odd = scorer.score(np.full((16, 16, 3), (230, 230, 20), np.uint8))
     assert (odd.status, odd.graph) == ("review", "cpu/classifier.int8.onnx")
     assert len(odd.looks.heat) == 8 * 8
-    assert "smaller input, in cpu/" in ood_edge("inspect", bundle.path).stdout
+    assert "smaller input, in cpu/" in ood_edge_here("inspect", bundle.path)
     assert any("pruned graph" in caution for caution in evaluate(bundle.path, test).cautions)
     calibrate(bundle.path, options=CalibrationOptions(score="cae"))
-    described = ood_edge("inspect", bundle.path).stdout
+    described = ood_edge_here("inspect", bundle.path)
     assert "gpu/classifier.fp16.onnx will not run" in described
     assert described.count(" threshold ") == 1
     with Scorer(bundle.path, backend="cpu") as scorer:
@@ -77,7 +76,7 @@ def test_a_step_that_blurs_what_tells_the_classes_apart_is_refused(options, tmp_
             pixels = 128 + 2 * np.tile(pattern, (56, 56)) + random.normal(0, 8, (112, 112))
             Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"data/{name}/{number}.png")
     pruning = train_classifier(tmp_path / "data", tmp_path / "ck", options).card.pruning
-    assert [trial.step for trial in pruning.trials[:2]] == [SMALLER_INPUT, TRIMMED_INPUT]
+    assert [trial.step for trial in pruning.trials] == [SMALLER_INPUT, TRIMMED_INPUT]
     assert SMALLER_INPUT not in pruning.steps
     assert pruning.trials[0].accuracy.low > ACCURACY_LIMIT
 

@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 import tracemalloc
@@ -6,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from msgspec import structs
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
@@ -14,8 +16,9 @@ from ood_edge.export import ClassifierOptions, ExportOptions, build, train_class
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import encoding
 from ood_edge.export.classifier.vit import load_backbone
-from ood_edge.export.training import loop as fitting
+from ood_edge.export.training import loop
 from ood_edge.runtime import OodEdgeError
+from ood_edge.runtime.bundle.manifest import Pruning
 from ood_edge.runtime.media.images import Preprocessing
 from tests.support import draw, draw_colours, interrupt_after
 
@@ -35,17 +38,17 @@ def assert_same_model(first, second):
     ("recipe", "module", "title"),
     [
         ("attention", encoding, "Encoding images"),
-        ("attention", fitting, "Tuning the classifier"),
-        ("frozen", fitting, "Training the CAE"),
-        ("full", fitting, "Tuning the ViT"),
+        ("attention", loop, "Tuning the classifier"),
+        ("frozen", loop, "Training the CAE"),
+        ("full", loop, "Tuning the ViT"),
     ],
 )
 def test_an_interrupted_training_resumes_to_the_same_weights(
-    few, tiny_options, tmp_path, monkeypatch, caplog, recipe, module, title
+    few, quick_classifier, tmp_path, monkeypatch, caplog, recipe, module, title
 ):
-    options = replace(tiny_options, recipe=recipe, epochs=2)
+    options = replace(quick_classifier, recipe=recipe, epochs=2)
     with monkeypatch.context() as patch:
-        patch.setattr(fitting, "SAVE_EVERY_S", 0)
+        patch.setattr(loop, "SAVE_EVERY_S", 0)
         interrupt_after(patch, module, title, 2)
         with pytest.raises(KeyboardInterrupt):
             train_classifier(few, tmp_path / "resumed", options)
@@ -60,10 +63,10 @@ def test_an_interrupted_training_resumes_to_the_same_weights(
 
 def test_a_checkpoint_holds_no_pickle_and_notices_damage(checkpoint, tmp_path):
     assert {file.suffix for file in checkpoint.iterdir()} == {".json", ".safetensors"}
-    copy = shutil.copytree(checkpoint, tmp_path / "copy")
-    (copy / "weights.safetensors").write_bytes(b"")
+    damaged = shutil.copytree(checkpoint, tmp_path / "damaged")
+    (damaged / "weights.safetensors").write_bytes(b"")
     with pytest.raises(OodEdgeError, match=r"weights\.safetensors is missing or damaged"):
-        Checkpoint.load(copy)
+        Checkpoint.load(damaged)
 
 
 def test_weights_that_do_not_fit_the_model_are_refused(checkpoint, tmp_path):
@@ -74,10 +77,23 @@ def test_weights_that_do_not_fit_the_model_are_refused(checkpoint, tmp_path):
         Checkpoint.load(tmp_path / "other")
 
 
-def test_a_rare_class_is_learnt(tiny_options, tmp_path):
+def test_a_checkpoint_with_steps_that_are_not_offered_loads_unpruned(checkpoint, tmp_path):
+    whole = Checkpoint.load(checkpoint)
+    pruned = Checkpoint.load(checkpoint)
+    pruned.model.pruned_heads = copy.deepcopy(pruned.model.heads)
+    pruned.model.pruned_heads.scores.final.centre += 1
+    card = structs.replace(whole.card, pruning=Pruning(["smaller input", "dropped tokens"]))
+    replace(pruned, card=card).save(tmp_path / "pruned")
+    loaded = Checkpoint.load(tmp_path / "pruned")
+    assert_same_model(loaded, whole)
+    assert loaded.card.pruning.steps == []
+    assert "kept (smaller input, dropped tokens)" in loaded.card.pruning.note
+
+
+def test_a_rare_class_is_learnt(quick_classifier, tmp_path):
     draw_colours(tmp_path / "data", ("green",), 200, seed=1)
     draw_colours(tmp_path / "data", ("red",), 4, seed=2)
-    model = train_classifier(tmp_path / "data", tmp_path / "out", tiny_options).model
+    model = train_classifier(tmp_path / "data", tmp_path / "out", quick_classifier).model
     fresh = np.stack([draw("red", np.random.default_rng(seed))[:56, :56] for seed in range(20)])
     assert (model(torch.from_numpy(fresh))[0].argmax(dim=1) == 1).all()
 
@@ -96,23 +112,25 @@ def test_encoded_images_stay_on_disk(checkpoint, few, tmp_path):
     assert peaks[1] - peaks[0] < 0.25 * (tmp_path / "2000").stat().st_size
 
 
-def test_twelve_bit_cameras_are_recognised(tiny_options, tmp_path):
+def test_twelve_bit_cameras_are_recognised(quick_classifier, tmp_path):
     (tmp_path / "data/good").mkdir(parents=True)
     for number in range(20):
         grey = draw("red", np.random.default_rng(number))[..., 0].astype(np.uint16) << 4
         Image.fromarray(grey).save(tmp_path / f"data/good/{number}.png")
     assert (
         train_classifier(
-            tmp_path / "data", tmp_path / "out", tiny_options
+            tmp_path / "data", tmp_path / "out", quick_classifier
         ).card.preprocessing.bit_depth
         == 12
     )
 
 
-def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
+def test_a_line_with_only_good_parts(quick_classifier, photos, tmp_path):
     draw_colours(tmp_path / "data", ("red",), 120, seed=30)
     draw_colours(tmp_path / "test", ("red",), 40, seed=31)
-    bundle = build(tmp_path / "data", tmp_path / "bundle", tiny_options, ExportOptions("cpu")).path
+    bundle = build(
+        tmp_path / "data", tmp_path / "bundle", quick_classifier, ExportOptions("cpu")
+    ).path
     evaluation = evaluate(bundle, tmp_path / "test", photos / "test/green")
     assert evaluation.scores[evaluation.deciding_score].unknown_flagged == 1
     assert evaluation.scores[evaluation.deciding_score].known_flagged < 0.2
@@ -136,10 +154,10 @@ def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
 
 
 def test_the_paper_preset_tunes_everything_and_decides_by_the_cae(
-    few, tiny_options, tiny_vit, tmp_path
+    few, quick_classifier, tiny_vit, tmp_path
 ):
     trained = train_classifier(
-        few, tmp_path / "out", replace(tiny_options, preset="paper", epochs=1)
+        few, tmp_path / "out", replace(quick_classifier, preset="paper", epochs=1)
     )
     pretrained, _ = load_backbone(str(tiny_vit), None, None)
     assert trained.card.default_score == "cae"
@@ -165,12 +183,14 @@ def test_the_paper_preset_tunes_everything_and_decides_by_the_cae(
         ({"epochs": 0}, {}, "--epochs is 0"),
     ],
 )
-def test_build_refuses_before_any_work(photos, tiny_options, tmp_path, changes, calibration, cause):
+def test_build_refuses_before_any_work(
+    photos, quick_classifier, tmp_path, changes, calibration, cause
+):
     with pytest.raises(OodEdgeError, match=cause):
         build(
             photos / "train",
             tmp_path / "b",
-            replace(tiny_options, **changes),
+            replace(quick_classifier, **changes),
             None,
             CalibrationOptions(**calibration),
         )

@@ -2,14 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
+from ood_edge.export import ClassifierOptions, ExportOptions, build
+from ood_edge.export.training.options import parse_region
 from ood_edge.runtime import OodEdgeError, Scorer
 from tests.boxed import draw_frames, write_voc, write_yolo
-from tests.support import ood_edge, rows
+from tests.in_process import ood_edge_here
+from tests.support import rows
 
 SPECIES = {"green": "frog", "red": "fox"}
 
@@ -20,18 +24,15 @@ def renamed(count, seed):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, tiny_vit, detector_bundle):
+def folder(tmp_path_factory, quick_classifier, detector_bundle):
     folder = tmp_path_factory.mktemp("pair")
     data = write_voc(folder / "one", renamed(90, 21)), write_yolo(folder / "two", renamed(90, 22))
-    options = (
-        f"--crops --ignore-region 0,0.97,1,1 --cae-epochs 1 --target cpu --backbone {tiny_vit}"
-    )
-    built = ood_edge("build", *data, "-o", folder / "classifier", *options.split())
-    assert built.returncode == 0, built.stderr
+    options = replace(quick_classifier, crops=True, ignore_regions=((0, 0.97, 1, 1),), epochs=20)
+    build(data, folder / "classifier", options, ExportOptions("cpu"))
     shutil.copytree(detector_bundle, folder / "detector")
     write_voc(folder / "held-out", renamed(120, 23))
-    done = ood_edge("calibrate", "detector", "held-out", "--classifier", "classifier", cwd=folder)
-    assert "judges the boxes of: green, red" in done.stdout, done.stderr
+    pair = folder / "detector", folder / "held-out", "--classifier", folder / "classifier"
+    assert "judges the boxes of: green, red" in ood_edge_here("calibrate", *pair)
     return folder
 
 
@@ -73,7 +74,7 @@ def test_only_chosen_classes_are_classified(folder, tmp_path):
     assert calibrate(
         detector, None, CalibrationOptions(0.1), classifier=pair[1]
     ).policy.classify == ("red",)
-    found = rows(ood_edge("run", detector, folder / "one", *pair, "--pass-class", "fox").stdout)
+    found = rows(ood_edge_here("run", detector, folder / "one", *pair, "--pass-class", "fox"))
     boxes = [box for row in found for box in row["detections"]]
     assert {box["label"] for box in boxes if not box["detector"]} == {"green"}
     assert {box["detector"]["label"] for box in boxes if box["detector"]} == {"red"}
@@ -92,7 +93,7 @@ def test_refusals(folder, bundle):
 
 
 def test_the_mask_and_both_sources_are_in_the_bundle(folder):
-    summary = json.loads(ood_edge("inspect", folder / "classifier", "--json").stdout)
+    summary = json.loads(ood_edge_here("inspect", folder / "classifier", "--json"))
     assert summary["preprocessing"]["ignore_regions"] == [[0, 0.97, 1, 1]]
     assert (summary["classes"], summary["crops"]) == (["fox", "frog"], True)
     held_out = (folder / "classifier.checkpoint/held-out.json").read_text()
@@ -106,8 +107,5 @@ def test_the_mask_and_both_sources_are_in_the_bundle(folder):
 
 @pytest.mark.parametrize("region", ["0,950,1920,1080", "bottom", "0,0,1,1", "0.5,0,0.2,1"])
 def test_a_wrong_region_is_explained(region):
-    from ood_edge.export import ClassifierOptions
-    from ood_edge.export.training.options import parse_region
-
     with pytest.raises(OodEdgeError, match="in shares from 0 to 1"):
         ClassifierOptions(ignore_regions=(parse_region(region),))

@@ -1,0 +1,64 @@
+"""Tracing and the CAE are what make these tests slow, so both are done no more than needed."""
+
+import gc
+from dataclasses import asdict, replace
+from functools import cache
+
+import onnx
+import pytest
+from safetensors.torch import save
+from torch.onnx._internal.exporter._registration import ONNXRegistry
+from xxhash import xxh3_128_hexdigest
+
+from ood_edge.export import ClassifierOptions, DetectorOptions
+from ood_edge.export.graphs import tracing
+
+
+class QuickClassifier(ClassifierOptions):
+    def cae_schedule(self, images):
+        return replace(super().cae_schedule(images), steps=3, batch_size=2)
+
+
+class QuickDetector(DetectorOptions):
+    @property
+    def head_shape(self):
+        return {"width": 32, "head_depth": 1}
+
+    def flow_schedule(self, boxes):
+        return replace(super().flow_schedule(boxes), steps=60)
+
+
+@pytest.fixture(scope="session")
+def quick_classifier(tiny_options):
+    return QuickClassifier(**asdict(tiny_options))
+
+
+@pytest.fixture(scope="session")
+def quick_detector(detector_options):
+    return QuickDetector(**asdict(detector_options))
+
+
+@pytest.fixture(scope="package", autouse=True)
+def trace_once():
+    """A module with the same weights and shapes as an earlier one gets that one's graph."""
+    trace, traced = tracing.trace, {}
+
+    def remembered(module, inputs, outputs, prefix):
+        weights = save(
+            {name: value.contiguous().clone() for name, value in module.state_dict().items()}
+        )
+        shapes = [value.shape for value in (*inputs.values(), *module(*inputs.values()))]
+        key = repr((module, xxh3_128_hexdigest(weights), shapes, outputs, prefix))
+        if key not in traced:
+            traced[key] = trace(module, inputs, outputs, prefix).SerializeToString()
+        return onnx.load_from_string(traced[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tracing, "trace", remembered)
+        # PyTorch would parse the source of all its operators again for each trace.
+        patch.setattr(
+            ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib))
+        )
+        gc.freeze()  # Or each collection, and tracing causes many, walks all of PyTorch.
+        yield
+        gc.unfreeze()
