@@ -16,7 +16,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     max_queue: Annotated[
-        int, Option(min=1, max=1024, help="Requests in hand at once. More get a 503.")
+        int, Option(min=1, max=1024, help="Images in hand at once. More get a 503.")
     ] = 32,
     max_body_mib: Annotated[int, Option(min=1, max=256, help="The largest image.")] = 32,
     classifier: o.Classifier = None,
@@ -41,4 +41,9 @@ def serve(
             pass_empty=pass_empty,
         ) as scorer,
     ):
-        service.serve(service.create_app(scorer, token, limits), listener)
+        app = service.create_app(scorer, token, limits)
+        try:
+            service.serve(app, listener)
+        finally:
+            if app.state.workers.hung:
+                os._exit(1)  # A normal exit would wait for the hung thread for ever.

@@ -2,7 +2,7 @@
 
 from ood_edge.runtime.errors import require_extra
 
-require_extra("serve", ("fastapi", "uvicorn", "prometheus_client"), "`serve` needs")
+require_extra("serve", ("fastapi", "uvicorn", "httptools", "prometheus_client"), "`serve` needs")
 
 from ood_edge.runtime.service.app import Limits, create_app  # noqa: E402
 from ood_edge.runtime.service.server import listen, serve  # noqa: E402

@@ -1,16 +1,24 @@
-"""Listening on a socket."""
+"""Listening on a socket, and telling systemd that the service works."""
 
+import asyncio
 import ipaddress
 import socket
+import time
 
 import uvicorn
 from fastapi import FastAPI
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.service.connections import Connections
+from ood_edge.runtime.service.workers import Workers
 from ood_edge.runtime.systemd import notify
 
 SHORTEST_TOKEN = 16
+
+_BACKLOG = 2048
+_ACCEPTED_AT_ONCE = 16
+_TICK_S = 0.5
 
 
 def listen(host: str, port: int, token: str | None) -> socket.socket:
@@ -27,7 +35,7 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
         raise OodEdgeError(f"--host {host} lets others in. Set a token in OOD_EDGE_TOKEN first.")
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
     try:
-        listener = socket.create_server((str(address), port), family=family, backlog=1024)
+        listener = socket.create_server((str(address), port), family=family, backlog=_BACKLOG)
     except OSError as error:
         raise OodEdgeError(f"Cannot listen: {error.strerror}. Choose another --port.") from error
     # Connections inherit this. Without it, each answer waits 40 ms for the client's ACK.
@@ -39,17 +47,46 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     """Until SIGTERM or Ctrl-C, after which the requests in hand are finished."""
     host, port = listener.getsockname()[:2]
     log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    config = uvicorn.Config(
-        app,
-        log_level="error",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        callback_notify=_tell_systemd,
-        timeout_notify=1,
-    )
-    uvicorn.Server(config).run([listener])
+    Server(app).run([listener])
 
 
-async def _tell_systemd() -> None:
-    notify("READY=1\nWATCHDOG=1")
+class Server(uvicorn.Server):
+    """uvicorn, for an application from `create_app`, with deadlines and the watchdog."""
+
+    def __init__(self, app: FastAPI) -> None:
+        self._workers: Workers = app.state.workers
+        limits = app.state.limits
+        # A little longer, so that the application can say why before the connection is cut.
+        self._connections = Connections(limits.head_s, limits.upload_s + 2)
+        config = uvicorn.Config(
+            app,
+            http=self._connections.protocol,  # type: ignore[arg-type]
+            ws="none",
+            loop="asyncio",
+            backlog=_ACCEPTED_AT_ONCE,
+            log_level="error",
+            access_log=False,
+            server_header=False,
+            proxy_headers=False,
+        )
+        super().__init__(config)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # asyncio takes one number for both. The kernel's queue must be long, but accepting all of
+        # it at once would run out of files before any connection could give way.
+        for listener in sockets or []:
+            listener.listen(_BACKLOG)
+        notify("READY=1")
+        self._supervisor = asyncio.create_task(self._supervise())
+
+    async def _supervise(self) -> None:
+        """uvicorn's own timer follows the wall clock, so it stops when that is set back."""
+        fed_at = time.monotonic()
+        while True:
+            self._connections.close_overdue()
+            # Fed once every image that was being scored at the last feeding has come back.
+            if self._workers.oldest_start > fed_at and not self._workers.has_failed:
+                fed_at = time.monotonic()
+                notify("WATCHDOG=1")
+            await asyncio.sleep(_TICK_S)

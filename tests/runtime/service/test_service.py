@@ -1,4 +1,3 @@
-import http.client
 import json
 import os
 import re
@@ -7,43 +6,14 @@ import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 
 import jsonschema
-import numpy as np
 import pytest
-import uvicorn
 
 from ood_edge.runtime import BackendError, OodEdgeError
-from ood_edge.runtime.service import Limits, create_app, listen
-from tests.support import COMMAND, draw, encode
-
-RED = encode(draw("red", np.random.default_rng(1)))
-TOKEN = "0123456789abcdef"
-
-
-@contextmanager
-def serving(scorer, token=None, **limits):
-    server = uvicorn.Server(uvicorn.Config(create_app(scorer, token, Limits(**limits))))
-    with listen("127.0.0.1", 0, token) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-def connect(port):
-    return closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60))
-
-
-def ask(port, path, body=None, **headers):
-    with connect(port) as connection:
-        connection.request("GET" if body is None else "POST", path, body, headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
+from ood_edge.runtime.service import listen
+from tests.runtime.service.clients import RED, TOKEN, ask, serving
+from tests.support import COMMAND
 
 
 def test_the_command_serves_verdicts_and_stops_cleanly(bundle, scorer):
@@ -123,3 +93,21 @@ def test_unsafe_or_taken_addresses_are_refused():
         listen("127.0.0.1", 0, "")
     with listen("localhost", 0, None) as first, pytest.raises(OodEdgeError, match="another --port"):
         listen("127.0.0.1", first.getsockname()[1], None)
+
+
+@pytest.mark.parametrize(
+    ("path", "said"),
+    [
+        ("/score?recipe=x&camera=y", "'recipe'"),
+        ("/score?part_id=1&PART_ID=2", "'PART_ID'"),
+        ("/score?part_id=1&strict", "'strict'"),
+        ("/score?part_id=1&part_id=1", "more than once"),
+        ("/ready?camera=2", "'camera'"),
+        ("/metrics?part_id=2", "'part_id'"),
+    ],
+)
+def test_a_query_that_would_be_ignored_is_refused(scorer, path, said):
+    with serving(scorer) as port:
+        code, text = ask(port, path, RED if "score" in path else None)
+    assert code == 400
+    assert said in text
