@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.peers import Pipeline, in_batches, on_onnxruntime, on_openvino, pixels, python_api
 from ood_edge.runtime import Bundle, Scorer
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
+from ood_edge.runtime.results.row import Guess
 
 
 def prepare(bundle: Bundle, work: Path, checkpoint: Path | None) -> None:
@@ -63,16 +64,19 @@ def without_scores(bundle: Bundle, work: Path) -> Pipeline:
     scorer = Scorer(bundle, backend="cpu")
     session = scorer.model.backend.load(work / "bare.onnx", "")
 
-    def detect(image: np.ndarray, min_confidence: float) -> Detected:
-        raw = session.run(image[None])
-        kept = raw["probabilities"].max(axis=1) >= min_confidence
-        chances = raw["probabilities"][kept]
-        zeros = {scorer.calibration.policy.score: np.zeros(len(chances))}
-        return Detected(
-            raw["boxes"][kept], chances.argmax(1), chances.max(1), zeros, 0, False, True
+    def predict(pixels: np.ndarray, original: bytes, policy: Any, faint: None) -> Prediction:
+        raw = session.run(pixels[None])
+        kept = raw["probabilities"].max(axis=1) >= policy.min_confidence
+        labels, sure = raw["probabilities"][kept].argmax(1), raw["probabilities"][kept].max(1)
+        zeros = {policy.score: np.zeros(len(labels))}
+        boxes = Detected(raw["boxes"][kept], labels, sure, zeros, 0, False, True)
+        named = tuple(
+            BoxLabel(Guess(bundle.model.classes[label], float(confidence)))
+            for label, confidence in zip(labels, sure, strict=True)
         )
+        return Prediction(scores=boxes.scores, features=np.ones(1), boxes=boxes, box_labels=named)
 
-    scorer.model.detect = detect
+    scorer.model.predictor.predict = predict
     return lambda files: list(scorer.score_many(files))
 
 

@@ -14,7 +14,8 @@ import numpy as np
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.scan import scan
 from ood_edge.calibrate.evaluation.metrics import auroc
-from ood_edge.calibrate.scoring import score_images
+from ood_edge.calibrate.policy import CalibrationOptions, make_policy
+from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold
 from ood_edge.export import ExportOptions, export
 from ood_edge.runtime import Bundle, OodEdgeError
@@ -40,22 +41,23 @@ def main() -> None:
         except OodEdgeError as error:
             print(f"| {name} | refused: {error} |")
             continue
-        card = bundle.model
+        policy = make_policy(bundle.model, CalibrationOptions())
         for graph in bundle.manifest.graphs:
             if options.target not in (None, graph.target):
                 continue
             runs_here = graph.target == "gpu" or graph.precision == "fp32"
-            with Model(
-                bundle,
-                graph,
-                backend if runs_here else open_backend("cpu"),
-                with_cae=card.default_score == "cae",
-            ) as model:
-                scored = [score_images(model, part) for part in parts]
-            held_out, known, unknown = (np.array(s.scores[card.default_score]) for s in scored)
+            chosen = backend if runs_here else open_backend("cpu")
+            with Model(bundle, graph, chosen, [policy.score]) as model:
+                scored = [list(predict_images(model, policy, part)) for part in parts]
+            held_out, known, unknown = (
+                np.array([one.scores[policy.score] for one in part]) for part in scored
+            )
             threshold = find_threshold(held_out, [image.group for image in parts[0]], 0.05)
-            labels = [card.classes.index(image.sample.label) for image in parts[1]]
-            shares = np.equal(scored[1].predicted, labels), known > threshold, unknown > threshold
+            right = [
+                one.guesses[0].label == image.sample.label
+                for one, image in zip(scored[1], parts[1], strict=True)
+            ]
+            shares = right, known > threshold, unknown > threshold
             cells = " | ".join(f"{np.mean(share):.1%}" for share in shares)
             print(f"| {graph.file} | {100 * auroc(known, unknown):.2f} | {cells} |", flush=True)
 

@@ -12,7 +12,7 @@ from benchmarks.commands import timed
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Truth
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed
 from ood_edge.calibrate.data.scan import scan
-from ood_edge.calibrate.scoring import detect_images
+from ood_edge.calibrate.scoring import predict_images
 from ood_edge.runtime import Scorer
 from tests.oracles import coco_map50
 
@@ -23,7 +23,9 @@ def map_by_pycocotools(bundle: Path, test: Path) -> float:
         classes = scorer.bundle.model.classes
         samples = read_boxed(test, "evaluate", classes)
         known = [s for s in samples if UNKNOWN not in Truth.of(s, classes).labels]
-        found = detect_images(scorer.model, scan(known), LOWEST_CONFIDENCE)
+        policy = scorer.calibration.policy
+        predictions = predict_images(scorer.model, policy, scan(known), LOWEST_CONFIDENCE)
+        found = [one.faint_boxes for one in predictions]
     return coco_map50(found, [Truth.of(sample, classes) for sample in known])
 
 

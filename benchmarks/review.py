@@ -144,13 +144,13 @@ def cosine(bundle: Path, data: Path) -> None:
             seen[sample.group, sample.label] += 1
             if seen[sample.group, sample.label] <= 2:
                 frame = load_frame(sample, scorer.bundle.model.preprocessing)
-                outputs = scorer.model.classify(frame.pixels)
+                outputs = scorer.model.predictor.classify(frame.pixels)
                 score = outputs.scores[scorer.calibration.policy.score]
                 found.append(
                     (
                         score,
                         sample.label,
-                        Appearance.of(outputs, scorer.calibration.policy.score).vector(),
+                        Appearance.of(outputs.features, None).vector(),
                     )
                 )
     _, labels, vectors = zip(*sorted(found, key=lambda one: -one[0]), strict=True)

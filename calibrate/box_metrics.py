@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.prediction import Detected
 
 IOU = 0.5
 UNKNOWN = -1

@@ -1,8 +1,9 @@
 """What the user asks of a calibration, checked against what the model can do."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.calibrate.thresholds import check_rates
@@ -10,14 +11,23 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError, require_range
+from ood_edge.runtime.predictors.base import REVIEW_RATE
+from ood_edge.runtime.predictors.kinds import predictor_type
 
-REVIEW_BELOW = 0.5
+# The settings that only some kinds of model have, each with its refusal for the others.
+_REFUSALS = {
+    "review_below": "--review-below is for classifiers. Use --min-confidence.",
+    "min_confidence": "--min-confidence is for detectors. Use --review-below.",
+    "classify": "--classify is for a pair. Add --classifier BUNDLE, or leave it out.",
+}
 
 
 @dataclass(frozen=True)
 class CalibrationOptions:
-    review_rate: float = 0.05
-    """The most that known frames of a new event may be called `unfamiliar`."""
+    """A setting that is left out stays as the bundle has it. The defaults are a new bundle's."""
+
+    review_rate: float | None = None
+    """The most that known frames of a new event may be called `unfamiliar`; by default 0.05."""
     confidence: float | None = None
     """Makes `review_rate` a bound that holds with this probability, not just on average."""
     score: str | None = None
@@ -29,54 +39,73 @@ class CalibrationOptions:
     backend: str = "auto"
     classify: tuple[str, ...] = ()
     """Pairs: the detector's classes whose boxes go to the classifier. By default, all."""
+    on_average: bool = False
+    """Takes an earlier `confidence` away again."""
 
     def __post_init__(self) -> None:
-        check_rates(self.review_rate, self.confidence)
+        check_rates(*self.first_rates)
         require_range("review-below", self.review_below, 0, 1)
         require_range("min-confidence", self.min_confidence, 0.01, 1)
+        if self.on_average and self.confidence is not None:
+            raise OodEdgeError("--on-average turns --confidence off. Give only one of them.")
+
+    @property
+    def first_rates(self) -> tuple[float, float | None]:
+        """The `review_rate` and `confidence` that a new bundle gets."""
+        return REVIEW_RATE if self.review_rate is None else self.review_rate, self.confidence
+
+    def changes(self) -> dict[str, Any]:
+        """The fields of `Policy` that these options set."""
+        given = {name: getattr(self, name, None) for name in Policy.__struct_fields__}
+        changes = {name: value for name, value in given.items() if value not in (None, ())}
+        return changes | {"confidence": None} if self.on_average else changes
 
     def require_kind(self, kind: str) -> None:
-        if kind == "detector" and self.review_below is not None:
-            raise OodEdgeError("--review-below is for classifiers. Use --min-confidence.")
-        if kind == "classifier" and self.min_confidence is not None:
-            raise OodEdgeError("--min-confidence is for detectors. Use --review-below.")
+        for name, refusal in _REFUSALS.items():
+            if name in self.changes() and name not in predictor_type(kind).settings:
+                raise OodEdgeError(refusal)
 
 
 def make_policy(card: ModelCard, options: CalibrationOptions) -> Policy:
-    options.require_kind(card.kind)
-    score = options.score or card.default_score
-    require_usable(score, card.all_scores, card.unusable_scores)
-    rates = options.review_rate, options.confidence
-    if card.detector:
-        return Policy(score, *rates, 0, options.min_confidence or card.detector.min_confidence)
-    return Policy(
-        score, *rates, REVIEW_BELOW if options.review_below is None else options.review_below
+    """The policy of a model that has no calibration yet."""
+    return _changed(predictor_type(card.kind).default_policy(card), options, card.kind, card)
+
+
+def policy_for(bundle: Bundle, options: CalibrationOptions, stored: Policy | None) -> Policy:
+    """The `stored` policy, or else the default one, as `options` change it."""
+    start = stored or predictor_type(bundle.kind).default_policy(bundle.model)
+    policy = _changed(start, options, bundle.kind, bundle.model)
+    if bundle.classifier is None:
+        return policy
+    return replace(
+        policy,
+        classify=_spelt_as_classes(policy.classify, bundle),
+        classifier_score=_deciding_score(bundle.classifier),
     )
 
 
-def policy_for(bundle: Bundle, options: CalibrationOptions) -> Policy:
-    """`make_policy` for a bundle, which may be a pair."""
-    if (classifier := bundle.classifier) is None:
-        if options.classify:
-            raise OodEdgeError(
-                "--classify is for a pair. Add --classifier BUNDLE, or leave it out."
-            )
-        return make_policy(bundle.model, options)
+def _changed(policy: Policy, options: CalibrationOptions, kind: str, card: ModelCard) -> Policy:
+    options.require_kind(kind)
+    policy = replace(policy, **options.changes())
+    require_usable(policy.score, predictor_type(kind).score_names(card), card.unusable_scores)
+    return policy
+
+
+def _spelt_as_classes(names: tuple[str, ...], bundle: Bundle) -> tuple[str, ...]:
     classes = {label_key(name): name for name in bundle.model.classes}
-    if strangers := [name for name in options.classify if label_key(name) not in classes]:
+    if strangers := [name for name in names if label_key(name) not in classes]:
         raise OodEdgeError(
             f"--classify {strangers[0]} is not a class of {bundle.path}. Choose from: "
             f"{', '.join(bundle.model.classes[:50])}."
         )
+    return tuple(sorted({classes[label_key(name)] for name in names}))
+
+
+def _deciding_score(classifier: Bundle) -> str:
     # Pruning was checked for the default score only.
-    may_choose = classifier.is_calibrated and not any(g.pruned for g in classifier.manifest.graphs)
-    own = classifier.calibration().policy.score if may_choose else None
-    return msgspec.structs.replace(
-        make_policy(bundle.model, replace(options, review_below=None)),
-        review_below=REVIEW_BELOW if options.review_below is None else options.review_below,
-        classify=tuple(sorted({classes[label_key(name)] for name in options.classify or classes})),
-        classifier_score=own or classifier.model.default_score,
-    )
+    if classifier.is_calibrated and not any(graph.pruned for graph in classifier.manifest.graphs):
+        return classifier.calibration().policy.score
+    return classifier.model.default_score
 
 
 def require_usable(score: str, scores: list[str], unusable: dict[str, str]) -> None:

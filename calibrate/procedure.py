@@ -1,7 +1,6 @@
 """`calibrate`: score held-out known images with every graph, and store the thresholds."""
 
 import os
-from contextlib import suppress
 from datetime import datetime, timezone
 
 import msgspec
@@ -16,7 +15,8 @@ from ood_edge.calibrate.data.samples import (
 )
 from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
 from ood_edge.calibrate.data.splits import count_groups
-from ood_edge.calibrate.policy import CalibrationOptions, policy_for
+from ood_edge.calibrate.frame_sizes import fixed_sizes
+from ood_edge.calibrate.policy import CalibrationOptions, make_policy, policy_for
 from ood_edge.calibrate.records import make_record
 from ood_edge.calibrate.thresholds import find_threshold, require_groups
 from ood_edge.runtime.backends import candidate_backends, open_backend
@@ -37,28 +37,44 @@ def calibrate(
 ) -> Calibration:
     """Calibrate on `data`, or with no `data`, apply new options to the stored scores.
 
+    Settings that `options` leaves out stay as they were.
     With `classifier`, this calibrates the pair, and leaves each bundle's own calibration alone.
     """
     options = options or CalibrationOptions()
     opened = Bundle.open(bundle, classifier)
-    policy = policy_for(opened, options)
-    require_writable(opened.path)
-    if data is not None:
-        samples = (
-            read_for_pair(data, opened) if opened.classifier else read_known(data, opened.model)
+    if data is None:
+        return _change_settings(opened, options)
+    earlier = _earlier_calibration(opened)
+    if earlier is None and opened.is_calibrated:
+        log.warning(
+            "%s is unusable, so settings start from their defaults.", opened.calibration_file
         )
-        images = scan_held_out(samples, str(data), opened.seen_hashes(), options)
-        return calibrate_images(opened, images, options)
+    policy = policy_for(opened, options, earlier.policy if earlier else None)
+    require_writable(opened.path)
+    samples = read_for_pair(data, opened) if opened.classifier else read_known(data, opened.model)
+    images = scan_held_out(samples, str(data), opened.seen_hashes(), policy)
+    return calibrate_images(opened, images, options)
+
+
+def _change_settings(bundle: Bundle, options: CalibrationOptions) -> Calibration:
     if options.backend != "auto":
         raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
-    stored = opened.calibration()
-    if options.min_confidence not in (None, stored.policy.min_confidence):
+    stored = bundle.calibration()
+    policy = policy_for(bundle, options, stored.policy)
+    if policy.min_confidence != stored.policy.min_confidence:
         raise OodEdgeError("--min-confidence changes which boxes count, so it needs DATA too.")
-    if options.classify and policy.classify != stored.policy.classify:
+    if policy.classify != stored.policy.classify:
         raise OodEdgeError("--classify changes the boxes' scores, so it needs DATA too.")
-    fixed = ("min_confidence", "classify", "classifier_score")
-    policy = msgspec.structs.replace(policy, **{n: getattr(stored.policy, n) for n in fixed})
-    return _store(opened, policy, stored.images, stored.records)
+    require_writable(bundle.path)
+    policy = msgspec.structs.replace(policy, classifier_score=stored.policy.classifier_score)
+    return _store(bundle, policy, stored.images, stored.records, stored)
+
+
+def _earlier_calibration(bundle: Bundle) -> Calibration | None:
+    try:
+        return bundle.calibration()
+    except OodEdgeError:
+        return None
 
 
 def read_known(data: StrPath, card: ModelCard) -> list[Sample]:
@@ -100,11 +116,11 @@ def read_calibration_images(
     data: StrPath, card: ModelCard, seen: set[int], options: CalibrationOptions
 ) -> list[ScannedImage]:
     """Read `data`, refusing anything that would void the promise."""
-    return scan_held_out(read_known(data, card), str(data), seen, options)
+    return scan_held_out(read_known(data, card), str(data), seen, make_policy(card, options))
 
 
 def scan_held_out(
-    samples: list[Sample], name: str, seen: set[int], options: CalibrationOptions
+    samples: list[Sample], name: str, seen: set[int], policy: Policy
 ) -> list[ScannedImage]:
     if reviewed := [sample.path for sample in samples if sample.reviewed]:
         raise OodEdgeError(
@@ -119,7 +135,7 @@ def scan_held_out(
             "threshold too low. Calibrate on held-out images, from other "
             f"events:\n{list_some(reused)}"
         )
-    require_groups(count_groups(images), options.review_rate, options.confidence, name)
+    require_groups(count_groups(images), policy.review_rate, policy.confidence, name)
     return images
 
 
@@ -132,11 +148,15 @@ def calibrate_images(
     bundle: Bundle, images: list[ScannedImage], options: CalibrationOptions
 ) -> Calibration:
     """Calibrate on images that are known to be held out."""
-    policy = policy_for(bundle, options)
+    earlier = _earlier_calibration(bundle)
+    policy = policy_for(bundle, options, earlier.policy if earlier else None)
     chosen = next(candidate_backends(options.backend))
     images = model_inputs(images, bundle.model)
     listing = _list_images(images, policy)
-    records = {(r.graph, r.backend): r for r in _still_valid(bundle, listing)}
+    records = {}
+    if earlier and earlier.images.fingerprint == listing.fingerprint:
+        # What other backends made of these very images still holds.
+        records = {(record.graph, record.backend): record for record in earlier.records}
     on_chosen = {graph.file for graph in bundle.graphs_for(chosen.target)}
     for graph in bundle.manifest.graphs:
         if graph.file in on_chosen:
@@ -157,7 +177,7 @@ def calibrate_images(
                 log.warning("%s stays uncalibrated: %s", graph.file, error)
     if not records:
         raise BackendError(f"No graph of {bundle.path} could be calibrated. Run `ood-edge doctor`.")
-    return _store(bundle, policy, listing, list(records.values()))
+    return _store(bundle, policy, listing, list(records.values()), earlier)
 
 
 def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImages:
@@ -173,20 +193,15 @@ def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImage
         [contents, groups, policy.min_confidence, policy.classify, policy.classifier_score]
     )
     classes = list(class_counts(image.sample for image in images))
-    return CalibrationImages(fingerprint, names, labels, groups, classes)
-
-
-def _still_valid(bundle: Bundle, listing: CalibrationImages) -> list[Record]:
-    """Records that other backends made from these very images."""
-    try:
-        stored = bundle.calibration()
-    except OodEdgeError:
-        return []
-    return stored.records if stored.images.fingerprint == listing.fingerprint else []
+    return CalibrationImages(fingerprint, names, labels, groups, classes, fixed_sizes(images))
 
 
 def _store(
-    bundle: Bundle, policy: Policy, images: CalibrationImages, records: list[Record]
+    bundle: Bundle,
+    policy: Policy,
+    images: CalibrationImages,
+    records: list[Record],
+    earlier: Calibration | None,
 ) -> Calibration:
     rates = policy.review_rate, policy.confidence
     records = [
@@ -195,12 +210,14 @@ def _store(
         )
         for r in records
     ]
-    with suppress(OodEdgeError):  # There may be no earlier calibration.
-        for name, before in msgspec.structs.asdict(bundle.calibration().policy).items():
+    scoring_changed = False
+    if earlier:
+        scoring_changed = earlier.scoring_changed or earlier.policy.scoring != policy.scoring
+        for name, before in msgspec.structs.asdict(earlier.policy).items():
             if before != (after := getattr(policy, name)):
                 log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    calibration = Calibration(bundle.manifest.id, now, policy, images, records)
+    calibration = Calibration(bundle.manifest.id, now, policy, images, records, scoring_changed)
     bundle.calibration_file.parent.mkdir(exist_ok=True)
     write_document(bundle.calibration_file, calibration, indent=None)
     return bundle.calibration()

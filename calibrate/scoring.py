@@ -1,65 +1,36 @@
 """Running a bundle's graph over labelled images, with the runtime's own decoding."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from collections.abc import Iterator
 
-import numpy as np
-
-from ood_edge.calibrate.data.scan import ScannedImage, load_frame
-from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.errors import ImageError, OodEdgeError
+from ood_edge.runtime.media.images import decode, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.model import Model
-from ood_edge.runtime.predictors.outputs import Classified, Detected
+from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.progress import track
 
-T = TypeVar("T", Classified, Detected)
 
+def predict_images(
+    model: Model, policy: Policy, images: list[ScannedImage], faint: float | None = None
+) -> Iterator[Prediction]:
+    """Lazily and in order. Unlike in a run, a failure stops the job, so each one is finite."""
 
-@dataclass(frozen=True)
-class Scored:
-    """One entry an image."""
-
-    scores: dict[str, list[float]]
-    predicted: list[int]
-    confidences: list[float]
-
-    @classmethod
-    def of(cls, classified: Iterable[Classified]) -> "Scored":
-        scored = cls({}, [], [])
-        for outputs in classified:
-            for name, value in outputs.scores.items():
-                scored.scores.setdefault(name, []).append(value)
-            scored.predicted.append(int(outputs.logits.argmax()))
-            scored.confidences.append(round(float(outputs.probabilities.max()), 6))
-        return scored
-
-
-def score_images(model: Model, images: list[ScannedImage]) -> Scored:
-    return Scored.of(outputs for outputs, _ in run_images(model, model.classify, images))
-
-
-def detect_images(
-    model: Model, images: list[ScannedImage], min_confidence: float
-) -> list[Detected]:
-    detect = partial(model.detect, min_confidence=min_confidence)
-    return [found for found, _ in run_images(model, detect, images)]
-
-
-def run_images(
-    model: Model, compute: Callable[[np.ndarray], T], images: list[ScannedImage]
-) -> Iterator[tuple[T, bool]]:
-    """Each image's outputs, and whether its file is damaged."""
-
-    def run(image: ScannedImage) -> tuple[T, bool]:
-        frame = load_frame(image.sample, model.card.preprocessing)
-        outputs = compute(frame.pixels)
-        if not outputs.is_finite:
+    def predict(image: ScannedImage) -> Prediction:
+        sample = image.sample
+        try:
+            original = read_file(sample.path)
+            decoded = decode(original, model.card.preprocessing, sample.crop)
+            prediction = model.predict(decoded, original, policy, faint)
+        except ImageError as error:
+            raise OodEdgeError(f"{sample.path}: {error}.") from error
+        if not prediction.is_finite:
+            graphs = " or ".join(one.graph.file for one in (model, model.classifier) if one)
             raise OodEdgeError(
-                f"{model.graph.file} gives a non-finite score for {image.sample.path} on "
-                f"{model.backend.name}. Export the bundle with --precision fp32."
+                f"{graphs} gives a non-finite score for {sample.path} on {model.backend.name}. "
+                "Export with --precision fp32."
             )
-        return outputs, frame.damaged
+        return prediction
 
-    return track(ordered_map(run, images), f"Scoring with {model.graph.file}", len(images))
+    return track(ordered_map(predict, images), f"Scoring with {model.graph.file}", len(images))

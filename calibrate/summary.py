@@ -21,6 +21,8 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     created_at: str
     records: list[RecordSummary]
     workload: Workload
+    sizes_wh: list[tuple[int, int]]
+    """The calibration frames' few fixed sizes, if they have such."""
     idle_graphs: list[str]
     """Pruned, and so not run while a score other than the default decides."""
 
@@ -59,5 +61,6 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
             RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
         ],
         workload=measure_workload(bundle.labels(calibration.policy), calibration, records[0]),
+        sizes_wh=calibration.images.sizes_wh,
         idle_graphs=idle,
     )

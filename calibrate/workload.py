@@ -5,6 +5,8 @@ import numpy as np
 
 from ood_edge.calibrate.thresholds import groups_needed
 from ood_edge.runtime.bundle.calibration import BoxRecord, Calibration, Record, group_weights
+from ood_edge.runtime.predictors.decision import review_reasons
+from ood_edge.runtime.predictors.prediction import Evidence
 
 _IMAGES_NAMED = 5
 
@@ -12,6 +14,8 @@ _IMAGES_NAMED = 5
 class Shares(msgspec.Struct, frozen=True):
     unfamiliar: float
     low_confidence_only: float
+    crowded_or_damaged_only: float
+    """Neither unfamiliar nor of low confidence. The three shares add up to `review`."""
     review: float
 
 
@@ -49,10 +53,24 @@ def groups_advised(review_rate: float, confidence: float | None) -> int:
     return 3 * groups_needed(review_rate, confidence)
 
 
-def _unseen(boxes: BoxRecord, labels: list[str], unfamiliar: np.ndarray) -> float:
+def _unseen(boxes: BoxRecord, labels: list[str], review: np.ndarray) -> float:
     has_objects = np.array(labels) != ""
-    unseen = has_objects & ~unfamiliar & ~np.isin(np.arange(len(labels)), boxes.images)
+    unseen = has_objects & ~review & ~np.isin(np.arange(len(labels)), boxes.images)
     return int(unseen.sum()) / max(1, int(has_objects.sum()))
+
+
+def _evidence(record: Record, score: str) -> list[Evidence]:
+    scores, crowded, damaged = record.scores[score], set(record.crowded), set(record.damaged)
+    confidences = record.confidences or [1.0] * len(scores)
+    return [
+        Evidence(scores[i], confidences[i], i in crowded, i in damaged) for i in range(len(scores))
+    ]
+
+
+def _shares(unfamiliar: float, unfamiliar_or_unsure: float, review: float) -> Shares:
+    return Shares(
+        unfamiliar, unfamiliar_or_unsure - unfamiliar, review - unfamiliar_or_unsure, review
+    )
 
 
 def measure_workload(classes: list[str], calibration: Calibration, record: Record) -> Workload:
@@ -60,24 +78,28 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
     scores = np.array(record.scores[policy.score])
     groups = np.array(images.groups)
     group_count = len(set(images.groups))
-    unfamiliar = scores > record.threshold
-    unsure = np.array(record.confidences or np.ones(len(scores))) < policy.review_below
-    flags = (unfamiliar, unsure & ~unfamiliar, unsure | unfamiliar)
-    odd, _, reviewed = (len(set(groups[flag])) / group_count for flag in flags)
+    reasons = [
+        review_reasons(evidence, record.threshold, policy.review_below)
+        for evidence in _evidence(record, policy.score)
+    ]
+    unfamiliar = np.array(["unfamiliar" in one for one in reasons])
+    unsure = np.array(["low_confidence" in one for one in reasons])
+    review = np.array([bool(one) for one in reasons])
+    flags = (unfamiliar, unfamiliar | unsure, review)
     predicted = [classes[index] for index in record.predicted]
     strangest = [i for i in np.argsort(-scores, kind="stable") if scores[i] >= record.threshold]
     return Workload(
         images=len(scores),
         groups=group_count,
         groups_advised=groups_advised(policy.review_rate, policy.confidence),
-        per_frame=Shares(*(float(np.average(f, weights=group_weights(groups))) for f in flags)),
-        per_event=Shares(odd, reviewed - odd, reviewed),
+        per_frame=_shares(*(float(np.average(f, weights=group_weights(groups))) for f in flags)),
+        per_event=_shares(*(len(set(groups[flag])) / group_count for flag in flags)),
         accuracy=float(np.mean(np.array(predicted) == np.array(images.labels)))
         if predicted
         else None,
         precision=record.boxes.precision if record.boxes else None,
         recall=record.boxes.recall if record.boxes else None,
-        objects_unseen=_unseen(record.boxes, images.labels, unfamiliar) if record.boxes else None,
+        objects_unseen=_unseen(record.boxes, images.labels, review) if record.boxes else None,
         missing_classes=sorted(set(classes) - set(images.classes)),
         threshold_images=[
             StrangeImage(

@@ -116,7 +116,10 @@ Precision = Annotated[
     ),
 ]
 
-ReviewRate = Annotated[float, Option(help="The largest share of known frames to call unfamiliar.")]
+ReviewRate = Annotated[
+    float | None,
+    Option(help="The largest share of known frames to call unfamiliar.  [default: 0.05]"),
+]
 Confidence = Annotated[
     float | None,
     Option(help="Hold that rate with this probability, such as 0.95, not just on average."),

@@ -60,7 +60,7 @@ def build(
     # Frames were split, not crops, so that a detector from the same data holds out the same.
     usable = count_groups(kind.examples(held_out, training))
     what = f"The part of {dataset.name} that is kept for calibration and has boxes"
-    require_groups(usable, calibration.review_rate, calibration.confidence, what)
+    require_groups(usable, *calibration.first_rates, what)
     folder = bundle.parent / f"{bundle.resolve().name}.checkpoint"
     if folder.exists():
         checkpoint = Checkpoint.load(folder)
@@ -80,7 +80,7 @@ def build(
 def _set_calibration_aside(
     images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
 ) -> tuple[list[ScannedImage], list[ScannedImage]]:
-    rates = options.review_rate, options.confidence
+    rates = options.first_rates
     # Reviewed frames are the odd ones, so they and their groups only ever train.
     copies = {value for image in images if image.sample.reviewed for value in image.hashes}
     odd = {image.group for image in images if not copies.isdisjoint(image.hashes)}

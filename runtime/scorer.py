@@ -1,30 +1,32 @@
 """The front door: a calibrated bundle that turns images into results."""
 
+import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from datetime import datetime, timezone
-from functools import partial
 from pathlib import Path
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.files import SourceFile, find_images
 from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
-from ood_edge.runtime.media.images import DecodedImage, decode
+from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.predictors.base import Original
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
-from ood_edge.runtime.predictors.describing import describe
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.loading import load_calibrated
+from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.verdict import make_pass_rule
 from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.results.appearance import Appearance
 from ood_edge.runtime.results.origin import origin_of
-from ood_edge.runtime.results.pictures import save_boxes, save_heatmap
+from ood_edge.runtime.results.pictures import save_picture
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath, require_writable
 
@@ -72,25 +74,11 @@ class Scorer:
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
         self._workers = workers
         self._picture_failed = LastingFault()
-        detects = self.bundle.model.kind == "detector"
-        if detects and heatmaps is not None:
-            raise OodEdgeError(f"{self.bundle.path} is a detector. Use --annotate, not --heatmaps.")
-        if not detects and annotate is not None:
-            raise OodEdgeError(
-                f"{self.bundle.path} is a classifier. Use --heatmaps, not --annotate."
-            )
-        folder = annotate if detects else heatmaps
-        self._pictures = None if folder is None else Path(folder)
-        if self._pictures is not None:
-            require_writable(self._pictures)
+        self._pictures = _picture_folder(self.bundle, heatmaps=heatmaps, annotate=annotate)
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
-        self._decide = DecisionRule(self.calibration, record, self.pass_rule)
+        self._rule = DecisionRule(self.bundle, self.calibration, record, self.pass_rule)
         self._scoring_id = scoring_id(
-            self.bundle.manifest.id,
-            self.bundle.classifier_id,
-            self.model.graph.file,
-            self.model.backend.name,
-            self.calibration.policy,
+            self.bundle, self.model.graph.file, self.model.backend.name, self.calibration.policy
         )
 
     def score(self, image: ImageInput, part_id: str | None = None) -> Result:
@@ -98,37 +86,39 @@ class Scorer:
 
         An image that cannot be read gives an `error` result, not an exception.
         """
-        frame = _read(image)
-        result = self._score(frame)
-        return msgspec.structs.replace(result, part_id=part_id)
+        frame, policy = _read(image), self.calibration.policy
+        blank = self._blank_row(frame, part_id)
+        if frame.image is None:
+            return self._rule.judge(blank)
+        try:
+            original = frame.image()
+            decoded = decode(original, self.bundle.model.preprocessing)
+            if frame.damaged:
+                decoded = dataclasses.replace(decoded, damaged=True)
+            width, height = decoded.size_wh
+            row = replace(blank, width=width, height=height, **origin_of(frame, decoded.metadata))
+
+            prediction = self.model.predict(decoded, original, policy)
+            row = self._rule.judge(prediction.fill(row, policy.score, decoded.size_wh))
+
+            if row.status == "review" and prediction.is_finite:
+                row = replace(row, looks=Appearance.of(prediction.features, prediction.heat))
+            return replace(row, picture=self._save_picture(original, prediction, row))
+        except ImageError as error:
+            return self._rule.judge(replace(blank, error=str(error)))
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""
         return ordered_map(self.score, _expand(images), self._workers)
 
-    def _score(self, frame: Frame) -> Result:
-        blank = self._blank(frame)
-        if frame.image is None:
-            return self._decide.judge(blank)
-        content = frame.image()
-        try:
-            decoded = decode(content, self.bundle.model.preprocessing)
-            if frame.damaged:
-                decoded = replace(decoded, damaged=True)
-            width, height = decoded.size_wh
-            origin = origin_of(frame, decoded.metadata)
-            row = msgspec.structs.replace(blank, width=width, height=height, **origin)
-            return self._judge(row, decoded, content)
-        except ImageError as error:
-            return self._decide.judge(msgspec.structs.replace(blank, error=str(error)))
-
-    def _blank(self, frame: Frame) -> Result:
+    def _blank_row(self, frame: Frame, part_id: str | None) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
         return Result(
             id=frame.id,
             status="error",
             error=frame.problem,
-            threshold=self._decide.threshold,
+            threshold=self._rule.threshold,
+            part_id=part_id,
             processed_at=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             bundle_id=self.bundle.manifest.id,
             classifier_id=self.bundle.classifier_id,
@@ -139,33 +129,22 @@ class Scorer:
             **origin_of(frame),
         )
 
-    def _judge(self, result: Result, frame: DecodedImage, content: bytes | np.ndarray) -> Result:
-        preprocessing, policy = self.bundle.model.preprocessing, self.calibration.policy
-        if frame.damaged:
-            result = msgspec.structs.replace(result, reasons=("damaged",))
-        if policy.min_confidence is not None:
-            found = self.model.detect(frame.pixels, policy.min_confidence)
-            found = self.model.classify_boxes(content, found, policy)
-            result = self._decide.judge(describe(result, found, self.bundle, policy.score))
-            return self._draw(result, partial(save_boxes, content, preprocessing, result))
-        outputs = self.model.classify(frame.pixels)
-        result = self._decide.judge(describe(result, outputs, self.bundle, policy.score))
-        save = partial(save_heatmap, content, preprocessing, outputs.attention)
-        return self._draw(result, save) if result.reasons else result
-
-    def _draw(self, result: Result, save: Callable[[Path], None]) -> Result:
+    def _save_picture(self, original: Original, prediction: Prediction, row: Result) -> str | None:
         if self._pictures is None:
-            return result
+            return None
+        picture = self.model.predictor.draw(original, prediction, row)
+        if picture is None:
+            return None
         # The id keeps equal names from different cameras apart.
-        stem = re.sub(r"[^\w-]", "_", Path(result.source or "image").stem[:48])
-        path = self._pictures / f"{stem}-{result.id[:12]}.jpg"
+        stem = re.sub(r"[^\w-]", "_", Path(row.source or "image").stem[:48])
+        path = self._pictures / f"{stem}-{row.id[:12]}.jpg"
         try:
-            save(path)
+            save_picture(picture, path)
         except OodEdgeError as error:  # The result matters more than its picture.
             self._picture_failed.begin("%s Until then, results have no picture.", error)
-            return result
+            return None
         self._picture_failed.end("Pictures are being saved again.")
-        return msgspec.structs.replace(result, picture=str(path))
+        return str(path)
 
     def close(self) -> None:
         self.model.close()
@@ -175,6 +154,20 @@ class Scorer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _picture_folder(bundle: Bundle, **folders: StrPath | None) -> Path | None:
+    """`folders` are by option. Each kind of model takes one of them."""
+    own = predictor_type(bundle.kind).picture_option
+    for option, folder in folders.items():
+        if folder is not None and option != own:
+            raise OodEdgeError(
+                f"{bundle.path} is a {bundle.model.kind}. Use --{own}, not --{option}."
+            )
+    if (folder := folders[own]) is None:
+        return None
+    require_writable(Path(folder))
+    return Path(folder)
 
 
 def _read(image: ImageInput) -> Frame:

@@ -1,7 +1,6 @@
 """What a calibrated bundle says about each test image. Every figure of `evaluate` comes from it."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,14 +9,15 @@ import numpy as np
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Matches, Outcome, Truth
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.evaluation.images import read_trial_images, spot_calibration_images
-from ood_edge.calibrate.scoring import Scored, run_images
+from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.predictors.decision import review_reasons
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.model import Model
-from ood_edge.runtime.predictors.outputs import Classified, Detected
+from ood_edge.runtime.predictors.prediction import Detected
 from ood_edge.runtime.results.appearance import heat_levels
 from ood_edge.runtime.storage import StrPath
 
@@ -136,9 +136,9 @@ def score_set(bundle: StrPath, data: StrPath, unknown: StrPath | None, backend: 
     calibration, card = opened.calibration(), opened.model
     policy, groups = calibration.policy, calibration.images.groups
     images, kinds, cautions = read_trial_images(opened, data, unknown)
-    model, record = load_calibrated(opened, calibration, backend, with_cae=True)
+    model, record = load_calibrated(opened, calibration, backend, every_score=True)
     with model:
-        outputs = (_detect if card.detector else _classify)(model, policy, images)
+        outputs = _predict(model, policy, images)
 
     def threshold(score: str, rate: float) -> float:
         return find_threshold(record.scores[score], groups, rate, policy.confidence)
@@ -170,39 +170,20 @@ def score_set(bundle: StrPath, data: StrPath, unknown: StrPath | None, backend: 
     )
 
 
-def _classify(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
-    heat, damaged = [], []
-
-    def classified() -> Iterator[Classified]:
-        for outputs, broken in run_images(model, model.classify, images):
-            heat.append(heat_levels(outputs.attention))
-            damaged.append(broken)
-            yield outputs
-
-    scored = Scored.of(classified())
+def _predict(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
+    predictions = list(predict_images(model, policy, images, LOWEST_CONFIDENCE))
+    evidence = [one.evidence(policy.score) for one in predictions]
+    guesses = [one.guesses[0] for one in predictions if one.guesses]
     return {
-        "scores": {name: np.array(values) for name, values in scored.scores.items()},
-        "doubted": np.array(damaged) | (np.array(scored.confidences) < policy.review_below),
-        "predicted": scored.predicted,
-        "confidences": scored.confidences,
-        "heat": heat,
-    }
-
-
-def _detect(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
-    cut_off = policy.min_confidence or 0
-
-    def detect(pixels: np.ndarray) -> Detected:
-        found = model.detect(pixels, min(LOWEST_CONFIDENCE, cut_off))
-        # `crowded` is wanted at the cut-off. Only a list that is full above it can be.
-        full = found.crowded and (found.confidences >= cut_off).all()
-        crowded = bool(full and model.detect(pixels, cut_off).crowded)
-        return replace(found, crowded=crowded, features=np.zeros(0))
-
-    outcomes = list(run_images(model, detect, images))
-    frames = [found.above(cut_off).scores for found, _ in outcomes]
-    return {
-        "scores": {name: np.array([frame[name] for frame in frames]) for name in frames[0]},
-        "doubted": np.array([found.crowded or damaged for found, damaged in outcomes]),
-        "found": [found for found, _ in outcomes],
+        "scores": {
+            name: np.array([one.scores[name] for one in predictions])
+            for name in predictions[0].scores
+        },
+        "doubted": np.array(
+            [bool(review_reasons(one, np.inf, policy.review_below)) for one in evidence]
+        ),
+        "predicted": [model.card.classes.index(guess.label) for guess in guesses],
+        "confidences": [guess.confidence for guess in guesses],
+        "heat": [heat_levels(one.heat) for one in predictions if one.heat is not None],
+        "found": [one.faint_boxes for one in predictions if one.faint_boxes],
     }

@@ -17,8 +17,11 @@ def calibrate(
             help="Held-out known images. Left out, the stored scores are used again.",
         ),
     ] = None,
-    review_rate: o.ReviewRate = 0.05,
+    review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
+    on_average: Annotated[
+        bool, Option("--on-average", help="Turn an earlier --confidence off again.")
+    ] = False,
     score: o.Score = None,
     review_below: o.ReviewBelow = None,
     min_confidence: o.MinConfidence = None,
@@ -31,13 +34,20 @@ def calibrate(
 ) -> None:
     """Set the thresholds from held-out known images.
 
-    Options start from their defaults, so repeat any that you want to keep.
+    A setting that you leave out stays as it was. The defaults are for a first calibration.
     """
     from ood_edge import calibrate as library
     from ood_edge.cli.text.summaries import describe_calibration
 
     options = library.CalibrationOptions(
-        review_rate, confidence, score, review_below, min_confidence, backend, tuple(classify or ())
+        review_rate,
+        confidence,
+        score,
+        review_below,
+        min_confidence,
+        backend,
+        tuple(classify or ()),
+        on_average,
     )
     library.calibrate(bundle, data, options, classifier=classifier)
     print(describe_calibration(library.summarize(bundle, classifier)))

@@ -102,7 +102,7 @@ def export(
     calibrate: Annotated[
         Path | None, Option(metavar="DATA", help="Also calibrate, on these held-out known images.")
     ] = None,
-    review_rate: o.ReviewRate = 0.05,
+    review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
     review_below: o.ReviewBelow = None,
@@ -139,7 +139,7 @@ def build(
         str | None,
         Option(metavar="classifier|detector", help="[default: a detector if the labels are boxes]"),
     ] = None,
-    review_rate: o.ReviewRate = 0.05,
+    review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
     review_below: o.ReviewBelow = None,

@@ -6,7 +6,9 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.calibrate import BundleSummary, summarize
+from ood_edge.runtime.bundle.manifest import Pruning
 from ood_edge.runtime.device.bench import Timing
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 
 
@@ -31,13 +33,14 @@ def report_new_bundle(path: Path) -> None:
 def describe_bundle(summary: BundleSummary) -> str:
     training, side = summary.training, summary.preprocessing.size_px
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
-    validated = sum(training.validation_counts.values())
+    kind = predictor_type(summary.kind)
+    description = kind.describe(summary)
     facts = {
         "Bundle": f"{summary.bundle_id}, a {summary.kind} in format {summary.format_version}",
         "Backbone": f"{summary.backbone}, {side}x{side} pixels, recipe {training.recipe}",
-        "Classes": counts,
+        "Classes": f"{counts} boxes" if kind.finds_boxes else counts,
         "Trained": f"{training.created_at}, seed {training.seed}",
-        "Validation": f"{training.validation_accuracy:.1%} correct of {validated} images",
+        **description.facts,
         "Default score": summary.default_score,
         "Fused from": ", ".join(training.fused_scores),
     }
@@ -45,34 +48,19 @@ def describe_bundle(summary: BundleSummary) -> str:
         facts["Deciding score"] = summary.calibration.score
     if regions := summary.preprocessing.ignore_regions:
         facts["Masked"] = " and ".join(",".join(f"{edge:g}" for edge in one) for one in regions)
-    if summary.crops:
-        facts["Learnt from"] = "crops: use it behind a detector, with --classifier"
-    if detector := summary.detector:
-        facts |= {
-            "Classes": f"{counts} boxes",
-            "Validation": f"mAP50 {training.validation_accuracy:.3f} on {validated} boxes",
-            "Detector": f"{detector.arch}, strides {detector.strides_px}, at most "
-            f"{detector.max_boxes} boxes a frame, default cut-off {detector.min_confidence:g}",
-        }
     parts = [table(list(facts.items()))]
     if training.validation_auroc:
         aurocs = [(name, f"{100 * value:.1f}") for name, value in training.validation_auroc.items()]
-        against = (
-            "on misclassified boxes" if detector else "with known classes held out as unknowns"
-        )
         parts.append(
-            f"Validation AUROC, {against}:\n{table(aurocs, '  ')}\n"
+            f"Validation AUROC, {description.auroc_against}:\n{table(aurocs, '  ')}\n"
             "Only a clear win in resamples displaces `fused`."
         )
-    if not detector:
+    if summary.pruning != Pruning():
         parts.append(_describe_pruning(summary))
-    title, check = (
-        ("mAP50 lost", "map50_lost") if detector else ("Labels changed", "labels_changed")
-    )
-    graphs = [("Graph", title, "Score rank correlation")] + [
+    graphs = [("Graph", description.check_title, "Score rank correlation")] + [
         (
             g.file,
-            f"{g.checks[check]:.1%}",
+            f"{g.checks[description.check]:.1%}",
             f"{1 - g.checks['score_rank_disagreement']:.4f}",
         )
         for g in summary.graphs
@@ -114,7 +102,15 @@ def describe_calibration(summary: BundleSummary) -> str:
         else f"with {100 * calibration.confidence:g}% confidence"
     )
     thresholds = [(r.graph, r.backend, f"threshold {r.threshold:.4g}") for r in calibration.records]
-    shares = [("Expected workload", "unfamiliar", "low confidence only", "all reviews")] + [
+    shares = [
+        (
+            "Expected workload",
+            "unfamiliar",
+            "low confidence only",
+            "crowded or damaged only",
+            "all reviews",
+        )
+    ] + [
         (f"  {name}", *(f"{share:.1%}" for share in msgspec.structs.astuple(values)))
         for name, values in (
             ("known frames", load.per_frame),
@@ -130,8 +126,7 @@ def describe_calibration(summary: BundleSummary) -> str:
         )
         for i in load.threshold_images
     ]
-    if summary.detector:
-        shares = shares if calibration.classify else [row[:2] for row in shares]
+    if load.accuracy is None:
         quality = (
             f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
             f"cut-off of {calibration.min_confidence:g}"
@@ -161,6 +156,12 @@ def describe_calibration(summary: BundleSummary) -> str:
         parts.append(
             f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "
             f"classifier judges the boxes of: {', '.join(calibration.classify)}."
+        )
+    if calibration.sizes_wh:
+        sizes = " or ".join(f"{width}x{height}" for width, height in calibration.sizes_wh)
+        parts.append(
+            f"The frames were {sizes} pixels. With a model of good parts only, or with verdicts, "
+            "a frame of another size goes to review: the camera has changed."
         )
     if load.objects_unseen is not None:
         parts.append(

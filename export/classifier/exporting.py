@@ -17,8 +17,8 @@ from ood_edge.export.graphs.quantizing import dynamic_int8
 from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
-from ood_edge.runtime.predictors.model import Graphs
-from ood_edge.runtime.predictors.outputs import Classified
+from ood_edge.runtime.predictors import classifier as predictor
+from ood_edge.runtime.predictors.classifier import Classified
 
 # The most that each check may reach on the validation images. For normally distributed scores,
 # noise that costs 0.03 of rank correlation costs less than one point of AUROC.
@@ -49,7 +49,7 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
         cpu_int8=lambda trunk, images: fuse_gelu(
             fuse_attention(dynamic_int8(trunk, images), heads)
         ),
-        answer=Graphs.classify,
+        answer=predictor.Classifier.classify,
         compare=partial(compare, card.default_score, kept.validation_labels),
         limits=LIMITS,
     )

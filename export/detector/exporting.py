@@ -18,8 +18,8 @@ from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.predictors.model import BOXES_AT_ONCE
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.detector import BOXES_AT_ONCE
+from ood_edge.runtime.predictors.prediction import Detected
 
 # The most that each check may reach on the validation frames.
 LIMITS: dict[Precision, dict[str, float]] = {

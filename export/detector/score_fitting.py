@@ -22,7 +22,7 @@ from ood_edge.export.training.score_selection import FUSED, Choice, Contest, cho
 from ood_edge.export.training.statistics import Mahalanobis, balanced_subset
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.prediction import Detected
 from ood_edge.runtime.progress import track
 
 # Past this, more change little, and memory and time stay flat.

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 
 from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.manifest import Precision
-from ood_edge.runtime.predictors.model import Graphs
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Exportable:
     scorer_rows: int
     cpu_int8: Callable[[onnx.ModelProto, np.ndarray], onnx.ModelProto]
     """The float32 trunk and some training images -> the quantised trunk."""
-    answer: Callable[[Graphs, np.ndarray], Any]
+    answer: Callable[[Any, np.ndarray], Any]
+    """This kind's predictor and some pixels -> what `compare` takes."""
     compare: Callable[[list[Any], list[Any]], dict[str, float]]
     """PyTorch's answers for the validation images, and a graph's -> the checks."""
     limits: dict[Precision, dict[str, float]]

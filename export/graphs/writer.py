@@ -18,7 +18,7 @@ from ood_edge.runtime.bundle.manifest import Graph, ModelCard, Precision, ProbeO
 from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.model import Graphs
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log, track
 
 
@@ -74,9 +74,8 @@ class GraphWriter:
         return Graph(file, target, precision, score_file, tolerances, checks, self._score_scales())
 
     def _score_scales(self) -> dict[str, tuple[float, float]]:
-        table = {
-            name: [one.scores[name] for one in self._expected] for name in self._card.all_scores
-        }
+        names = predictor_type(self._card.kind).score_names(self._card)
+        table = {name: [one.scores[name] for one in self._expected] for name in names}
         return {
             name: (fmean(values), max(pstdev(values), 0.01 * abs(fmean(values)) + 1e-6))
             for name, values in table.items()
@@ -121,8 +120,9 @@ class GraphWriter:
 
     def _validate(self, sessions: list[Session], name: str) -> list[Any]:
         pixels = self._kept.validation_pixels
-        answer = partial(self._model.answer, Graphs(self._card, sessions))
+        answer = partial(self._model.answer, predictor_type(self._card.kind)(self._card, sessions))
         return list(track(ordered_map(answer, pixels), f"Checking {name}", len(pixels)))
 
     def _probe(self, sessions: list[Session]) -> ProbeOutputs:
-        return run_probes(Graphs(self._card, sessions).probe, self._card.preprocessing.size_px)
+        predictor = predictor_type(self._card.kind)(self._card, sessions)
+        return run_probes(predictor.probe, self._card.preprocessing.size_px)

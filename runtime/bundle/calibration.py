@@ -20,6 +20,11 @@ class Policy(msgspec.Struct, frozen=True):
     classifier_score: str | None = None
     """Pairs only: the detector's classes whose boxes the classifier sees, and its score."""
 
+    @property
+    def scoring(self) -> list[Any]:
+        """The settings that change a row's raw scores, not only what is made of them."""
+        return [self.score, self.min_confidence, self.classify, self.classifier_score]
+
 
 class CalibrationImages(msgspec.Struct, frozen=True):
     """One entry an image, in the order of every record's lists."""
@@ -30,6 +35,8 @@ class CalibrationImages(msgspec.Struct, frozen=True):
     groups: list[int]
     classes: list[str]
     """Those that the images show."""
+    sizes_wh: list[tuple[int, int]] = []
+    """The few sizes that the frames have. Empty if their sizes vary freely."""
 
 
 class BoxRecord(msgspec.Struct, frozen=True):
@@ -52,7 +59,10 @@ class Record(msgspec.Struct, frozen=True):
     probes: dict[str, list[list[float]]]
     predicted: list[int] = []
     confidences: list[float] = []
-    """A classifier's labels, and how sure it was of them."""
+    """Each image's label as a class number, if it got one, and `Evidence.confidence`."""
+    crowded: list[int] = []
+    damaged: list[int] = []
+    """The numbers of the images that go to review for these reasons."""
     boxes: BoxRecord | None = None
     classifier: "Record | None" = None
     """Pairs only: the classifier's graph and probes."""
@@ -66,6 +76,8 @@ class Calibration(msgspec.Struct, frozen=True):
     policy: Policy
     images: CalibrationImages
     records: list[Record]
+    scoring_changed: bool = False
+    """Whether an earlier calibration is known to have had another `Policy.scoring`."""
     format_version: int = 1
     id: str = ""
 

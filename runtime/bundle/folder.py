@@ -48,10 +48,11 @@ class Bundle:
             folder / MANIFEST, Manifest, version=FORMAT_VERSION, remedy=_COPY_AGAIN
         )
         bundle = cls(folder, manifest, None if classifier is None else cls.open(classifier))
-        if bundle.classifier and (bundle.classifier.model.detector or not bundle.model.detector):
+        second = bundle.classifier
+        if second and (bundle.model.kind, second.kind) != ("detector", "classifier"):
             raise OodEdgeError(
-                f"{folder} is a {bundle.model.kind} and {classifier} is a "
-                f"{bundle.classifier.model.kind}. Give a detector, then --classifier CLASSIFIER."
+                f"{folder} is a {bundle.model.kind} and {classifier} is a {second.kind}. "
+                "Give a detector, then --classifier CLASSIFIER."
             )
         needed = {PROBES, SEEN, *(f for g in manifest.graphs for f in (g.file, g.score_file))}
         list(ordered_map(bundle._verify, sorted(needed | manifest.checksums.keys())))
@@ -69,6 +70,10 @@ class Bundle:
     @property
     def model(self) -> ModelCard:
         return self.manifest.model
+
+    @property
+    def kind(self) -> str:
+        return "pair" if self.classifier else self.model.kind
 
     @property
     def classifier_id(self) -> str | None:

@@ -95,7 +95,8 @@ class DetectorFacts(msgspec.Struct, frozen=True):
 class ModelCard(msgspec.Struct, frozen=True):
     """What a checkpoint and its bundle both say about their model."""
 
-    kind: Literal["classifier", "detector"]
+    kind: str
+    """Names its predictor: see `predictors/kinds.py`."""
     backbone: str
     classes: list[str]
     preprocessing: Preprocessing
@@ -109,10 +110,6 @@ class ModelCard(msgspec.Struct, frozen=True):
     crops: bool = False
     """A classifier that learnt from the insides of boxes, not from whole frames."""
     pruning: Pruning = Pruning()
-
-    @property
-    def all_scores(self) -> list[str]:
-        return self.scores if self.detector else [*self.scores, CAE]
 
 
 class Manifest(msgspec.Struct, frozen=True):

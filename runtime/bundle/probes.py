@@ -43,7 +43,7 @@ def probe_image(index: int, side: int) -> np.ndarray:
 
 
 def run_probes(probe: Callable[[np.ndarray], dict[str, Any]], side: int) -> ProbeOutputs:
-    """`probe` is a model's `probe` method."""
+    """`probe` is a predictor's `probe` method."""
     rows: ProbeOutputs = {}
     for named in ordered_map(lambda index: probe(probe_image(index, side)), range(PROBE_COUNT)):
         for name, values in named.items():

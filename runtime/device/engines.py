@@ -5,7 +5,7 @@ from pathlib import Path
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.backends.trt.backend import TensorRtBackend
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.probes import probe_failures, run_probes
+from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.predictors.loading import matching_record
 from ood_edge.runtime.predictors.model import Model
@@ -33,7 +33,7 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
     problems = []
     for graph in graphs:
         try:
-            with Model(opened, graph, backend, with_cae=True) as model:
+            with Model(opened, graph, backend) as model:
                 if calibration is not None:
                     matching_record(model, calibration)
                 else:
@@ -48,7 +48,7 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
 
 def _check_against_export(model: Model) -> None:
     bundle, graph = model.bundle, model.graph
-    actual = run_probes(model.probe, bundle.model.preprocessing.size_px)
+    actual = model.probes()
     if failures := probe_failures(
         graph, bundle.exported_probes(graph), actual, bundle.model.default_score
     ):

@@ -1,26 +1,15 @@
 """The decision: whether a frame is accepted or goes to review, and why."""
 
-from typing import NamedTuple
-
 import numpy as np
 from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, PValues, Record
+from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.predictors.kinds import predictor_type
+from ood_edge.runtime.predictors.prediction import Evidence
 from ood_edge.runtime.predictors.verdict import give_verdict
 from ood_edge.runtime.results.row import Detection, PassRule, Reason, Result
 from ood_edge.runtime.storage import short_hash
-
-
-class Evidence(NamedTuple):
-    """All that the decision knows of a frame, or of one box."""
-
-    score: float
-    """The deciding score."""
-    confidence: float = 1.0
-    """That of the least sure label that a classifier gave."""
-    crowded: bool = False
-    damaged: bool = False
-    camera_changed: bool = False
 
 
 def review_reasons(evidence: Evidence, threshold: float, review_below: float) -> tuple[Reason, ...]:
@@ -35,19 +24,22 @@ def review_reasons(evidence: Evidence, threshold: float, review_below: float) ->
     return tuple(reason for reason, holds in doubts.items() if holds)
 
 
-def scoring_id(
-    bundle_id: str, classifier_id: str | None, graph: str, backend: str, policy: Policy
-) -> str:
+def scoring_id(bundle: Bundle, graph: str, backend: str, policy: Policy) -> str:
     """Equal for rows whose raw scores can be compared, whatever their thresholds."""
-    settings = [policy.score, policy.min_confidence, policy.classify, policy.classifier_score]
-    return short_hash([bundle_id, classifier_id, graph, backend, *settings])
+    return short_hash([bundle.manifest.id, bundle.classifier_id, graph, backend, *policy.scoring])
 
 
 class DecisionRule:
     """Judges rows by one record of a calibration. It needs no model."""
 
-    def __init__(self, calibration: Calibration, record: Record, pass_rule: PassRule | None):
+    def __init__(
+        self, bundle: Bundle, calibration: Calibration, record: Record, pass_rule: PassRule | None
+    ) -> None:
         self.threshold = record.threshold
+        # A production line has one camera, where a survey may add a new one at any time.
+        only_good_parts = predictor_type(bundle.kind).knows_only_good_parts(bundle.model)
+        is_line = only_good_parts or pass_rule is not None
+        self._sizes_wh = calibration.images.sizes_wh if is_line else []
         self._calibration, self._pass_rule = calibration, pass_rule
         score, groups = calibration.policy.score, np.array(calibration.images.groups)
         self._p_values = PValues(record.scores[score], groups)
@@ -73,15 +65,19 @@ class DecisionRule:
             return row
         return replace(row, verdict=give_verdict(self._pass_rule, row))
 
+    def camera_changed(self, size_wh: tuple[int | None, int | None]) -> bool:
+        return bool(self._sizes_wh) and size_wh not in self._sizes_wh
+
     def _judge_scores(self, row: Result, score: float) -> Result:
         boxes = row.detections
         if boxes is not None:
             boxes = tuple(self._judge_box(box) for box in boxes)
         evidence = Evidence(
             score,
-            confidence=min(map(_label_confidence, [row, *(boxes or ())])),
+            confidence=min([_label_confidence(row), *map(_label_confidence, boxes or ())]),
             crowded="crowded" in row.reasons,
             damaged="damaged" in row.reasons,
+            camera_changed=self.camera_changed((row.width, row.height)),
         )
         reasons = self._reasons(evidence)
         return replace(

@@ -5,8 +5,7 @@ from contextlib import suppress
 from ood_edge.runtime.backends import candidate_backends
 from ood_edge.runtime.bundle.calibration import Calibration, Record
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.manifest import CAE
-from ood_edge.runtime.bundle.probes import probe_failures, run_probes
+from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.progress import log
@@ -14,27 +13,29 @@ from ood_edge.runtime.storage import atomic_path, cache_dir, short_hash
 
 
 def load_calibrated(
-    bundle: Bundle, calibration: Calibration, backend_name: str, *, with_cae: bool = False
+    bundle: Bundle, calibration: Calibration, backend_name: str, *, every_score: bool = False
 ) -> tuple[Model, Record]:
     """Load the fastest model that may use one of the records, and return it with that record.
 
     `auto` moves on to the float32 graph, then to the next backend, and says so. A backend named
     outright raises `BackendError` instead.
     """
-    with_cae = with_cae or CAE in (calibration.policy.score, calibration.policy.classifier_score)
+    policy = calibration.policy
+    scores = None if every_score else {policy.score, policy.classifier_score or policy.score}
     problems = []
     for backend in candidate_backends(backend_name):
         for graph in bundle.graphs_for(backend.target):
-            if graph.file in bundle.idle_graphs(calibration.policy.score):
+            if graph.file in bundle.idle_graphs(policy.score):
                 log.info(
                     "Not using %s: its pruning was checked for the score `%s` only. Export with "
                     "--no-prune for a fast graph that suits any score.",
-                    *(graph.file, bundle.model.default_score),
+                    graph.file,
+                    bundle.model.default_score,
                 )
                 continue
             model = None
             try:
-                model = Model(bundle, graph, backend, with_cae=with_cae)
+                model = Model(bundle, graph, backend, scores)
                 record = matching_record(model, calibration)
             except BaseException as error:
                 if model is not None:
@@ -80,7 +81,7 @@ def _check_once(model: Model, record: Record, score: str) -> str:
     with suppress(OSError):
         return verdict.read_text(encoding="utf-8")
     log.info("Checking %s on %s, once for this machine.", record.graph, model.backend.name)
-    actual = run_probes(model.probe, model.bundle.model.preprocessing.size_px)
+    actual = model.probes()
     failures = "; ".join(probe_failures(model.graph, record.probes, actual, score))
     with suppress(OSError):  # With a read-only cache, the check just runs at every start.
         verdict.parent.mkdir(parents=True, exist_ok=True)

@@ -51,8 +51,9 @@ class StoredScores:
             return False
         if row.scoring_id is not None:
             return row.scoring_id == scoring.id
-        # Thresholds are never interpolated, so an older row's shows which score decided it.
-        return row.threshold in scoring.calibration_scores
+        # An older row has no such id. Thresholds are never interpolated, so its threshold shows
+        # which score decided it, unless a detector's score for the whole frame set it.
+        return row.threshold in scoring.calibration_scores and not self._calibration.scoring_changed
 
     def judge(self, row: Result) -> Result:
         """What scoring a row that `fits` would give now, except that it gains no `looks`."""
@@ -66,7 +67,7 @@ class StoredScores:
         if not records or graph in self._bundle.idle_graphs(policy.score):
             return None
         return _Scoring(
-            scoring_id(*self._ids, graph, backend, policy),
-            DecisionRule(self._calibration, records[0], self._pass_rule),
+            scoring_id(self._bundle, graph, backend, policy),
+            DecisionRule(self._bundle, self._calibration, records[0], self._pass_rule),
             frozenset(records[0].scores[policy.score]),
         )

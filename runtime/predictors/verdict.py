@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.results.row import PassRule, Result, Verdict
 
 
@@ -20,8 +21,8 @@ def make_pass_rule(
             f"--pass-class {strangers[0]} is not a class of {bundle.path}. Choose from: "
             f"{', '.join(labels[:50])}."
         )
-    if empty and card.detector is None:
-        raise OodEdgeError(f"{bundle.path} is a classifier. Use --pass-class, not --pass-empty.")
+    if empty and not predictor_type(bundle.kind).finds_boxes:
+        raise OodEdgeError(f"{bundle.path} is a {card.kind}. Use --pass-class, not --pass-empty.")
     if empty and card.detector and not card.detector.background_frames:
         raise _no_good_parts(bundle, "trained", "Build it again")
     if empty and "" not in calibration.images.labels:

@@ -3,8 +3,6 @@
 import msgspec
 import numpy as np
 
-from ood_edge.runtime.predictors.outputs import Classified, Detected
-
 SKETCH_WIDTH = 128
 
 
@@ -17,14 +15,9 @@ class Appearance(msgspec.Struct, frozen=True):
     """A classifier's attention: a square grid of uint8, row by row, over the whole frame."""
 
     @classmethod
-    def of(cls, outputs: Classified | Detected, score: str) -> "Appearance":
-        heat = heat_levels(outputs.attention).tobytes() if isinstance(outputs, Classified) else None
-        features = outputs.features
-        if isinstance(outputs, Detected) and outputs.crops:  # The animal, not the scene around it.
-            features = outputs.crops[
-                max(outputs.crops, key=outputs.box_scores[score].item)
-            ].features
-        return cls(_sketch(features).tobytes(), heat)
+    def of(cls, features: np.ndarray, heat: np.ndarray | None) -> "Appearance":
+        levels = None if heat is None else heat_levels(heat).tobytes()
+        return cls(_sketch(features).tobytes(), levels)
 
     def vector(self) -> np.ndarray:
         """The sketch at unit length."""

@@ -35,21 +35,22 @@ class Mark(NamedTuple):
 
     @classmethod
     def of_box(cls, xyxy: Region, label: str, confidence: float, doubtful: bool) -> "Mark":
-        text = f"{label}{'?' * doubtful} {confidence:.2f}"
-        return cls(xyxy, text, "review" if doubtful else "accept")
+        if doubtful:
+            return cls(xyxy, f"{label}? {confidence:.2f}", "review")
+        return cls(xyxy, f"{label} {confidence:.2f}", "accept")
 
 
-def save_heatmap(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, attention: np.ndarray, path: Path
-) -> None:
-    """Save the image as a JPEG, tinted by `attention` ([rows, columns], any positive scale)."""
-    _save(draw_heat(_background(image, preprocessing), heat_levels(attention)), path)
+def heatmap_picture(
+    image: bytes | np.ndarray, preprocessing: Preprocessing, heat: np.ndarray
+) -> Image.Image:
+    """The image, tinted by `heat` ([rows, columns], any positive scale)."""
+    return draw_heat(_background(image, preprocessing), heat_levels(heat))
 
 
-def save_boxes(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, result: Result, path: Path
-) -> None:
-    """Save the image as a JPEG with the boxes of `result`. A tag marks a review."""
+def boxes_picture(
+    image: bytes | np.ndarray, preprocessing: Preprocessing, result: Result
+) -> Image.Image:
+    """The image with the boxes of `result`. A tag marks a review."""
     sides = np.tile((result.width or 1, result.height or 1), 2)
     marks = [
         Mark.of_box(tuple(box.xyxy_px / sides), box.label, box.confidence, box.status == "review")
@@ -58,7 +59,7 @@ def save_boxes(
     picture = draw_marks(_background(image, preprocessing), marks)
     if result.reasons:
         _write(picture, f"review: {', '.join(result.reasons)}", 0, picture.height, "review")
-    _save(picture, path)
+    return picture
 
 
 def open_picture(
@@ -117,7 +118,7 @@ def _background(image: bytes | np.ndarray, preprocessing: Preprocessing) -> Imag
     return open_picture(image, preprocessing, max(_LONG_SIDE_PX, preprocessing.size_px))
 
 
-def _save(picture: Image.Image, path: Path) -> None:
+def save_picture(picture: Image.Image, path: Path) -> None:
     try:
         with atomic_path(path) as staged:
             picture.save(staged, "JPEG", quality=88)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ood_edge.calibrate.box_metrics import UNKNOWN, Matches, Outcome, Truth, match
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.prediction import Detected
 from tests.oracles import coco_maps
 
 

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.model import Model
-from ood_edge.runtime.results.pictures import save_heatmap
+from ood_edge.runtime.predictors.classifier import Classifier
+from ood_edge.runtime.results.pictures import heatmap_picture
 from tests.support import answer, draw, encode
 
 RED = draw("red", np.random.default_rng(1))
@@ -93,9 +92,9 @@ def test_a_missing_file_is_an_error_row(scorer, tmp_path):
 
 @pytest.mark.parametrize("field", ["logits", "scores"])
 def test_nan_is_never_accepted(scorer, monkeypatch, field):
-    good = scorer.model.classify(np.zeros((56, 56, 3), np.uint8))
+    good = scorer.model.predictor.classify(np.zeros((56, 56, 3), np.uint8))
     broken = {"logits": good.logits * np.nan, "scores": dict.fromkeys(good.scores, np.nan)}[field]
-    monkeypatch.setattr(Model, "classify", lambda *_: replace(good, **{field: broken}))
+    monkeypatch.setattr(Classifier, "classify", lambda *_: replace(good, **{field: broken}))
     row = json.loads(scorer.score(RED).to_json())
     assert (row["status"], row["reasons"], row["ood_score"]) == ("review", ["non_finite"], None)
 
@@ -112,11 +111,13 @@ def test_low_confidence_comes_on_top(bundle_copy):
 
 
 def test_the_cae_runs_only_when_it_decides(bundle_copy, scorer):
-    assert "cae" not in scorer.model.classify(np.zeros((56, 56, 3), np.uint8)).scores
+    assert "cae" not in scorer.model.predictor.classify(np.zeros((56, 56, 3), np.uint8)).scores
     calibrate(bundle_copy, options=CalibrationOptions(score="cae"))
     with Scorer(bundle_copy, backend="cpu") as by_cae:
         square = RED[:56, :56].copy()
-        assert by_cae.score(square).ood_score == by_cae.model.classify(square).scores["cae"]
+        assert (
+            by_cae.score(square).ood_score == by_cae.model.predictor.classify(square).scores["cae"]
+        )
 
 
 def test_heatmaps_are_saved_for_reviews_only(bundle, photos, tmp_path):
@@ -126,13 +127,11 @@ def test_heatmaps_are_saved_for_reviews_only(bundle, photos, tmp_path):
     assert {str(file) for file in tmp_path.iterdir()} == {r.picture for r in results if r.picture}
 
 
-def test_the_heat_lands_where_the_attention_is(tmp_path):
+def test_the_heat_lands_where_the_attention_is():
     attention = np.zeros((4, 4))
     attention[0, 3] = 1
-    save_heatmap(
-        np.zeros((100, 200, 3), np.uint8), Preprocessing(56), attention, tmp_path / "h.jpg"
-    )
-    brightness = np.asarray(Image.open(tmp_path / "h.jpg").convert("L"))
+    picture = heatmap_picture(np.zeros((100, 200, 3), np.uint8), Preprocessing(56), attention)
+    brightness = np.asarray(picture.convert("L"))
     assert brightness.shape == (384, 768)
     assert brightness[:96, -192:].mean() > 50 > 2 > brightness[192:].mean()
 

@@ -10,7 +10,7 @@ from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.media.images import Preprocessing
-from ood_edge.runtime.predictors.outputs import Detected
+from ood_edge.runtime.predictors.prediction import Detected
 
 THRESHOLD = 1.645
 

@@ -19,7 +19,8 @@ from ood_edge.export.training import loop
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.media.images import decode
-from ood_edge.runtime.predictors.model import Graphs, Model
+from ood_edge.runtime.predictors.detector import Detector
+from ood_edge.runtime.predictors.model import Model
 from tests.boxed import HEIGHT, WIDTH, draw_frames, write_voc, write_yolo
 from tests.in_process import ood_edge_here
 from tests.support import STORED, encode, exif, interrupt_after, ood_edge, rows
@@ -65,11 +66,11 @@ def red_only(quick_detector, tmp_path_factory):
 def test_exported_boxes_and_scores_are_pytorchs(trained, parts, arch):
     checkpoint, bundle = trained(arch)
     opened, compared = Bundle.open(bundle), 0
-    reference = Graphs(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
-    with Model(opened, opened.float_graph, open_backend("cpu"), with_cae=False) as model:
+    reference = Detector(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
+    with Model(opened, opened.float_graph, open_backend("cpu")) as model:
         for file in sorted(parts.glob("test/JPEGImages/*"))[:20]:
             pixels = decode(file.read_bytes(), opened.model.preprocessing).pixels
-            actual, expected = model.detect(pixels, 0.3), reference.detect(pixels, 0.3)
+            actual, expected = model.predictor.detect(pixels, 0.3), reference.detect(pixels, 0.3)
             assert actual.labels.tolist() == expected.labels.tolist()
             assert actual.xyxy == pytest.approx(expected.xyxy, abs=1e-4)
             assert actual.confidences == pytest.approx(expected.confidences, abs=1e-4)

@@ -19,7 +19,8 @@ from ood_edge.runtime import Bundle, OodEdgeError
 from ood_edge.runtime.backends import open_backend
 from ood_edge.runtime.bundle.probes import probe_image, rank_disagreement
 from ood_edge.runtime.media.images import decode
-from ood_edge.runtime.predictors.model import Graphs, Model
+from ood_edge.runtime.predictors.classifier import Classifier
+from ood_edge.runtime.predictors.model import Model
 
 
 def spoiled(model):
@@ -37,11 +38,11 @@ def test_each_graph_gives_pytorchs_answers_on_new_files(
     bundle, checkpoint, photos, index, tolerance
 ):
     opened = Bundle.open(bundle)
-    reference = Graphs(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
-    with Model(opened, opened.manifest.graphs[index], open_backend("cpu"), with_cae=True) as model:
+    reference = Classifier(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
+    with Model(opened, opened.manifest.graphs[index], open_backend("cpu")) as model:
         for file in sorted(photos.glob("test/*/*"))[::10]:
             pixels = decode(file.read_bytes(), opened.model.preprocessing).pixels
-            actual, expected = model.classify(pixels), reference.classify(pixels)
+            actual, expected = model.predictor.classify(pixels), reference.classify(pixels)
             assert actual.logits.argmax() == expected.logits.argmax()
             assert actual.attention == pytest.approx(expected.attention, rel=tolerance)
             for name in ("mahalanobis", "mahalanobis_middle", "energy", "cae"):

@@ -10,7 +10,7 @@ import pytest
 
 from ood_edge.runtime import BackendError, Bundle, Scorer
 from ood_edge.runtime.backends import open_backend
-from ood_edge.runtime.bundle.probes import probe_failures, probe_image, run_probes
+from ood_edge.runtime.bundle.probes import probe_failures, probe_image
 from ood_edge.runtime.predictors.model import Model
 
 GPU_BACKENDS = ["tensorrt/cuda-bindings", "tensorrt/pycuda", "cuda"]
@@ -76,10 +76,10 @@ def images(opened, count):
 def test_both_graphs_and_every_score_match_the_export(opened, backend):
     """The ViT with its attention map and CAE; the detector with its prototypes and flow."""
     for graph in opened.graphs_for(backend.target):
-        with Model(opened, graph, backend, with_cae=True) as model:
-            actual = run_probes(model.probe, opened.model.preprocessing.size_px)
+        with Model(opened, graph, backend) as model:
+            actual = model.probes()
         expected = opened.exported_probes(graph)
-        for score in opened.model.all_scores:
+        for score in model.predictor.score_names(opened.model):
             assert not probe_failures(graph, expected, actual, score), graph.file
         # The check can fail: the answers to other images do not pass it.
         assert probe_failures(

@@ -1,0 +1,89 @@
+"""What every kind of model must do. To add a kind, subclass `Predictor` and list it in `kinds`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from ood_edge.runtime.backends import Session
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.manifest import Graph, ModelCard
+from ood_edge.runtime.predictors.prediction import Prediction
+from ood_edge.runtime.results.row import Result
+
+REVIEW_RATE = 0.05
+REVIEW_BELOW = 0.5
+
+Original = bytes | np.ndarray
+"""A frame at its full size: a file's bytes, or pixels."""
+
+
+class Description(NamedTuple):
+    """The parts of `inspect` that differ between kinds."""
+
+    facts: dict[str, str]
+    auroc_against: str
+    """How `Training.validation_auroc` was measured."""
+    check: str
+    check_title: str
+    """The entry of `Graph.checks` that says most, and its heading."""
+
+
+class Predictor(ABC):
+    """A model's graphs, run together. The class methods need no graph to be loaded."""
+
+    finds_boxes: ClassVar[bool]
+    settings: ClassVar[tuple[str, ...]]
+    """The fields of `Policy` that the user may set, besides the score and the rates."""
+    picture_option: ClassVar[Literal["heatmaps", "annotate"]]
+    """The option of `run` that saves what `draw` gives."""
+
+    def __init__(self, card: ModelCard, sessions: Sequence[Session]) -> None:
+        """`sessions` are the `graph_files`, loaded."""
+        self.card, self.sessions = card, sessions
+
+    @classmethod
+    def score_names(cls, card: ModelCard) -> list[str]:
+        return card.scores
+
+    @classmethod
+    def graph_files(cls, graph: Graph, scores: Collection[str] | None) -> list[str]:
+        """The files that give at least `scores`, or with None, every score."""
+        return [graph.file, graph.score_file]
+
+    @classmethod
+    def knows_only_good_parts(cls, card: ModelCard) -> bool:
+        return False
+
+    @classmethod
+    @abstractmethod
+    def default_policy(cls, card: ModelCard) -> Policy: ...
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, card: ModelCard) -> Description: ...
+
+    @abstractmethod
+    def warm_up(self) -> int:
+        """Run each graph once, and return the number of classes that they tell apart."""
+
+    @abstractmethod
+    def probe(self, pixels: np.ndarray) -> dict[str, Any]:
+        """The outputs that two backends are compared by."""
+
+    @abstractmethod
+    def predict(
+        self, pixels: np.ndarray, original: Original, policy: Policy, faint: float | None = None
+    ) -> Prediction:
+        """It depends on this frame alone, and many threads may call it at once.
+
+        Args:
+            pixels: `original`, decoded with the card's preprocessing.
+            faint: the confidence down to which `Prediction.faint_boxes` is wanted.
+        """
+
+    @abstractmethod
+    def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
+        """A picture for the reviewer, or None if this judged row needs none."""

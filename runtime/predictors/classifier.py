@@ -1,0 +1,119 @@
+"""A classifier: one label for the whole frame."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.manifest import CAE, Graph, ModelCard
+from ood_edge.runtime.bundle.probes import SCORE
+from ood_edge.runtime.predictors.base import (
+    REVIEW_BELOW,
+    REVIEW_RATE,
+    Description,
+    Original,
+    Predictor,
+)
+from ood_edge.runtime.predictors.prediction import Prediction
+from ood_edge.runtime.results.pictures import heatmap_picture
+from ood_edge.runtime.results.row import Guess, Result
+
+TOP_LABELS = 3
+
+
+@dataclass(frozen=True)
+class Classified:
+    """The graphs' raw outputs."""
+
+    logits: np.ndarray
+    """[classes]"""
+    scores: dict[str, float]
+    attention: np.ndarray
+    """[rows, columns]: the last block's attention from the CLS token to each patch."""
+    features: np.ndarray
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        exponentials = np.exp(self.logits.astype(np.float64) - self.logits.max())
+        return exponentials / exponentials.sum()
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite([*self.logits, *self.scores.values()]).all())
+
+
+class Classifier(Predictor):
+    """The second graph is the CAE, which is loaded only if its score is wanted."""
+
+    finds_boxes = False
+    settings = ("review_below",)
+    picture_option = "heatmaps"
+
+    @classmethod
+    def score_names(cls, card: ModelCard) -> list[str]:
+        return [*card.scores, CAE]
+
+    @classmethod
+    def graph_files(cls, graph: Graph, scores: Collection[str] | None) -> list[str]:
+        return [graph.file, graph.score_file] if scores is None or CAE in scores else [graph.file]
+
+    @classmethod
+    def knows_only_good_parts(cls, card: ModelCard) -> bool:
+        return len(card.classes) == 1
+
+    @classmethod
+    def default_policy(cls, card: ModelCard) -> Policy:
+        return Policy(card.default_score, REVIEW_RATE, None, REVIEW_BELOW)
+
+    @classmethod
+    def describe(cls, card: ModelCard) -> Description:
+        images = sum(card.training.validation_counts.values())
+        facts = {
+            "Validation": f"{card.training.validation_accuracy:.1%} correct of {images} images"
+        }
+        if card.crops:
+            facts["Learnt from"] = "crops: use it behind a detector, with --classifier"
+        against = "with known classes held out as unknowns"
+        return Description(facts, against, "labels_changed", "Labels changed")
+
+    def warm_up(self) -> int:
+        side = self.card.preprocessing.size_px
+        return len(self.classify(np.zeros((side, side, 3), np.uint8)).logits)
+
+    def classify(self, pixels: np.ndarray) -> Classified:
+        raw = self.sessions[0].run(pixels[None])
+        scores = dict(zip(self.card.scores, raw["scores"][0].tolist(), strict=True))
+        if len(self.sessions) > 1:
+            scores[CAE] = self.sessions[1].run(raw["attention"])["score"].item()
+        return Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0])
+
+    def probe(self, pixels: np.ndarray) -> dict[str, Any]:
+        outputs = self.classify(pixels)
+        scores = {SCORE + name: value for name, value in outputs.scores.items()}
+        return {"logits": outputs.logits, "attention": outputs.attention, **scores}
+
+    def predict(
+        self, pixels: np.ndarray, original: Original, policy: Policy, faint: float | None = None
+    ) -> Prediction:
+        outputs = self.classify(pixels)
+        if not outputs.is_finite:
+            return Prediction(is_finite=False)
+        probabilities = outputs.probabilities
+        guesses = tuple(
+            Guess(self.card.classes[index], round(float(probabilities[index]), 6))
+            for index in np.argsort(-probabilities, kind="stable")[:TOP_LABELS]
+        )
+        return Prediction(
+            scores=outputs.scores,
+            features=outputs.features,
+            guesses=guesses,
+            heat=outputs.attention,
+        )
+
+    def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
+        if row.status != "review" or prediction.heat is None:
+            return None
+        return heatmap_picture(original, self.card.preprocessing, prediction.heat)

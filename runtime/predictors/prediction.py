@@ -1,0 +1,139 @@
+"""What any kind of model says about one frame, before any threshold. Higher scores are stranger."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from ood_edge.runtime.results.row import Detection, Guess, Reason, Result
+
+
+@dataclass(frozen=True)
+class Detected:
+    """The boxes at or above a cut-off, most confident first."""
+
+    xyxy: np.ndarray
+    """[boxes, 4], as shares of the frame's width and height."""
+    labels: np.ndarray
+    """Numbers of the detector's own classes."""
+    confidences: np.ndarray
+    box_scores: dict[str, np.ndarray]
+    frame_score: float
+    """On the same scale as every box score."""
+    crowded: bool
+    """The graph ran out of room, so boxes may be missing."""
+    is_finite: bool
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """For each box score, the frame's statistic: the largest of its own and its boxes'."""
+        return {
+            name: float(values.max(initial=self.frame_score))
+            for name, values in self.box_scores.items()
+        }
+
+    def above(self, min_confidence: float) -> "Detected":
+        kept = self.confidences >= min_confidence
+        return replace(
+            self,
+            xyxy=self.xyxy[kept],
+            labels=self.labels[kept],
+            confidences=self.confidences[kept],
+            box_scores={name: values[kept] for name, values in self.box_scores.items()},
+        )
+
+
+class Evidence(NamedTuple):
+    """All that the decision knows of a frame, or of one box."""
+
+    score: float
+    """The deciding score."""
+    confidence: float = 1.0
+    """That of the least sure label that a classifier gave."""
+    crowded: bool = False
+    damaged: bool = False
+    camera_changed: bool = False
+
+
+class BoxLabel(NamedTuple):
+    detected: Guess
+    classified: tuple[Guess, ...] = ()
+    """A classifier's best labels for the box, if one saw it."""
+
+    @property
+    def best(self) -> Guess:
+        return self.classified[0] if self.classified else self.detected
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """Each kind of model fills in what it has. One that is not finite holds nothing else."""
+
+    is_finite: bool = True
+    scores: dict[str, float] = field(default_factory=dict)
+    """The whole frame's, by name."""
+    features: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    """[width]: near each other for frames that look alike."""
+    guesses: tuple[Guess, ...] = ()
+    """The best labels for the whole frame, the surest first."""
+    heat: np.ndarray | None = None
+    """[rows, columns] over the frame, on any positive scale: where a reviewer should look."""
+    boxes: Detected | None = None
+    """At the calibrated cut-off. None from a model that finds no boxes."""
+    box_labels: tuple[BoxLabel, ...] = ()
+    """One for each of `boxes`."""
+    faint_boxes: Detected | None = None
+    """If asked for: `boxes`, followed by those below the cut-off."""
+    damaged: bool = False
+    """The picture was salvaged from a damaged file."""
+
+    def evidence(self, score: str) -> Evidence:
+        """What the decision needs, if `score` decides."""
+        rankings = [self.guesses, *(label.classified for label in self.box_labels)]
+        return Evidence(
+            self.scores[score],
+            confidence=min((ranked[0].confidence for ranked in rankings if ranked), default=1.0),
+            crowded=self.boxes is not None and self.boxes.crowded,
+            damaged=self.damaged,
+        )
+
+    def fill(self, row: Result, score: str, size_wh: tuple[int, int]) -> Result:
+        """`row` with this prediction in it, for a `DecisionRule` to judge."""
+        if not self.is_finite:
+            return msgspec.structs.replace(row, status="review", reasons=("non_finite",))
+        reasons: list[Reason] = []
+        if self.boxes and self.boxes.crowded:
+            reasons.append("crowded")
+        if self.damaged:
+            reasons.append("damaged")
+        best = self.guesses[0] if self.guesses else None
+        return msgspec.structs.replace(
+            row,
+            ood_score=self.scores[score],
+            reasons=tuple(reasons),
+            label=best.label if best else None,
+            confidence=best.confidence if best else None,
+            top_labels=self.guesses,
+            detections=self._detections(self.boxes, score, size_wh) if self.boxes else None,
+            frame_score=self.boxes.frame_score if self.boxes else None,
+        )
+
+    def _detections(
+        self, boxes: Detected, score: str, size_wh: tuple[int, int]
+    ) -> tuple[Detection, ...]:
+        corners = (boxes.xyxy.astype(np.float64) * np.tile(size_wh, 2)).round(2).tolist()
+        scores = boxes.box_scores[score].tolist()
+        return tuple(
+            Detection(
+                xyxy_px=tuple(xyxy_px),
+                label=label.best.label,
+                confidence=label.best.confidence,
+                ood_score=box_score,
+                p_value=0.0,
+                status="review",
+                top_labels=label.classified,
+                detector=label.detected if label.classified else None,
+            )
+            for xyxy_px, box_score, label in zip(corners, scores, self.box_labels, strict=True)
+        )
