@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ood_edge.calibrate.evaluation.classifier import evaluate_classifier
-from ood_edge.calibrate.evaluation.detector import evaluate_detector
+from ood_edge.calibrate.evaluation import measure
 from ood_edge.calibrate.evaluation.report import write_report
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
-from tests.calibrate.evaluation.scored_sets import THRESHOLD, detected, random_trial
+from ood_edge.runtime.predictors.prediction import Prediction
+from tests.calibrate.evaluation.scored_sets import THRESHOLD, detected, random_set
 
 SCORES = "sabcdefg"
 
@@ -27,19 +27,24 @@ def random_detections(classes: list[str], count: int) -> ScoredSet:
         names = [classes[i] for i in random.integers(len(classes), size=10)]
         objects = [(names[place] if index % 5 else "stranger", place) for place in range(3)]
         frames.append((objects, list(zip(names, range(10), random.normal(size=10), strict=True))))
-    trial = detected(classes, frames)
-    found = [replace(f, box_scores=dict.fromkeys(SCORES, f.box_scores["s"])) for f in trial.found]
-    return replace(trial, found=found)
+    return detected(classes, frames)
 
 
-def measure(name: str, trial: ScoredSet) -> None:
-    scores, thresholds = dict.fromkeys(SCORES, trial.score), dict.fromkeys(SCORES, THRESHOLD)
-    trial = replace(trial, scores=scores, thresholds=thresholds)
+def with_every_score(prediction: Prediction) -> Prediction:
+    prediction = replace(prediction, scores=dict.fromkeys(SCORES, prediction.scores["s"]))
+    if boxes := prediction.boxes:
+        boxes = replace(boxes, box_scores=dict.fromkeys(SCORES, boxes.box_scores["s"]))
+    return replace(prediction, boxes=boxes, faint_boxes=boxes)
+
+
+def time_one(name: str, scored: ScoredSet) -> None:
+    predictions = [with_every_score(prediction) for prediction in scored.predictions]
+    scored = replace(scored, predictions=predictions, thresholds=dict.fromkeys(SCORES, THRESHOLD))
     start = time.process_time()
-    found = evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+    evaluation = measure(scored)
     middle = time.process_time()
     with tempfile.TemporaryDirectory() as folder:
-        write_report(trial, found, Path(folder, "report.html"))
+        write_report(scored, evaluation, Path(folder, "report.html"))
     print(f"| {name} | {middle - start:.1f} s | {time.process_time() - middle:.1f} s |", flush=True)
 
 
@@ -49,8 +54,8 @@ def main() -> None:
     count = parser.parse_args().images
     classes = [f"class {number}" for number in range(120)]
     print("| Model | Statistics | Report |\n|---|---|---|")
-    measure("Classifier, 200 sites", random_trial(classes, count, sites=200))
-    measure("Detector, 10 boxes a frame", random_detections(classes, count))
+    time_one("Classifier, 200 sites", random_set(classes, count, sites=200))
+    time_one("Detector, 10 boxes a frame", random_detections(classes, count))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from ood_edge.calibrate.conversion import convert
 from ood_edge.calibrate.conversion.survey import Survey
 from ood_edge.calibrate.evaluation import Evaluation, evaluate
-from ood_edge.calibrate.evaluation.detector import DetectorEvaluation
+from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.policy import CalibrationOptions
 from ood_edge.calibrate.procedure import calibrate
 from ood_edge.calibrate.summary import BundleSummary, summarize

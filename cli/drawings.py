@@ -1,15 +1,18 @@
 """Seeded pictures of shapes on rough ground, for the demo."""
 
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-KNOWN = ("circle", "square", "triangle")
-UNKNOWN = ("star", "cross")
+KNOWN: tuple[str, ...] = ("circle", "square", "triangle")
+UNKNOWN: tuple[str, ...] = ("star", "cross")
 
 _PHOTO_WH = (320, 240)
 _PART_PX = 128
+_CARD_FRAMES = 50
 _QUARTERS = np.array([0.25 + 0.25j, 0.75 + 0.25j, 0.25 + 0.75j, 0.75 + 0.75j])
 _CROSS = [(1, 3), (1, 1), (3, 1), (3, -1), (1, -1), (1, -3)]
 
@@ -39,48 +42,66 @@ def _paint(
     return np.column_stack([corners.real, corners.imag])
 
 
-def _draw_folders(root: Path, shapes: tuple[str, ...], count: int, seed: int) -> None:
-    """`count` JPEGs of each shape, in class folders under `root`."""
-    random = np.random.default_rng(seed)
-    for shape in shapes:
-        (root / shape).mkdir(parents=True)
-        for number in range(count):
-            image = _ground(_PHOTO_WH, random)
-            centre = complex(random.uniform(110, 210), random.uniform(95, 145))
-            _paint(image, shape, centre, random.uniform(60, 85), random)
-            image.save(root / shape / f"IMG_{number:04}.JPG", quality=90)
+def _photo(shape: str, random: np.random.Generator) -> Image.Image:
+    image = _ground(_PHOTO_WH, random)
+    centre = complex(random.uniform(110, 210), random.uniform(95, 145))
+    _paint(image, shape, centre, random.uniform(60, 85), random)
+    return image
 
 
-def draw_photos(photos: Path, card: Path) -> None:
-    """For a classifier."""
-    _draw_folders(photos, KNOWN, 60, seed=0)
-    _draw_folders(card / "known", KNOWN, 15, seed=1)
-    _draw_folders(card / "unknown", UNKNOWN, 8, seed=2)
+def _part(shapes: tuple[str, ...], random: np.random.Generator) -> tuple[Image.Image, str]:
+    """A frame with one or two of `shapes`, and its labels as YOLO writes them."""
+    image, lines = _ground((_PART_PX, _PART_PX), random), []
+    for quarter in random.permutation(_QUARTERS)[: random.integers(1, 3)]:
+        shape = str(random.choice(shapes))
+        centre = (quarter + complex(*random.uniform(-0.04, 0.04, 2))) * _PART_PX
+        radius = random.uniform(0.14, 0.2) * _PART_PX
+        corners = _paint(image, shape, centre, radius, random) / _PART_PX
+        low, high = corners.min(axis=0), corners.max(axis=0)
+        box = " ".join(f"{value:.4f}" for value in np.append((low + high) / 2, high - low))
+        lines.append(f"{(KNOWN + UNKNOWN).index(shape)} {box}\n")
+    return image, "".join(lines)
 
 
-def _draw_boxed(root: Path, name: str, shapes: tuple[str, ...], count: int, seed: int) -> None:
-    """`count` frames with one or two shapes each, in YOLO's layout."""
-    random = np.random.default_rng(seed)
-    for folder in ("images", "labels"):
-        (root / folder).mkdir(parents=True, exist_ok=True)
-    for number in range(count):
-        image, lines = _ground((_PART_PX, _PART_PX), random), []
-        for quarter in random.permutation(_QUARTERS)[: random.integers(1, 3)]:
-            shape = str(random.choice(shapes))
-            centre = (quarter + complex(*random.uniform(-0.04, 0.04, 2))) * _PART_PX
-            radius = random.uniform(0.14, 0.2) * _PART_PX
-            corners = _paint(image, shape, centre, radius, random) / _PART_PX
-            low, high = corners.min(axis=0), corners.max(axis=0)
-            box = " ".join(f"{value:.4f}" for value in (*(low + high) / 2, *(high - low)))
-            lines.append(f"{(*KNOWN, *UNKNOWN).index(shape)} {box}\n")
-        image.save(root / "images" / f"{name}_{number:03}.jpg", quality=90)
-        (root / "labels" / f"{name}_{number:03}.txt").write_text("".join(lines))
+def _save(image: Image.Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, quality=90)
+
+
+def _card() -> Iterator[tuple[str, str]]:
+    """The file names of a camera's card, and the shape that each shows.
+
+    A new thing turns up now and then, as in the field. A long run of them would be drift.
+    """
+    shapes = {"known": itertools.cycle(KNOWN), "unknown": itertools.cycle(UNKNOWN)}
+    for number in range(1, _CARD_FRAMES + 1):
+        side = "unknown" if number % 10 == 0 else "known"
+        shape = next(shapes[side])
+        yield f"{number:03}_{side}_{shape}.jpg", shape
+
+
+def draw_photos(root: Path) -> None:
+    """For a classifier: class folders in `photos`, `test` and `unknown`, and a `card`."""
+    random = np.random.default_rng(0)
+    folders = [("photos", KNOWN, 60), ("test", KNOWN, 15), ("unknown", UNKNOWN, 12)]
+    for folder, shapes, count in folders:
+        for shape, number in itertools.product(shapes, range(count)):
+            _save(_photo(shape, random), root / folder / shape / f"IMG_{number:04}.JPG")
+    for name, shape in _card():
+        _save(_photo(shape, random), root / "card" / name)
 
 
 def draw_parts(root: Path) -> None:
-    """For a detector: `data.yaml`, whose `test` split also has unknown shapes."""
-    _draw_boxed(root / "train", "known", KNOWN, 240, seed=3)
-    _draw_boxed(root / "test", "known", KNOWN, 40, seed=4)
-    _draw_boxed(root / "test", "unknown", UNKNOWN, 16, seed=5)
-    names = ", ".join((*KNOWN, *UNKNOWN))
-    (root / "data.yaml").write_text(f"train: train/images\ntest: test/images\nnames: [{names}]\n")
+    """For a detector: a `card`, and `parts/data.yaml`, whose test split has unknown shapes."""
+    random, parts = np.random.default_rng(3), root / "parts"
+    splits = {"train": [KNOWN] * 240, "test": [KNOWN] * 40 + [UNKNOWN] * 24}
+    for split, frames in splits.items():
+        (parts / split / "labels").mkdir(parents=True)
+        for number, shapes in enumerate(frames):
+            image, labels = _part(shapes, random)
+            _save(image, parts / split / "images" / f"{number:03}.jpg")
+            (parts / split / "labels" / f"{number:03}.txt").write_text(labels)
+    names = ", ".join(KNOWN + UNKNOWN)
+    (parts / "data.yaml").write_text(f"train: train/images\ntest: test/images\nnames: [{names}]\n")
+    for name, shape in _card():
+        _save(_part((shape,), random)[0], root / "card" / name)

@@ -31,7 +31,7 @@ def test_known_shapes_are_accepted_and_unknown_ones_go_to_review(demo, kind):
 
 def test_the_classifier_names_what_it_accepts(demo):
     results = read_results(demo / "classifier/results.jsonl")
-    right = [Path(row.source).parent.name == row.label for row in results if row.status == "accept"]
+    right = [Path(row.source).stem.endswith(row.label) for row in results if row.status == "accept"]
     assert np.mean(right) >= 0.9
 
 

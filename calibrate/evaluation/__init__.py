@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from ood_edge.calibrate.evaluation.classifier import Evaluation, evaluate_classifier
-from ood_edge.calibrate.evaluation.detector import DetectorEvaluation, evaluate_detector
+from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation, measure_boxes
+from ood_edge.calibrate.evaluation.label_figures import Evaluation, measure_labels
 from ood_edge.calibrate.evaluation.report import write_report
 from ood_edge.calibrate.evaluation.score_table import write_scores
-from ood_edge.calibrate.evaluation.scored_set import score_set
+from ood_edge.calibrate.evaluation.scored_set import ScoredSet, score_set
+from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import (
@@ -23,6 +24,7 @@ def evaluate(
     data: StrPath,
     unknown: StrPath | None = None,
     *,
+    classifier: StrPath | None = None,
     report: StrPath | None = None,
     scores: StrPath | None = None,
     backend: str = "auto",
@@ -32,6 +34,7 @@ def evaluate(
     Boxed test frames may also hold objects of unknown classes.
 
     Args:
+        classifier: the bundle that names this detector's boxes, to measure the two as a pair.
         report: a new HTML file, for a page that explains the figures.
         scores: a new CSV file, for each image's scores.
     """
@@ -41,21 +44,25 @@ def evaluate(
         )
     _check_outputs(
         [Path(path) for path in (report, scores) if path is not None],
-        [Path(path) for path in (bundle, data, unknown) if path is not None],
+        [Path(path) for path in (bundle, classifier, data, unknown) if path is not None],
     )
-    trial = score_set(bundle, data, unknown, backend)
+    scored = score_set(Bundle.open(bundle, classifier), data, unknown, backend)
     if scores is not None:
         with atomic_path(Path(scores)) as staged:
-            write_scores(trial, staged)
+            write_scores(scored, staged)
         log.info("Wrote %s.", scores)
-    evaluation = evaluate_detector(trial) if trial.card.detector else evaluate_classifier(trial)
+    evaluation = measure(scored)
     if report is not None:
         with atomic_path(Path(report)) as staged:
-            write_report(trial, evaluation, staged)
+            write_report(scored, evaluation, staged)
         log.info("Wrote %s. Open it in a browser.", report)
     for caution in evaluation.cautions:
         log.warning("%s", caution)
     return evaluation
+
+
+def measure(scored: ScoredSet) -> Evaluation | DetectorEvaluation:
+    return measure_boxes(scored, scored.boxes) if scored.boxes else measure_labels(scored)
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

@@ -1,4 +1,4 @@
-"""The figures that classifiers and detectors share. An image is a frame, or a crop of one."""
+"""The figures of any model. An image is a frame, or a crop of one."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -9,7 +9,9 @@ import numpy as np
 from msgspec.structs import asdict
 
 from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.evaluation.figure_text import counted
 from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
+from ood_edge.calibrate.evaluation.outcomes import Outcomes, outcome_fields
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 
 FEW_GROUPS = 20
@@ -47,7 +49,8 @@ class UnknownReport(msgspec.Struct, frozen=True):
     groups: int
     unfamiliar: float
     review: Share
-    """For any reason."""
+    sent_to_review: int
+    """Both are for any reason."""
     taken_for: str | None
     """The commonest label on those that were accepted: `NOTHING` for no box."""
 
@@ -61,8 +64,9 @@ class Setting(msgspec.Struct, frozen=True):
     accuracy_accepted: float | None
 
 
-class Breakdowns(msgspec.Struct, frozen=True, kw_only=True):
+class Breakdowns(Outcomes, frozen=True, kw_only=True):
     bundle_id: str
+    classifier_id: str | None
     graph: str
     backend: str
     deciding_score: str
@@ -86,39 +90,40 @@ class Breakdowns(msgspec.Struct, frozen=True, kw_only=True):
     """True class -> predicted class -> count, whether accepted or not."""
 
 
-def shared_breakdowns(trial: ScoredSet) -> dict[str, Any]:
+def shared_breakdowns(scored: ScoredSet) -> dict[str, Any]:
     """The fields of `Breakdowns`, but for `confusion`."""
-    known, unknown = np.flatnonzero(trial.known), np.flatnonzero(~trial.known)
-    classes, accepted = set(trial.card.classes), ~trial.review
-    by_class = _split(trial, known, lambda sample: sample.labels)
-    by_site = _split(trial, known, lambda sample: [sample.site] if sample.site else [])
-    novel = _split(trial, unknown, lambda sample: set(sample.labels) - classes or sample.labels)
-    return {
-        "bundle_id": trial.bundle_id,
-        "graph": trial.graph,
-        "backend": trial.backend,
-        "deciding_score": trial.policy.score,
-        "review_rate": trial.policy.review_rate,
+    known, unknown = np.flatnonzero(scored.known), np.flatnonzero(~scored.known)
+    classes, accepted = set(scored.classes), ~scored.review
+    by_class = _split(scored, known, lambda sample: sample.labels)
+    by_site = _split(scored, known, lambda sample: [sample.site] if sample.site else [])
+    novel = _split(scored, unknown, lambda sample: set(sample.labels) - classes or sample.labels)
+    if by_site.keys() == {NOTHING}:
+        by_site = {}
+    return outcome_fields(scored) | {
+        "bundle_id": scored.bundle_id,
+        "classifier_id": scored.classifier_id,
+        "graph": scored.graph,
+        "backend": scored.backend,
+        "deciding_score": scored.policy.score,
+        "review_rate": scored.policy.review_rate,
         "known_images": len(known),
         "unknown_images": len(unknown),
-        "cautions": trial.cautions + _gaps(trial),
-        "known": _on_known(trial, known) if len(known) else None,
-        "by_class": {name: _on_known(trial, rows) for name, rows in by_class.items()},
-        "by_site": {name: _on_known(trial, rows) for name, rows in by_site.items()}
-        if by_site.keys() - {NOTHING}
-        else {},
-        "unknown": _on_unknown(trial, unknown) if len(unknown) else None,
-        "by_unknown_class": {name: _on_unknown(trial, rows) for name, rows in novel.items()},
-        "accuracy_accepted": accuracy(trial, accepted & trial.known),
-        "accuracy_accepted_with_unknown": accuracy(trial, accepted),
-        "settings": [_setting(trial, *pair) for pair in trial.rate_thresholds.items()],
+        "cautions": scored.cautions + _gaps(scored),
+        "known": _on_known(scored, known) if len(known) else None,
+        "by_class": {name: _on_known(scored, rows) for name, rows in by_class.items()},
+        "by_site": {name: _on_known(scored, rows) for name, rows in by_site.items()},
+        "unknown": _on_unknown(scored, unknown) if len(unknown) else None,
+        "by_unknown_class": {name: _on_unknown(scored, rows) for name, rows in novel.items()},
+        "accuracy_accepted": accuracy(scored, accepted & scored.known),
+        "accuracy_accepted_with_unknown": accuracy(scored, accepted),
+        "settings": [_setting(scored, *pair) for pair in scored.rate_thresholds.items()],
     }
 
 
-def score_reports(trial: ScoredSet) -> dict[str, ScoreReport]:
-    known, groups, reports = trial.known, trial.groups, {}
-    for name, values in trial.scores.items():
-        threshold = trial.thresholds[name]
+def score_reports(scored: ScoredSet) -> dict[str, ScoreReport]:
+    known, groups, reports = scored.known, scored.groups, {}
+    for name, values in scored.scores.items():
+        threshold = scored.thresholds[name]
         fields = asdict(separation(values[known], groups[known], values[~known], groups[~known]))
         for field, side in (("known_flagged", known), ("unknown_flagged", ~known)):
             if flagged := share(values[side] > threshold, groups[side]):
@@ -127,8 +132,16 @@ def score_reports(trial: ScoredSet) -> dict[str, ScoreReport]:
     return reports
 
 
-def accuracy(trial: ScoredSet, among: np.ndarray) -> Share | None:
-    return share(trial.right[among], trial.groups[among], trial.answers[among])
+def least_familiar_first(parts: dict[str, KnownReport]) -> list[str]:
+    return sorted(parts, key=lambda n: (not parts[n].above_promise, -parts[n].unfamiliar.value))
+
+
+def least_caught_first(parts: dict[str, UnknownReport]) -> list[str]:
+    return sorted(parts, key=lambda name: parts[name].review.value)
+
+
+def accuracy(scored: ScoredSet, among: np.ndarray) -> Share | None:
+    return share(scored.labels_right[among], scored.groups[among], scored.labels_given[among])
 
 
 def count_pairs(pairs: Iterable[tuple[str, str]]) -> dict[str, dict[str, int]]:
@@ -144,63 +157,67 @@ def ratio(part: np.ndarray, whole: np.ndarray) -> float | None:
 
 
 def _split(
-    trial: ScoredSet, rows: np.ndarray, names: Callable[[Sample], Iterable[str]]
+    scored: ScoredSet, rows: np.ndarray, names: Callable[[Sample], Iterable[str]]
 ) -> dict[str, np.ndarray]:
     parts = defaultdict(list)
     for row in rows.tolist():
-        for name in set(names(trial.images[row].sample)) or [NOTHING]:
+        for name in set(names(scored.images[row].sample)) or [NOTHING]:
             parts[name].append(row)
     return {name: np.array(parts[name]) for name in sorted(parts)}
 
 
-def _on_known(trial: ScoredSet, rows: np.ndarray) -> KnownReport:
-    unfamiliar = share(trial.unfamiliar[rows], trial.groups[rows], by_group=True)
+def _on_known(scored: ScoredSet, rows: np.ndarray) -> KnownReport:
+    unfamiliar = share(scored.unfamiliar[rows], scored.groups[rows], by_group=True)
     assert unfamiliar
     return KnownReport(
         images=len(rows),
-        groups=len(np.unique(trial.groups[rows])),
+        groups=len(np.unique(scored.groups[rows])),
         unfamiliar=unfamiliar,
-        above_promise=unfamiliar.interval[0] > trial.policy.review_rate,
-        sent_to_review=int(trial.review[rows].sum()),
-        accuracy=ratio(trial.right[rows], trial.answers[rows]),
+        above_promise=unfamiliar.interval[0] > scored.policy.review_rate,
+        sent_to_review=int(scored.review[rows].sum()),
+        accuracy=ratio(scored.labels_right[rows], scored.labels_given[rows]),
     )
 
 
-def _on_unknown(trial: ScoredSet, rows: np.ndarray) -> UnknownReport:
-    review = share(trial.review[rows], trial.groups[rows])
+def _on_unknown(scored: ScoredSet, rows: np.ndarray) -> UnknownReport:
+    review = share(scored.review[rows], scored.groups[rows])
     assert review
-    accepted = (dict.fromkeys(trial.guesses(row) or [NOTHING]) for row in rows[~trial.review[rows]])
+    accepted = (dict.fromkeys(scored.said(row) or [NOTHING]) for row in rows[~scored.review[rows]])
     guesses = Counter(guess for labels in accepted for guess in labels)
     return UnknownReport(
         images=len(rows),
-        groups=len(np.unique(trial.groups[rows])),
-        unfamiliar=float(trial.unfamiliar[rows].mean()),
+        groups=len(np.unique(scored.groups[rows])),
+        unfamiliar=float(scored.unfamiliar[rows].mean()),
         review=review,
+        sent_to_review=int(scored.review[rows].sum()),
         taken_for=guesses.most_common(1)[0][0] if guesses else None,
     )
 
 
-def _setting(trial: ScoredSet, rate: float, threshold: float) -> Setting:
-    review, known = (trial.score > threshold) | trial.doubted, trial.known
+def _setting(scored: ScoredSet, rate: float, threshold: float) -> Setting:
+    known = scored.known
+    review = np.array([bool(reasons) for reasons in scored.reasons_at(threshold)])
     return Setting(
         rate,
         ratio(review & known, known),
         ratio(review & ~known, ~known),
-        ratio(trial.right[known & ~review], trial.answers[known & ~review]),
+        ratio(scored.labels_right[known & ~review], scored.labels_given[known & ~review]),
     )
 
 
-def _gaps(trial: ScoredSet) -> list[str]:
+def _gaps(scored: ScoredSet) -> list[str]:
     """What the images are too few to show."""
     gaps = []
-    for name, side in (("known", trial.known), ("unknown", ~trial.known)):
-        if 0 < (count := len(np.unique(trial.groups[side]))) < FEW_GROUPS:
+    for name, side in (("known", scored.known), ("unknown", ~scored.known)):
+        if 0 < (count := len(np.unique(scored.groups[side]))) < FEW_GROUPS:
             gaps.append(
-                f"The {name} images come from only {count} {'groups' if count > 1 else 'group'} "
+                f"The {name} images come from only {counted(count, 'group')} "
                 "(bursts, events or parts), so their figures are rough."
             )
-    tested = {label for i in np.flatnonzero(trial.known) for label in trial.images[i].sample.labels}
-    if missing := [name for name in trial.card.classes if name not in tested]:
+    tested = {
+        label for i in np.flatnonzero(scored.known) for label in scored.images[i].sample.labels
+    }
+    if missing := [name for name in scored.classes if name not in tested]:
         more = f" and {len(missing) - 10:,} more" if len(missing) > 10 else ""
         gaps.append(f"No known image shows {', '.join(missing[:10])}{more}: that goes untested.")
     return gaps

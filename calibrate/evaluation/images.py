@@ -2,53 +2,81 @@
 
 import os
 from collections.abc import Sized
-
-import numpy as np
+from typing import NamedTuple
 
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
 from ood_edge.calibrate.data.samples import Sample, list_some, unify_labels
 from ood_edge.calibrate.data.scan import ScannedImage, scan
 from ood_edge.calibrate.procedure import model_inputs, read_known
-from ood_edge.runtime.bundle.calibration import Calibration, Record
+from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
 
-def read_trial_images(
-    bundle: Bundle, data: StrPath, unknown: StrPath | None
-) -> tuple[list[ScannedImage], list[str], list[str]]:
-    """The model's inputs; whether each holds `known` things, `unknown` ones or `both`; cautions."""
-    card, classes = bundle.model, set(bundle.model.classes)
-    boxed = card.detector is not None or (card.crops and has_boxes(data))
-    first = _read_boxes(data, card) if boxed else read_known(data, card)
-    second = [] if unknown is None else _read_unknown(unknown, card)
-    labelled, strange = (model_inputs(scan(samples), card) for samples in (first, second))
+class EvaluationImages(NamedTuple):
+    """`ScoredSet` describes these fields."""
+
+    images: list[ScannedImage]
+    contents: list[str]
+    classes: list[str]
+    broad_classes: list[str]
+    cautions: list[str]
+
+
+def read_test_images(
+    bundle: Bundle, policy: Policy, data: StrPath, unknown: StrPath | None
+) -> EvaluationImages:
+    card, labels = bundle.model, bundle.labels(policy)
+    names = list(dict.fromkeys(labels + card.classes))
+    finds_boxes = predictor_type(bundle.kind).finds_boxes
+    read_boxes = read_boxed if finds_boxes else read_for_crops
+    if finds_boxes or (card.crops and has_boxes(data)):
+        first = read_boxes(data, "evaluate", names)
+    else:
+        first = read_known(data, card)
+    if unknown is None:
+        second = []
+    elif (finds_boxes or card.crops) and has_boxes(unknown):
+        second = read_boxes(unknown, "evaluate", names)
+    else:
+        second = unify_labels(read_samples(unknown, labelled=False), names)
+    labelled, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
+
     seen = bundle.seen_hashes()
     if reused := [i.sample.path for i in labelled + strange if not seen.isdisjoint(i.hashes)]:
         raise OodEdgeError(
             f"{len(reused)} of these images were used in training, so they would flatter the "
             f"model. Evaluate on held-out images:\n{list_some(reused)}"
         )
-    kinds = [_holds(image.sample, classes) for image in labelled]
-    if not card.detector and "known" not in kinds:
-        raise _no_boxes(data, "of the model's classes", card)
+    used = {label for image in labelled for label in image.sample.labels}
+    broad = [name for name in names if name in used and name not in labels]
+    known = set(names)
+    contents = [_holds(image.sample, known) for image in labelled]
+    if not finds_boxes and "known" not in contents:
+        raise _no_boxes(data, "of the model's classes", names)
     if unknown is not None and strange[0].sample.crop:
-        strange = _unknown_crops(strange, unknown, card)
-    cautions = _cautions(labelled, strange, classes)
-    return labelled + strange, kinds + ["unknown"] * len(strange), cautions
+        strange = _unknown_crops(strange, unknown, names)
+    cautions = _cautions(labelled, strange, known)
+    if broad:
+        cautions.append(
+            f"The classifier has no class {', '.join(broad[:10])}. A box on an object with such a "
+            "label counts as right if the detector's name is, whatever the classifier said."
+        )
+    contents += ["unknown"] * len(strange)
+    return EvaluationImages(labelled + strange, contents, labels + broad, broad, cautions)
 
 
 def spot_calibration_images(
-    images: list[ScannedImage], scores: np.ndarray, calibration: Calibration, record: Record
+    images: list[ScannedImage], scores: list[float], calibration: Calibration, record: Record
 ) -> list[str]:
     """A caution for images with both the name and the very score of a calibration image."""
     names = map(os.path.basename, calibration.images.names)
     stored = set(zip(names, record.scores[calibration.policy.score], strict=True))
     names = map(os.path.basename, (image.sample.path for image in images))
-    count = sum(pair in stored for pair in zip(names, scores.tolist(), strict=True))
+    count = sum(pair in stored for pair in zip(names, scores, strict=True))
     caution = (
         f"{count:,} of the images set the threshold in calibration, so their review rate is no "
         "test of the promise. Evaluate on other images."
@@ -56,35 +84,29 @@ def spot_calibration_images(
     return [caution] if count else []
 
 
-def _read_boxes(data: StrPath, card: ModelCard) -> list[Sample]:
-    return (read_boxed if card.detector else read_for_crops)(data, "evaluate", card.classes)
-
-
-def _read_unknown(data: StrPath, card: ModelCard) -> list[Sample]:
-    if (card.detector or card.crops) and has_boxes(data):
-        return _read_boxes(data, card)
-    return unify_labels(read_samples(data, labelled=False), card.classes)
-
-
-def _unknown_crops(crops: list[ScannedImage], data: StrPath, card: ModelCard) -> list[ScannedImage]:
-    kept = [crop for crop in crops if crop.sample.label not in card.classes]
+def _unknown_crops(
+    crops: list[ScannedImage], data: StrPath, classes: list[str]
+) -> list[ScannedImage]:
+    kept = [crop for crop in crops if crop.sample.label not in classes]
     if not kept:
-        raise _no_boxes(data, "of other classes than the model's", card)
+        raise _no_boxes(data, "of other classes than the model's", classes)
     if len(kept) < len(crops):
         log.info("%s: left out %d boxes of known classes.", data, len(crops) - len(kept))
     return kept
 
 
-def _no_boxes(data: StrPath, which: str, card: ModelCard) -> OodEdgeError:
+def _no_boxes(data: StrPath, which: str, classes: list[str]) -> OodEdgeError:
     return OodEdgeError(
-        f"{data} has no boxes {which} ({', '.join(card.classes[:20])}). Give known objects as "
+        f"{data} has no boxes {which} ({', '.join(classes[:20])}). Give known objects as "
         "DATA, and others as --unknown."
     )
 
 
 def _holds(sample: Sample, classes: set[str]) -> str:
     unknown = [label not in classes for label in sample.labels]
-    return "known" if not any(unknown) else "unknown" if all(unknown) else "both"
+    if not any(unknown):
+        return "known"
+    return "unknown" if all(unknown) else "both"
 
 
 def _cautions(

@@ -1,24 +1,23 @@
 """What a calibrated bundle says about each test image. Every figure of `evaluate` comes from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE, UNKNOWN, Matches, Outcome, Truth
+from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.calibrate.evaluation.images import read_trial_images, spot_calibration_images
+from ood_edge.calibrate.evaluation.images import read_test_images, spot_calibration_images
+from ood_edge.calibrate.evaluation.scored_boxes import ScoredBoxes
 from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
-from ood_edge.runtime.predictors.decision import review_reasons
+from ood_edge.runtime.predictors.decision import DecisionRule, review_reasons
 from ood_edge.runtime.predictors.loading import load_calibrated
-from ood_edge.runtime.predictors.model import Model
-from ood_edge.runtime.predictors.prediction import Detected
-from ood_edge.runtime.results.appearance import heat_levels
+from ood_edge.runtime.predictors.prediction import Evidence, Prediction
+from ood_edge.runtime.results.row import Guess, Reason
 from ood_edge.runtime.storage import StrPath
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -26,11 +25,16 @@ OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 @dataclass(frozen=True, kw_only=True)
 class ScoredSet:
-    """Lists and arrays have one entry an image."""
+    """From `images` on, lists and arrays have one entry an image."""
 
     bundle_name: str
     bundle_id: str
+    classifier_id: str | None
     card: ModelCard
+    classes: list[str]
+    """Every label that can be right."""
+    broad_classes: list[str]
+    """Those of `classes` that only a pair's detector gives, such as `animal`."""
     policy: Policy
     graph: str
     backend: str
@@ -42,25 +46,25 @@ class ScoredSet:
     cautions: list[str]
     """Why these images may be no fair test."""
     images: list[ScannedImage]
-    kinds: np.ndarray
-    """`known` or `unknown`. A detector's frame can also hold `both`."""
-    scores: dict[str, np.ndarray]
-    doubted: np.ndarray
-    """Sent to review at any threshold: `low_confidence`, `damaged` or `crowded`."""
-    predicted: list[int] = field(default_factory=list)
-    confidences: list[float] = field(default_factory=list)
-    heat: list[np.ndarray] = field(default_factory=list)
-    """These three are a classifier's."""
-    found: list[Detected] = field(default_factory=list)
-    """A detector's boxes, down to `LOWEST_CONFIDENCE`."""
+    contents: np.ndarray
+    """`known` or `unknown`. A frame with boxes can also hold `both`."""
+    predictions: list[Prediction]
+    evidence: list[Evidence]
 
     @cached_property
     def known(self) -> np.ndarray:
-        return self.kinds == "known"
+        return self.contents == "known"
 
     @cached_property
     def groups(self) -> np.ndarray:
         return np.unique([image.group for image in self.images], return_inverse=True)[1]
+
+    @cached_property
+    def scores(self) -> dict[str, np.ndarray]:
+        return {
+            name: np.array([prediction.scores[name] for prediction in self.predictions])
+            for name in self.thresholds
+        }
 
     @property
     def score(self) -> np.ndarray:
@@ -70,120 +74,120 @@ class ScoredSet:
     def threshold(self) -> float:
         return self.thresholds[self.policy.score]
 
-    @property
-    def can_mislabel(self) -> bool:
-        """A classifier of one class cannot, so its accuracy says nothing."""
-        return self.card.detector is not None or len(self.card.classes) > 1
+    def reasons_at(self, threshold: float) -> list[tuple[Reason, ...]]:
+        """Why `run` would send each image to review, if it had this threshold."""
+        return [review_reasons(one, threshold, self.policy.review_below) for one in self.evidence]
 
     @cached_property
-    def unfamiliar(self) -> np.ndarray:
-        return self.score > self.threshold
+    def _reasons(self) -> list[tuple[Reason, ...]]:
+        return self.reasons_at(self.threshold)
 
     @cached_property
     def review(self) -> np.ndarray:
-        """Where `run` would say `review`."""
-        return self.unfamiliar | self.doubted
+        return np.array([bool(reasons) for reasons in self._reasons])
 
     @cached_property
-    def emitted(self) -> list[Detected]:
-        return [one.above(self.policy.min_confidence or 0) for one in self.found]
+    def unfamiliar(self) -> np.ndarray:
+        return np.array(["unfamiliar" in reasons for reasons in self._reasons])
 
     @cached_property
-    def truths(self) -> list[Truth]:
-        return [Truth.of(image.sample, self.card.classes) for image in self.images]
+    def doubted(self) -> np.ndarray:
+        """Sent to review at any threshold."""
+        return np.array([reasons not in ((), ("unfamiliar",)) for reasons in self._reasons])
 
     @cached_property
-    def matches(self) -> Matches:
-        return Matches(self.emitted, self.truths)
+    def boxes(self) -> ScoredBoxes | None:
+        if self.predictions[0].boxes is None:
+            return None
+        samples = [image.sample for image in self.images]
+        cut_off = self.policy.min_confidence or 0
+        return ScoredBoxes(self.predictions, samples, self.classes, self.broad_classes, cut_off)
 
-    def guesses(self, index: int) -> list[str]:
-        """A classifier's label, or those of a detector's boxes, the surest first."""
-        labels = self.emitted[index].labels if self.card.detector else [self.predicted[index]]
-        return [self.card.classes[label] for label in labels]
+    @property
+    def can_mislabel(self) -> bool:
+        """With one class and no boxes, accuracy says nothing."""
+        return self.boxes is not None or len(self.classes) > 1
+
+    def guesses(self, index: int) -> list[Guess]:
+        """The labels that `run` would give: the whole image's, or one for each box."""
+        prediction = self.predictions[index]
+        return [*prediction.guesses[:1], *(label.best for label in prediction.box_labels)]
+
+    def said(self, index: int) -> list[str]:
+        return [guess.label for guess in self.guesses(index)]
 
     @cached_property
-    def answers(self) -> np.ndarray:
+    def labels_given(self) -> np.ndarray:
         """How many labels the model gave: one, or one for each box that counts."""
-        if not self.card.detector:
-            return np.ones(len(self.images), int)
-        return self._a_frame(self.matches.frames[~self.matches.having(Outcome.IGNORED)])
+        return self.boxes.count_given() if self.boxes else np.ones(len(self.images), int)
 
     @cached_property
-    def right(self) -> np.ndarray:
-        """How many of `answers` are right."""
-        if self.card.detector:
-            return self._a_frame(self.matches.frames[self.matches.having(Outcome.CORRECT)])
-        same = [self.guesses(i) == [image.sample.label] for i, image in enumerate(self.images)]
+    def labels_right(self) -> np.ndarray:
+        if self.boxes:
+            return self.boxes.count_right()
+        same = [self.said(i) == [image.sample.label] for i, image in enumerate(self.images)]
         return (np.array(same) & self.known).astype(int)
 
     @cached_property
-    def objects(self) -> np.ndarray:
-        """How many known objects a detector should find."""
-        truth = self.matches.truth
-        return self._a_frame(self.matches.truth_frames[truth.counted & (truth.labels != UNKNOWN)])
+    def labels_wanted(self) -> np.ndarray:
+        """How many labels a perfect model would give: one for each known thing."""
+        return self.boxes.count_objects() if self.boxes else self.known.astype(int)
 
     @cached_property
-    def mistakes(self) -> np.ndarray:
-        """Wrong answers, and a detector's known objects that got no right box."""
-        return self.answers - self.right + (self.objects - self.right if self.card.detector else 0)
-
-    def _a_frame(self, frames: np.ndarray) -> np.ndarray:
-        return np.bincount(frames, minlength=len(self.images))
+    def is_wrong(self) -> np.ndarray:
+        """It holds something unknown, or got a wrong label, or lacks a right one."""
+        most = np.maximum(self.labels_given, self.labels_wanted)
+        return ~self.known | (self.labels_right < most)
 
 
-def score_set(bundle: StrPath, data: StrPath, unknown: StrPath | None, backend: str) -> ScoredSet:
-    opened = Bundle.open(bundle)
-    calibration, card = opened.calibration(), opened.model
+def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: str) -> ScoredSet:
+    calibration = bundle.calibration()
     policy, groups = calibration.policy, calibration.images.groups
-    images, kinds, cautions = read_trial_images(opened, data, unknown)
-    model, record = load_calibrated(opened, calibration, backend, every_score=True)
+    test = read_test_images(bundle, policy, data, unknown)
+    model, record = load_calibrated(bundle, calibration, backend, every_score=True)
     with model:
-        outputs = _predict(model, policy, images)
+        predictions = [
+            replace(prediction, features=np.zeros(0))  # They would fill most of the memory.
+            for prediction in predict_images(model, policy, test.images, LOWEST_CONFIDENCE)
+        ]
+    rule = DecisionRule(bundle, calibration, record, pass_rule=None)
+    evidence = [
+        prediction.evidence(policy.score)._replace(
+            camera_changed=rule.camera_changed(image.size_wh)
+        )
+        for prediction, image in zip(predictions, test.images, strict=True)
+    ]
 
     def threshold(score: str, rate: float) -> float:
         return find_threshold(record.scores[score], groups, rate, policy.confidence)
 
-    count, deciding = len(set(groups)), outputs["scores"][policy.score]
-    rates = [rate for rate in OTHER_RATES if groups_needed(rate, policy.confidence) <= count]
-    reused = spot_calibration_images(images, deciding, calibration, record)
+    group_count = len(set(groups))
+    rates = {rate for rate in OTHER_RATES if groups_needed(rate, policy.confidence) <= group_count}
+    deciding = [one.score for one in evidence]
+    cautions = test.cautions + spot_calibration_images(test.images, deciding, calibration, record)
     if model.graph.pruned:
         cautions.append(
             f"These figures are for a pruned graph, which runs only while `{policy.score}` "
             "decides. To choose among the scores, evaluate a bundle exported with --no-prune."
         )
     return ScoredSet(
-        bundle_name=opened.path.resolve().name,
-        bundle_id=opened.manifest.id,
-        card=card,
+        bundle_name=bundle.path.resolve().name,
+        bundle_id=bundle.manifest.id,
+        classifier_id=bundle.classifier_id,
+        card=bundle.model,
+        classes=test.classes,
+        broad_classes=test.broad_classes,
         policy=policy,
         graph=model.graph.file,
         backend=model.backend.name,
-        calibration_groups=count,
-        thresholds={name: threshold(name, policy.review_rate) for name in outputs["scores"]},
+        calibration_groups=group_count,
+        thresholds={name: threshold(name, policy.review_rate) for name in predictions[0].scores},
         rate_thresholds={
-            rate: threshold(policy.score, rate) for rate in sorted({*rates, policy.review_rate})
+            rate: threshold(policy.score, rate) for rate in sorted(rates | {policy.review_rate})
         },
-        cautions=cautions + reused,
-        images=images,
-        kinds=np.array(kinds),
-        **outputs,
+        cautions=cautions,
+        images=test.images,
+        contents=np.array(test.contents),
+        predictions=predictions,
+        evidence=evidence,
     )
-
-
-def _predict(model: Model, policy: Policy, images: list[ScannedImage]) -> dict[str, Any]:
-    predictions = list(predict_images(model, policy, images, LOWEST_CONFIDENCE))
-    evidence = [one.evidence(policy.score) for one in predictions]
-    guesses = [one.guesses[0] for one in predictions if one.guesses]
-    return {
-        "scores": {
-            name: np.array([one.scores[name] for one in predictions])
-            for name in predictions[0].scores
-        },
-        "doubted": np.array(
-            [bool(review_reasons(one, np.inf, policy.review_below)) for one in evidence]
-        ),
-        "predicted": [model.card.classes.index(guess.label) for guess in guesses],
-        "confidences": [guess.confidence for guess in guesses],
-        "heat": [heat_levels(one.heat) for one in predictions if one.heat is not None],
-        "found": [one.faint_boxes for one in predictions if one.faint_boxes],
-    }

@@ -20,15 +20,16 @@ def evaluate(
     scores: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write each image's scores.")
     ] = None,
+    classifier: o.Classifier = None,
     backend: o.Backend = "auto",
     as_json: o.AsJson = False,
 ) -> None:
-    """Measure accuracy, the review rate and every score on test images."""
+    """Measure on test images what the model gets wrong, and how much goes to review."""
     from ood_edge import calibrate as library
     from ood_edge.cli.text.evaluations import describe_evaluation
     from ood_edge.cli.text.summaries import to_json
 
     evaluation = library.evaluate(
-        bundle, data, unknown, report=report, scores=scores, backend=backend
+        bundle, data, unknown, classifier=classifier, report=report, scores=scores, backend=backend
     )
     print(to_json(evaluation) if as_json else describe_evaluation(evaluation))

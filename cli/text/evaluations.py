@@ -1,152 +1,159 @@
 """Evaluations as plain text."""
 
+import textwrap
 from collections.abc import Mapping
 
 from ood_edge.calibrate import DetectorEvaluation, Evaluation
-from ood_edge.calibrate.box_metrics import PAPER_CONFIDENCE
-from ood_edge.calibrate.evaluation.breakdowns import Breakdowns, KnownReport, ScoreReport
-from ood_edge.calibrate.evaluation.detector import FALSE_ALARM_RATES
+from ood_edge.calibrate.evaluation.box_figures import FALSE_ALARM_RATES
+from ood_edge.calibrate.evaluation.breakdowns import (
+    Breakdowns,
+    KnownReport,
+    ScoreReport,
+    UnknownReport,
+    least_caught_first,
+    least_familiar_first,
+)
 from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
+from ood_edge.calibrate.evaluation.summary import Statement, statements
 from ood_edge.cli.text.summaries import table
 
 _FRAMES = {"known": "known objects, or none", "unknown": "unknown objects only", "both": "both"}
 _ROWS_SHOWN = 12
 
 
-def describe_evaluation(e: Evaluation | DetectorEvaluation) -> str:
+def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
+    """A few plain sentences, and then the tables behind them."""
     opening = (
-        f"{e.graph} on {e.backend}: {e.known_images} known and {e.unknown_images} unknown images, "
-        f"at a review rate of {rate(e.review_rate)}.\nRanges in brackets are 95% intervals."
+        f"In detail, for {evaluation.graph} on {evaluation.backend} at a review rate of "
+        f"{rate(evaluation.review_rate)}.\nRanges in brackets are 95% intervals."
     )
-    details = _classifier(e) if isinstance(e, Evaluation) else _detector(e)
-    return "\n\n".join(part for part in (opening, _known(e), _unknown(e), *details) if part)
+    parts = ["\n".join(map(_in_full, statements(evaluation))), opening]
+    if evaluation.known:
+        parts.append(_known(evaluation, evaluation.known))
+    if evaluation.unknown:
+        parts.append(_unknown(evaluation, evaluation.unknown))
+    parts += _labels(evaluation) if isinstance(evaluation, Evaluation) else _boxes(evaluation)
+    return "\n\n".join(part for part in parts if part)
 
 
-def _known(e: Breakdowns) -> str:
-    if not e.known:
-        return ""
+def _in_full(statement: Statement) -> str:
+    rest = " ".join([*statement.details, statement.warning])
+    lines = textwrap.wrap(rest, 80, initial_indent="  ", subsequent_indent="  ")
+    return "\n".join([statement.headline, *lines])
 
+
+def _known(evaluation: Breakdowns, known: KnownReport) -> str:
     def row(name: str, report: KnownReport) -> list[str]:
-        unfamiliar = _share(report.unfamiliar) + " above the rate" * report.above_promise
-        return [
-            name,
-            str(report.images),
-            unfamiliar,
-            str(report.sent_to_review),
-            percent(report.accuracy),
-        ]
+        unfamiliar = _share(report.unfamiliar)
+        if report.above_promise:
+            unfamiliar += " above the rate"
+        sent = str(report.sent_to_review)
+        return [name, str(report.images), unfamiliar, sent, percent(report.accuracy)]
 
-    rows = [
-        ["Known", "Images", "Called unfamiliar", "Sent to review", "Right"],
-        row("all", e.known),
-    ]
-    for kind, parts in (("class", e.by_class), ("site", e.by_site)):
-        worst = sorted(
-            parts.items(), key=lambda p: (not p[1].above_promise, -p[1].unfamiliar.value)
-        )
-        if len(worst) > 1:
-            rows += _some([row(f"  {kind} {name or '(none)'}", report) for name, report in worst])
-    key = "\nCalled unfamiliar: each group counts once, as in the promise."
-    return table(rows) + key * (e.known.groups < e.known.images)
+    rows = [["Known", "Images", "Called unfamiliar", "Sent to review", "Right"], row("all", known)]
+    for title, parts in (("class", evaluation.by_class), ("site", evaluation.by_site)):
+        if len(parts) > 1:
+            names = least_familiar_first(parts)
+            rows += _some([row(f"  {title} {name or '(none)'}", parts[name]) for name in names])
+    if known.groups == known.images:
+        return table(rows)
+    return f"{table(rows)}\nCalled unfamiliar: each group counts once, as in the promise."
 
 
-def _unknown(e: Breakdowns) -> str:
-    if not e.unknown:
-        return "No unknown images were given. Add --unknown DATA to see how many are caught."
-    worst = sorted(e.by_unknown_class.items(), key=lambda pair: pair[1].review.value)
-    parts = [
-        (f"  {name or '(no label)'}", report) for name, report in worst if name or len(worst) > 1
-    ]
-    total, *rows = (
-        [name, str(r.images), percent(r.unfamiliar), _share(r.review), guess(r.taken_for)]
-        for name, r in (("all", e.unknown), *parts)
-    )
+def _unknown(evaluation: Breakdowns, unknown: UnknownReport) -> str:
+    def row(name: str, report: UnknownReport) -> list[str]:
+        unfamiliar, sent = percent(report.unfamiliar), _share(report.review)
+        return [name, str(report.images), unfamiliar, sent, guess(report.taken_for)]
+
     head = ["Unknown", "Images", "Called unfamiliar", "Sent to review", "If accepted, mostly as"]
-    return table([head, total, *_some(rows)])
+    rows, parts = [head, row("all", unknown)], evaluation.by_unknown_class
+    if any(parts):
+        names = least_caught_first(parts)
+        rows += _some([row(f"  {name or '(no label)'}", parts[name]) for name in names])
+    return table(rows)
 
 
-def _classifier(e: Evaluation) -> list[str]:
+def _labels(evaluation: Evaluation) -> list[str]:
+    overall = Share(evaluation.accuracy, evaluation.accuracy_interval)
     accuracy = (
-        f"Accuracy on the known images: {_share(Share(e.accuracy, e.accuracy_interval))}; "
-        f"on those accepted: {_share(e.accuracy_accepted)}."
+        f"Accuracy on the known images: {_share(overall)}; "
+        f"on those accepted: {_share(evaluation.accuracy_accepted)}."
     )
-    if e.unknown:
-        accuracy += (
-            f"\nOn all accepted images, unknown too: {_share(e.accuracy_accepted_with_unknown)}."
-        )
-    return [accuracy, _scores("Score", e.scores, e.deciding_score)]
+    return [accuracy, _scores("Score", evaluation.scores, evaluation.deciding_score)]
 
 
 def _scores(title: str, reports: Mapping[str, ScoreReport], deciding: str) -> str:
     rows = [[title, "Known flagged", "Unknown flagged", "AUROC", "AUPR", "FPR95"]] + [
         [
             f"{name} (deciding)" if name == deciding else name,
-            percent(r.known_flagged),
-            _ranged(percent(r.unknown_flagged), r.unknown_flagged_interval),
-            _ranged(points(r.auroc), r.auroc_interval),
-            points(r.aupr),
-            percent(r.fpr95),
+            percent(report.known_flagged),
+            _ranged(percent(report.unknown_flagged), report.unknown_flagged_interval),
+            _ranged(points(report.auroc), report.auroc_interval),
+            points(report.aupr),
+            percent(report.fpr95),
         ]
-        for name, r in reports.items()
+        for name, report in reports.items()
     ]
     if reports[deciding].auroc is None:
-        return table([row[: 2 if reports[deciding].unknown_flagged is None else 3] for row in rows])
+        columns = 2 if reports[deciding].unknown_flagged is None else 3
+        return table([row[:columns] for row in rows])
     return f"{table(rows)}\nFPR95: the known images flagged when 95% of the unknown ones are."
 
 
-def _detector(e: DetectorEvaluation) -> list[str]:
-    lines = []
-    if "both" in e.frames:
-        frames = [
-            [f"  {_FRAMES[k]}", str(r.count), percent(r.flagged)] for k, r in e.frames.items()
-        ]
-        lines.append(table([["Frames with", "Count", "Called unfamiliar"], *frames]))
-        if e.frame_auroc is not None:
-            lines.append(f"AUROC, known frames against unknown-only ones: {points(e.frame_auroc)}.")
-    if e.unknown_boxed:
+def _boxes(evaluation: DetectorEvaluation) -> list[str]:
+    lines, cut_off = [], f"the cut-off of {evaluation.min_confidence:g}"
+    if "both" in evaluation.frames:
+        rows = [["Frames with", "Count", "Called unfamiliar"]]
+        for content, report in evaluation.frames.items():
+            rows.append([f"  {_FRAMES[content]}", str(report.count), percent(report.flagged)])
+        lines.append(table(rows))
+        if (auroc := evaluation.frame_auroc) is not None:
+            lines.append(f"AUROC, known frames against unknown-only ones: {points(auroc)}.")
+    if evaluation.unknown_boxed:
         lines.append(
-            f"{e.unknown_objects_boxed} of {e.unknown_objects} unknown objects got a box at the "
-            f"cut-off of {e.min_confidence:g}: {_share(e.unknown_boxed)}."
+            f"{evaluation.unknown_objects_boxed} of {evaluation.unknown_objects} unknown objects "
+            f"got a box at {cut_off}: {_share(evaluation.unknown_boxed)}."
         )
-    if e.ap50:
-        weakest = sorted(e.ap50, key=e.ap50.__getitem__)
-        by_class = [f"{name} {e.ap50[name]:.3f}" for name in weakest[:_ROWS_SHOWN]]
-        by_class += ["..."] * (len(weakest) > _ROWS_SHOWN)
+    if ap50 := evaluation.ap50:
+        weakest = sorted(ap50, key=lambda name: ap50[name])
+        by_class = [f"{name} {ap50[name]:.3f}" for name in weakest[:_ROWS_SHOWN]]
+        if len(weakest) > _ROWS_SHOWN:
+            by_class.append("...")
         lines.append(
-            f"On the known frames, mAP50 is {e.map50:.3f} ({', '.join(by_class)}), and mAP50-95 "
-            f"{e.map50_95:.3f}.\nAt the cut-off of {e.min_confidence:g}, precision is "
-            f"{percent(e.precision)} and recall {percent(e.recall)}. On those accepted, precision "
-            f"is {_share(e.accuracy_accepted)}."
+            f"On the known frames, mAP50 is {evaluation.map50:.3f} ({', '.join(by_class)}), "
+            f"and mAP50-95 {evaluation.map50_95:.3f}.\nAt {cut_off}, precision is "
+            f"{percent(evaluation.precision)} and recall {percent(evaluation.recall)}. "
+            f"On those accepted, precision is {_share(evaluation.accuracy_accepted)}."
         )
-    boxes = (
-        f"Boxes with confidence {PAPER_CONFIDENCE:g} or more: {e.correct_boxes} correct, "
-        f"{e.misclassified_boxes} misclassified ({e.boxes_on_unknown} of them on unknown objects)."
+    frame_scores = _scores("Frame score", evaluation.frame_scores, evaluation.deciding_score)
+    return ["\n".join(lines), frame_scores, _box_scores(evaluation)]
+
+
+def _box_scores(evaluation: DetectorEvaluation) -> str:
+    counts = (
+        f"Boxes with confidence {evaluation.compared_confidence:g} or more: "
+        f"{evaluation.correct_boxes} correct, {evaluation.misclassified_boxes} misclassified "
+        f"({evaluation.boxes_on_unknown} of them on unknown objects)."
     )
+    if not evaluation.scores:
+        return counts
     rates = (f"Caught at {rate(share)}" for share in FALSE_ALARM_RATES)
-    rows = [["Box score", "AUROC", *rates, "AUROC, unknowns"]] + [
-        [
-            f"{name} (deciding)" if name == e.deciding_score else name,
-            _ranged(points(report.auroc), report.auroc_interval),
-            *map(percent, report.caught),
-            points(report.unknown_auroc),
-        ]
-        for name, report in e.scores.items()
-    ]
+    rows = [["Box score", "AUROC", *rates, "AUROC, unknowns"]]
+    for name, report in evaluation.scores.items():
+        title = f"{name} (deciding)" if name == evaluation.deciding_score else name
+        auroc = _ranged(points(report.auroc), report.auroc_interval)
+        rows.append([title, auroc, *map(percent, report.caught), points(report.unknown_auroc)])
     key = "Caught at 5%: the misclassified boxes found by doubting 5% of the correct ones."
-    return [
-        "\n".join(lines),
-        _scores("Frame score", e.frame_scores, e.deciding_score),
-        boxes,
-        f"{table(rows)}\n{key}" if e.scores else "",
-    ]
+    return f"{counts}\n\n{table(rows)}\n{key}"
 
 
 def _some(rows: list[list[str]]) -> list[list[str]]:
     if len(rows) <= _ROWS_SHOWN + 1:
         return rows
-    more = f"  {len(rows) - _ROWS_SHOWN} more in --json"
-    return [*rows[:_ROWS_SHOWN], [more, *[""] * (len(rows[0]) - 1)]]
+    more = [""] * len(rows[0])
+    more[0] = f"  {len(rows) - _ROWS_SHOWN} more in --json"
+    return [*rows[:_ROWS_SHOWN], more]
 
 
 def _share(share: Share | None) -> str:

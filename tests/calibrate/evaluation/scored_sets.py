@@ -1,6 +1,4 @@
-"""Trials made of given or random scores, with no model."""
-
-from dataclasses import replace
+"""Scored sets made of given or random scores, with no model."""
 
 import numpy as np
 
@@ -10,17 +8,35 @@ from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.media.images import Preprocessing
-from ood_edge.runtime.predictors.prediction import Detected
+from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
+from ood_edge.runtime.results.row import Guess
 
 THRESHOLD = 1.645
 
 
-def classified(classes, samples, guesses, scores, **fields):
+def classified(classes, samples, guesses, scores, unsure=(), **fields):
+    """`guesses` are class numbers. The images whose numbers are in `unsure` get 40%, others 90%."""
+    heat = np.eye(4, dtype=np.float32)
+    predictions = [
+        Prediction(
+            scores={"s": float(score)},
+            guesses=(Guess(classes[guess], 0.4 if index in unsure else 0.9),),
+            heat=heat,
+        )
+        for index, (guess, score) in enumerate(zip(guesses, scores, strict=True))
+    ]
+    return _scored_set(classes, samples, predictions, **fields)
+
+
+def _scored_set(classes, samples, predictions, **fields):
     """`samples` with a label outside `classes` are unknown. A score above `THRESHOLD` flags."""
     known = set(classes)
     defaults = {
         "bundle_name": "bundle",
         "bundle_id": "0123",
+        "classifier_id": None,
+        "classes": classes,
+        "broad_classes": [],
         "card": ModelCard("classifier", "vit", classes, Preprocessing(56), ["s"], "s", {}, None),
         "policy": Policy("s", 0.05, None, 0.5),
         "graph": "cpu/graph.onnx",
@@ -30,17 +46,17 @@ def classified(classes, samples, guesses, scores, **fields):
         "rate_thresholds": {0.05: THRESHOLD, 0.2: 0.842},
         "cautions": [],
         "images": [ScannedImage(s, s.group or s.path, True, (0, 0), None, (1, 1)) for s in samples],
-        "kinds": np.array(["known" if known.issuperset(s.labels) else "unknown" for s in samples]),
-        "scores": {"s": np.array(scores, float)},
-        "doubted": np.zeros(len(samples), bool),
-        "predicted": list(guesses),
-        "confidences": [0.9] * len(samples),
-        "heat": [np.eye(4, dtype=np.uint8) * 255] * len(samples),
+        "contents": np.array(
+            ["known" if known.issuperset(s.labels) else "unknown" for s in samples]
+        ),
+        "predictions": predictions,
+        "evidence": [prediction.evidence("s") for prediction in predictions],
     }
     return ScoredSet(**defaults | fields)
 
 
-def random_trial(classes, count, path="missing.jpg", unknown=0.2, group_size=1, sites=0):
+def random_set(classes, count, path="missing.jpg", unknown=0.2, group_size=1, sites=0, drift=0):
+    """The last site's scores are higher by `drift`."""
     random = np.random.default_rng(0)
     truths = random.integers(len(classes), size=count)
     strange = np.arange(count) < unknown * count
@@ -54,7 +70,9 @@ def random_trial(classes, count, path="missing.jpg", unknown=0.2, group_size=1, 
         for i in range(count)
     ]
     guesses = (truths + (random.random(count) < 0.1)) % len(classes)
-    return classified(classes, samples, guesses, random.normal(2.0 * strange))
+    scores = random.normal(2.0 * strange)
+    scores[[sample.site == f"site {sites - 1}" for sample in samples]] += drift
+    return classified(classes, samples, guesses, scores)
 
 
 def detected(classes, frames, path="missing.jpg"):
@@ -67,8 +85,9 @@ def detected(classes, frames, path="missing.jpg"):
         Sample(str(path), "", str(i), boxes=tuple(Box(name, at(place)) for name, place in objects))
         for i, (objects, _) in enumerate(frames)
     ]
-    found = [
-        Detected(
+    predictions = []
+    for _, boxes in frames:
+        found = Detected(
             np.array([at(place) for _, place, _ in boxes]).reshape(-1, 4),
             np.array([classes.index(name) for name, _, _ in boxes], int),
             np.linspace(0.9, 0.6, len(boxes)),
@@ -77,9 +96,15 @@ def detected(classes, frames, path="missing.jpg"):
             crowded=False,
             is_finite=True,
         )
-        for _, boxes in frames
-    ]
-    trial = classified(classes, samples, [], [one.scores["s"] for one in found], found=found)
+        labels = tuple(
+            BoxLabel(Guess(classes[label], confidence))
+            for label, confidence in zip(found.labels, found.confidences.tolist(), strict=True)
+        )
+        predictions.append(
+            Prediction(scores=found.scores, boxes=found, box_labels=labels, faint_boxes=found)
+        )
     facts = DetectorFacts("fcos", [8], 32, 0.5, [], 0)
     card = ModelCard("detector", "resnet", classes, Preprocessing(64), ["s"], "s", {}, None, facts)
-    return replace(trial, card=card, policy=Policy("s", 0.05, None, 0, 0.5))
+    return _scored_set(
+        classes, samples, predictions, card=card, policy=Policy("s", 0.05, None, 0, 0.5)
+    )

@@ -3,23 +3,23 @@ import json
 import shutil
 
 import msgspec
-import numpy as np
 import pytest
+from PIL import Image
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from ood_edge.calibrate import CalibrationOptions, DetectorEvaluation, calibrate, evaluate
 from ood_edge.calibrate.data.formats import read_boxed
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.calibrate.evaluation.classifier import evaluate_classifier
-from ood_edge.calibrate.evaluation.detector import evaluate_detector
+from ood_edge.calibrate.evaluation import measure
 from ood_edge.cli.text.evaluations import describe_evaluation
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import MANIFEST
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.predictors.classifier import Classifier
 from ood_edge.runtime.storage import write_document
 from tests.boxed import draw_frames, write_voc
-from tests.calibrate.evaluation.scored_sets import classified, detected, random_trial
+from tests.calibrate.evaluation.scored_sets import classified, detected, random_set
 from tests.support import ood_edge
 
 
@@ -44,16 +44,34 @@ def assert_run_agrees(bundle, rows):
 def test_the_scores_file_holds_what_run_says(bundle_copy, photos, tmp_path):
     calibrate(bundle_copy, options=CalibrationOptions(review_below=0.9999999))
     path = tmp_path / "scores.csv"
-    found = evaluate(bundle_copy, photos / "test", photos / "unknown", scores=path, backend="cpu")
+    evaluation = evaluate(
+        bundle_copy, photos / "test", photos / "unknown", scores=path, backend="cpu"
+    )
     rows = read_rows(path)
     results = assert_run_agrees(bundle_copy, rows)
     assert ("low_confidence",) in [result.reasons for result in results]
-    deciding = [float(row[f"score_{found.deciding_score}"]) for row in rows]
+    deciding = [float(row[f"score_{evaluation.deciding_score}"]) for row in rows]
     assert deciding == [result.ood_score for result in results]
-    for name, report in found.scores.items():
+    for name, report in evaluation.scores.items():
         values = [float(row[f"score_{name}"]) for row in rows]
         unknown = [row["kind"] == "unknown" for row in rows]
         assert report.auroc == pytest.approx(roc_auc_score(unknown, values))
+
+
+def test_frames_from_another_camera_are_work_for_a_good_parts_model(
+    bundle_copy, photos, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Classifier, "knows_only_good_parts", classmethod(lambda *_: True))
+    calibrate(bundle_copy, photos / "calibrate", CalibrationOptions(backend="cpu"))
+    (tmp_path / "larger/red").mkdir(parents=True)
+    for path in sorted((photos / "test/red").iterdir())[:5]:
+        Image.open(path).resize((160, 128)).save(tmp_path / "larger/red" / path.name)
+    evaluation = evaluate(
+        bundle_copy, tmp_path / "larger", scores=tmp_path / "s.csv", backend="cpu"
+    )
+    results = assert_run_agrees(bundle_copy, read_rows(tmp_path / "s.csv"))
+    assert ("camera_changed",) in [result.reasons for result in results]
+    assert evaluation.review_work.count == 5
 
 
 def test_each_setting_is_what_calibrating_at_that_rate_gives(bundle_copy, photos):
@@ -69,10 +87,12 @@ def test_the_command_on_a_detector(detector_bundle, parts, tmp_path):
         *("evaluate", detector_bundle, parts / "test", "--unknown", parts / "unknown/JPEGImages"),
         *("--json", "--report", page, "--scores", table, "--backend", "cpu"),
     )
-    found = msgspec.convert(json.loads(done.stdout), DetectorEvaluation)
-    assert found.unknown.review.value >= 0.95
-    assert found.frame_scores[found.deciding_score].auroc == pytest.approx(found.frame_auroc)
-    assert found.map50 > found.map50_95 > 0.3
+    evaluation = msgspec.convert(json.loads(done.stdout), DetectorEvaluation)
+    assert evaluation.unknown.review.value >= 0.95
+    assert evaluation.frame_scores[evaluation.deciding_score].auroc == pytest.approx(
+        evaluation.frame_auroc
+    )
+    assert evaluation.map50 > evaluation.map50_95 > 0.3
     assert_run_agrees(detector_bundle, read_rows(table))
     assert "were found and rightly named" in page.read_text(encoding="utf-8")
 
@@ -80,48 +100,50 @@ def test_the_command_on_a_detector(detector_bundle, parts, tmp_path):
 def test_a_classifiers_figures_from_known_values():
     cat, dog = Sample("1", "cat", "burst", "north"), Sample("2", "dog", site="south")
     samples = [cat, cat, cat, dog, Sample("3", "dog", site="south"), *[Sample("4", "fox")] * 4]
-    doubted = np.arange(9) == 8
-    trial = classified(
+    scored = classified(
         ["cat", "dog", "elk"],
         samples,
         guesses=[0, 0, 1, 1, 0, 1, 1, 0, 0],
         scores=[0, 0, 2, 0, 0, 0, 0, 2, 0],
-        doubted=doubted,
+        unsure=[8],
     )
-    found = evaluate_classifier(trial)
-    assert found.accuracy == 3 / 5
-    assert found.accuracy_accepted.value == 3 / 4
-    assert found.accuracy_accepted_with_unknown.value == 3 / 6
-    assert found.scores["s"].known_flagged == 1 / 5
-    assert found.known.unfamiliar.value == pytest.approx(1 / 9)
+    evaluation = measure(scored)
+    assert evaluation.accuracy == 3 / 5
+    assert evaluation.accuracy_accepted.value == 3 / 4
+    assert evaluation.accuracy_accepted_with_unknown.value == 3 / 6
+    assert evaluation.scores["s"].known_flagged == 1 / 5
+    assert evaluation.known.unfamiliar.value == pytest.approx(1 / 9)
     assert (
-        found.by_class["cat"].unfamiliar.value == found.by_site["north"].unfamiliar.value == 1 / 3
+        evaluation.by_class["cat"].unfamiliar.value
+        == evaluation.by_site["north"].unfamiliar.value
+        == 1 / 3
     )
-    assert found.by_site["south"].accuracy == 1 / 2
-    fox = found.by_unknown_class["fox"]
+    assert evaluation.by_site["south"].accuracy == 1 / 2
+    fox = evaluation.by_unknown_class["fox"]
     assert (fox.unfamiliar, fox.review.value, fox.taken_for) == (1 / 4, 2 / 4, "dog")
-    assert any("No known image shows elk" in caution for caution in found.cautions)
-    assert any("only 1 group " in caution for caution in found.cautions)
+    assert any("No known image shows elk" in caution for caution in evaluation.cautions)
+    assert any("only 1 group " in caution for caution in evaluation.cautions)
 
 
 def test_the_confusion_matrix_agrees_with_scikit_learn():
     classes = list("abcd")
-    trial = random_trial(classes, 300, unknown=0)
-    found = evaluate_classifier(trial).confusion
+    scored = random_set(classes, 300, unknown=0)
+    evaluation = measure(scored).confusion
     expected = confusion_matrix(
-        [image.sample.label for image in trial.images], [classes[i] for i in trial.predicted]
+        [image.sample.label for image in scored.images], [scored.said(i)[0] for i in range(300)]
     )
-    assert [[found[truth].get(guess, 0) for guess in classes] for truth in classes] == (
+    assert [[evaluation[truth].get(guess, 0) for guess in classes] for truth in classes] == (
         expected.tolist()
     )
 
 
 def test_only_the_site_that_breaks_the_promise_is_marked():
-    trial = random_trial(["a", "b"], 900, unknown=0, sites=3)
-    trial.score[2::3] += 1
-    found = evaluate_classifier(trial)
-    assert [name for name, site in found.by_site.items() if site.above_promise] == ["site 2"]
-    marked = [line for line in describe_evaluation(found).splitlines() if "above the rate" in line]
+    scored = random_set(["a", "b"], 900, unknown=0, sites=3, drift=1)
+    evaluation = measure(scored)
+    assert [name for name, site in evaluation.by_site.items() if site.above_promise] == ["site 2"]
+    marked = [
+        line for line in describe_evaluation(evaluation).splitlines() if "above the rate" in line
+    ]
     assert any("site 2" in line for line in marked)
 
 
@@ -132,36 +154,47 @@ def test_a_detectors_figures_from_known_values():
         ([], []),
         ([("fox", 0), ("fox", 1), ("fox", 2)], [("dog", 0, 2), ("dog", 1, -2)]),
     ]
-    trial = detected(["cat", "dog"], frames)
-    found = evaluate_detector(trial)
-    assert found.confusion == {
+    scored = detected(["cat", "dog"], frames)
+    evaluation = measure(scored)
+    assert evaluation.confusion == {
         "": {"cat": 1},
         "cat": {"cat": 1, "dog": 1},
         "dog": {"": 1, "dog": 1},
         "fox": {"": 1, "dog": 2},
     }
-    assert trial.mistakes.tolist() == [0, 4, 0, 2]
-    assert (found.precision, found.recall, found.accuracy_accepted.value) == (1 / 2, 1 / 2, 1)
-    assert (found.unknown_objects, found.unknown_boxed.value) == (3, 2 / 3)
-    assert (found.correct_boxes, found.misclassified_boxes, found.boxes_on_unknown) == (2, 3, 2)
-    assert (found.scores["s"].auroc, found.scores["s"].unknown_auroc) == (pytest.approx(2 / 3), 0.5)
-    assert found.scores["s"].caught == [2 / 3] * 3
-    assert {name: report.images for name, report in found.by_class.items()} == (
+    assert scored.is_wrong.tolist() == [False, True, False, True]
+    assert (evaluation.precision, evaluation.recall, evaluation.accuracy_accepted.value) == (
+        1 / 2,
+        1 / 2,
+        1,
+    )
+    assert (evaluation.unknown_objects, evaluation.unknown_boxed.value) == (3, 2 / 3)
+    assert (
+        evaluation.correct_boxes,
+        evaluation.misclassified_boxes,
+        evaluation.boxes_on_unknown,
+    ) == (2, 3, 2)
+    assert (evaluation.scores["s"].auroc, evaluation.scores["s"].unknown_auroc) == (
+        pytest.approx(2 / 3),
+        0.5,
+    )
+    assert evaluation.scores["s"].caught == [2 / 3] * 3
+    assert {name: report.images for name, report in evaluation.by_class.items()} == (
         {"": 1, "cat": 2, "dog": 2}
     )
 
 
 def test_unknown_frames_that_pass_as_empty_are_named_so():
     frames = [([("fox", 0)], [("cat", 0, 0)] * 3), ([("fox", 0)], []), ([("fox", 0)], [])]
-    found = evaluate_detector(detected(["cat"], frames))
-    assert found.unknown.taken_for == ""
-    assert "(no box)" in describe_evaluation(found)
+    evaluation = measure(detected(["cat"], frames))
+    assert evaluation.unknown.taken_for == ""
+    assert "(no box)" in describe_evaluation(evaluation)
 
 
 def test_the_papers_precision_after_setting_a_tenth_aside():
     wrong = {0, 19}
     frames = [([("fox" if i in wrong else "cat", 0)], [("cat", 0, i)]) for i in range(20)]
-    report = evaluate_detector(detected(["cat"], frames)).scores["s"]
+    report = measure(detected(["cat"], frames)).scores["s"]
     assert (report.precision_kept, report.precision_doubted) == (17 / 18, 1 / 2)
 
 
@@ -207,11 +240,11 @@ def test_a_classifier_of_crops_is_measured_on_boxes(bundle_copy, photos, parts, 
     write_document(bundle_copy / MANIFEST, msgspec.structs.replace(manifest, model=card))
     calibrate(bundle_copy, photos / "calibrate", CalibrationOptions(backend="cpu"))
     known, unknown = parts / "test", parts / "unknown"
-    found = evaluate(bundle_copy, known, unknown, report=tmp_path / "report.html")
+    evaluation = evaluate(bundle_copy, known, unknown, report=tmp_path / "report.html")
     boxes = [sum(len(s.boxes) for s in read_boxed(data, "evaluate")) for data in (known, unknown)]
-    assert [found.known_images, found.unknown_images] == boxes
-    assert found.accuracy > 0.9
-    assert list(found.by_unknown_class) == ["stripes"]
+    assert [evaluation.known_images, evaluation.unknown_images] == boxes
+    assert evaluation.accuracy > 0.9
+    assert list(evaluation.by_unknown_class) == ["stripes"]
     assert "cut out of its frame" in (tmp_path / "report.html").read_text(encoding="utf-8")
     mixed = write_voc(tmp_path / "mixed", draw_frames(("red", "stripes"), 10, seed=40, least=1))
     whole = evaluate(bundle_copy, mixed, unknown / "JPEGImages")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import shutil
 from dataclasses import replace
 
@@ -13,12 +14,13 @@ from PIL import Image
 
 from ood_edge.calibrate import evaluate
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.calibrate.evaluation.classifier import evaluate_classifier
-from ood_edge.calibrate.evaluation.detector import evaluate_detector
+from ood_edge.calibrate.evaluation import measure
 from ood_edge.calibrate.evaluation.report import write_report
-from ood_edge.calibrate.evaluation.report.reviews import accuracy_curve
+from ood_edge.calibrate.evaluation.report.charts import accuracy_curve
 from ood_edge.cli.text.evaluations import describe_evaluation
-from tests.calibrate.evaluation.scored_sets import THRESHOLD, classified, detected, random_trial
+from ood_edge.runtime.predictors.prediction import Prediction
+from ood_edge.runtime.results.row import Guess
+from tests.calibrate.evaluation.scored_sets import THRESHOLD, classified, detected, random_set
 
 PHONE = {"width": 360, "height": 700}
 
@@ -62,16 +64,16 @@ def load(tab, path):
     return tab
 
 
-def write(trial, path):
-    found = (evaluate_detector if trial.card.detector else evaluate_classifier)(trial)
-    write_report(trial, found, path)
-    return found
+def write(scored, path):
+    evaluation = measure(scored)
+    write_report(scored, evaluation, path)
+    return evaluation
 
 
 @pytest.fixture
 def show(tab, tmp_path):
-    def show(trial):
-        write(trial, tmp_path / "report.html")
+    def show(scored):
+        write(scored, tmp_path / "report.html")
         return load(tab, tmp_path / "report.html")
 
     return show
@@ -84,15 +86,18 @@ def thumbnails(page):
 
 
 def test_a_real_bundles_report(tab, bundle, photos, tmp_path):
-    found = evaluate(bundle, photos / "test", photos / "unknown", report=tmp_path / "r.html")
+    evaluation = evaluate(bundle, photos / "test", photos / "unknown", report=tmp_path / "r.html")
     page = load(tab, tmp_path / "r.html")
     opening = page.inner_text("#summary")
     assert "120 known images" in opening
-    assert "of the unknown images were caught" in opening
-    assert page.locator(".figure").first.inner_text().startswith("100%")
+    assert page.locator(".figure").first.inner_text().startswith("0%")
+    assert page.locator(".figure").last.inner_text().startswith("100%")
+    printed = describe_evaluation(evaluation).partition("In detail")[0]
+    shown = re.sub(r"Likely \S+ to \S+", "", " ".join(page.locator(".statement").all_inner_texts()))
+    assert shown.split() == printed.split()
     assert not any(word in opening for word in ("AUROC", "FPR", "OOD", "conformal"))
     assert page.locator(".matrix .hit").all_inner_texts() == ["40"] * 3
-    assert page.locator("[aria-label^=ROC]").count() == len(found.scores)
+    assert page.locator("[aria-label^=ROC]").count() == len(evaluation.scores)
     assert str(photos) not in page.content()
 
 
@@ -143,14 +148,14 @@ def test_a_detector_shows_true_boxes_beside_its_own(show, picture):
 
 def test_objects_that_pass_unseen_are_in_the_opening(show):
     page = show(detected(["cat"], [([("cat", 1)], []), ([], []), ([("cat", 1)], [("cat", 1, 0)])]))
-    assert "nothing at all in 1 accepted image" in page.inner_text("#summary")
+    assert "were accepted as empty. That is 1 of 2." in page.inner_text("#summary")
 
 
 def test_one_class_and_no_unknowns_claim_nothing_untested(show):
-    page = show(random_trial(["good"], 100, unknown=0))
+    page = show(random_set(["good"], 100, unknown=0))
     opening = page.inner_text("#summary")
     assert "Nothing unknown was tested" in opening
-    assert "right label" not in opening
+    assert "were wrong" not in opening
     assert "AUROC" not in page.inner_text("main")
     assert page.locator("#confusion").count() == 0
     assert "No picture" in page.inner_text("#mistakes")
@@ -158,25 +163,26 @@ def test_one_class_and_no_unknowns_claim_nothing_untested(show):
 
 def test_many_classes_show_the_commonest_mix_ups(show):
     classes = [f"species {number:03}" for number in range(150)]
-    trial = random_trial(classes, 1500)
-    for index, image in enumerate(trial.images):
+    scored = random_set(classes, 1500)
+    for index, image in enumerate(scored.images):
         if image.sample.label == "species 140":
-            trial.predicted[index] = 77
-    page = show(trial)
+            scored.predictions[index] = Prediction(
+                scores={"s": 0}, guesses=(Guess(classes[77], 1),)
+            )
+    page = show(scored)
     assert page.locator(".matrix tbody tr").count() == 15
     first = page.locator("#confusion table:not(.matrix) tbody tr").first.inner_text()
     assert first.split()[:4] == ["species", "140", "species", "077"]
     cells = page.locator(".matrix tr", has=page.locator("th[scope=row]", has_text="species 140"))
-    total = sum(image.sample.label == "species 140" for image in trial.images)
+    total = sum(image.sample.label == "species 140" for image in scored.images)
     assert sum(map(int, cells.inner_text().split()[2:])) == total
 
 
 def test_a_broken_promise_and_cautions_are_at_the_top(show):
-    trial = replace(random_trial(["a", "b"], 300, sites=2), cautions=["A biased sample."])
-    trial.score[1::2] += 2
-    opening = show(trial).inner_text("#summary")
-    assert "clearly more than the 5%" in opening
-    assert "stands out is site 1" in opening
+    scored = replace(random_set(["a", "b"], 300, sites=2, drift=2), cautions=["A biased sample."])
+    opening = show(scored).inner_text("#summary")
+    assert "Clearly too many known images look unfamiliar" in opening
+    assert re.search(r"stands out, at \d+%, is site 1", opening)
     assert "A biased sample." in opening
 
 
@@ -184,8 +190,8 @@ def test_names_stay_text(show, picture):
     names = ["<b id=odd>&amp;</b>", '"><i id=odd>', "シカ" + "x" * 150]
     path = shutil.copy(picture, picture.with_name("<u id=odd>.png"))
     samples = [Sample(str(path), name, str(i), site=name) for i, name in enumerate(names)]
-    trial = classified(names[1:], samples, [0, 1, 0], [0, 0, 0], bundle_name="</title><u id=odd>")
-    page = show(trial)
+    scored = classified(names[1:], samples, [0, 1, 0], [0, 0, 0], bundle_name="</title><u id=odd>")
+    page = show(scored)
     assert page.locator("#odd").count() == 0
     assert all(name in page.inner_text("#mistakes") for name in (*names, "<u id=odd>.png"))
 
@@ -198,11 +204,14 @@ _NAMES = st.sampled_from(["cat", "dog", "fox"])
 def test_any_classifier_outcome_can_be_told(tmp_path_factory, rows, score):
     names, guesses, scores, doubted = zip(("cat", 0, score, len(rows) == 1), *rows, strict=True)
     samples = [Sample(str(i), name) for i, name in enumerate(names)]
-    trial = classified(["cat", "dog"], samples, guesses, scores, doubted=np.array(doubted))
-    found = assert_told(trial, tmp_path_factory.getbasetemp() / "any.html")
-    if found.accuracy_accepted:
-        now = found.known.sent_to_review / found.known.images, found.accuracy_accepted.value
-        curve = np.transpose(accuracy_curve(trial, trial.known))
+    scored = classified(["cat", "dog"], samples, guesses, scores, np.flatnonzero(doubted))
+    evaluation = assert_told(scored, tmp_path_factory.getbasetemp() / "any.html")
+    if evaluation.accuracy_accepted:
+        now = (
+            evaluation.known.sent_to_review / evaluation.known.images,
+            evaluation.accuracy_accepted.value,
+        )
+        curve = np.transpose(accuracy_curve(scored, scored.known))
         assert np.isclose(curve, now).all(axis=1).any()
 
 
@@ -214,17 +223,17 @@ _BOXES = st.lists(
 
 @given(st.lists(st.tuples(_OBJECTS, _BOXES), min_size=1, max_size=3))
 def test_any_detector_outcome_can_be_told(tmp_path_factory, frames):
-    found = assert_told(
+    evaluation = assert_told(
         detected(["cat", "dog"], frames), tmp_path_factory.getbasetemp() / "any.html"
     )
-    counted = sum(sum(row.values()) for truth, row in found.confusion.items() if truth)
+    counted = sum(sum(row.values()) for truth, row in evaluation.confusion.items() if truth)
     assert counted == sum(len(objects) for objects, _ in frames)
 
 
-def assert_told(trial, path):
+def assert_told(scored, path):
     with np.errstate(all="raise"):
-        found = write(trial, path)
-    for text in (path.read_text(encoding="utf-8"), describe_evaluation(found)):
+        evaluation = write(scored, path)
+    for text in (path.read_text(encoding="utf-8"), describe_evaluation(evaluation)):
         assert "nan" not in text
-        assert "None" not in text.replace("None is an exact", "").replace(">None.<", "")
-    return found
+        assert "None" not in text
+    return evaluation

@@ -1,5 +1,6 @@
 """A classifier of crops behind a detector. It is trained with a mask, from two sources."""
 
+import csv
 import json
 import shutil
 from dataclasses import replace
@@ -7,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ood_edge.calibrate import CalibrationOptions, calibrate
+from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.export import ClassifierOptions, ExportOptions, build
 from ood_edge.export.training.options import parse_region
 from ood_edge.runtime import OodEdgeError, Scorer
@@ -81,6 +82,40 @@ def test_only_chosen_classes_are_classified(folder, tmp_path):
     passed = [row for row in found if row["verdict"] == "pass"]
     assert {box["label"] for row in passed for box in row["detections"]} == {"fox"}
     assert (detector / "calibration.json").read_bytes() == own
+
+
+def test_evaluate_measures_the_pair_as_it_runs(folder, tmp_path):
+    # Ten frames have the two species swapped, so that no label on them can be right.
+    other = {"frog": "fox", "fox": "frog"}
+    swapped = [(p, [(other[name], box) for name, box in boxes]) for p, boxes in renamed(10, 27)]
+    frames = renamed(30, 26) + swapped + draw_frames(("stripes",), 10, 28, least=1)
+    data = write_voc(tmp_path / "test", frames)
+    table, page = tmp_path / "scores.csv", tmp_path / "report.html"
+    options = ["--json", "--scores", table, "--report", page, "--backend", "cpu"]
+    printed = ood_edge_here(
+        "evaluate", folder / "detector", data, "--classifier", folder / "classifier", *options
+    )
+    evaluation = json.loads(printed)
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        scored = list(csv.DictReader(file))
+    with Scorer(folder / "detector", classifier=folder / "classifier", backend="cpu") as pair:
+        results = list(pair.score_many(row["file"] for row in scored))
+    for row, result in zip(scored, results, strict=True):
+        assert row["status"] == result.status
+        assert row["prediction"] == "; ".join(box.label for box in result.detections)
+        assert float(row[f"score_{evaluation['deciding_score']}"]) == result.ood_score
+    objects = [sum(len(boxes) for _, boxes in part) for part in (frames[:30], swapped)]
+    assert evaluation["recall"] == pytest.approx(objects[0] / sum(objects), abs=0.05)
+    assert (set(evaluation["ap50"]), evaluation["unknown_classes"]) == (set(other), ["stripes"])
+    assert evaluation["lowest_confidence"] == evaluation["min_confidence"]
+    assert f"with the classifier {results[0].classifier_id}" in page.read_text(encoding="utf-8")
+
+
+def test_objects_with_the_detectors_names_test_no_species(folder, parts):
+    evaluation = evaluate(folder / "detector", parts / "test", classifier=folder / "classifier")
+    assert evaluation.unknown_images == 0
+    assert evaluation.recall == evaluate(folder / "detector", parts / "test").recall > 0.8
+    assert any("has no class green, red" in caution for caution in evaluation.cautions)
 
 
 def test_refusals(folder, bundle):

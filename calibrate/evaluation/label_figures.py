@@ -1,4 +1,4 @@
-"""`evaluate` for a classifier: its labels, and the images that it sends to review."""
+"""The figures of a model that gives each image one label."""
 
 from ood_edge.calibrate.evaluation.breakdowns import (
     Breakdowns,
@@ -18,18 +18,22 @@ class Evaluation(Breakdowns, frozen=True, kw_only=True):
     accuracy_interval: Interval
     scores: dict[str, ScoreReport]
 
+    @property
+    def frame_scores(self) -> dict[str, ScoreReport]:
+        return self.scores
 
-def evaluate_classifier(trial: ScoredSet) -> Evaluation:
-    overall = accuracy(trial, trial.known)
+
+def measure_labels(scored: ScoredSet) -> Evaluation:
+    overall = accuracy(scored, scored.known)
     assert overall
     return Evaluation(
-        **shared_breakdowns(trial),
+        **shared_breakdowns(scored),
         confusion=count_pairs(
-            (image.sample.label, trial.guesses(index)[0])
-            for index, image in enumerate(trial.images)
-            if trial.known[index]
+            (image.sample.label, scored.said(index)[0])
+            for index, image in enumerate(scored.images)
+            if scored.known[index]
         ),
         accuracy=overall.value,
         accuracy_interval=overall.interval,
-        scores=score_reports(trial),
+        scores=score_reports(scored),
     )

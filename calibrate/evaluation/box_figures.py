@@ -1,4 +1,4 @@
-"""`evaluate` for a detector: its boxes, its box scores, and the frames that it sends to review."""
+"""The figures of a model that gives boxes."""
 
 import msgspec
 import numpy as np
@@ -23,6 +23,7 @@ from ood_edge.calibrate.evaluation.metrics import (
     separation,
     share,
 )
+from ood_edge.calibrate.evaluation.scored_boxes import ScoredBoxes
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 
 FALSE_ALARM_RATES = (0.05, 0.1, 0.2)
@@ -51,6 +52,8 @@ class FrameReport(msgspec.Struct, frozen=True):
 
 class DetectorEvaluation(Breakdowns, frozen=True, kw_only=True):
     min_confidence: float
+    lowest_confidence: float
+    """mAP counts the boxes down to this. For a pair, it is the cut-off."""
     map50: float
     map50_95: float
     ap50: dict[str, float]
@@ -73,61 +76,63 @@ class DetectorEvaluation(Breakdowns, frozen=True, kw_only=True):
     correct_boxes: int
     misclassified_boxes: int
     boxes_on_unknown: int
-    """These three, and `scores`, count boxes of at least `PAPER_CONFIDENCE`."""
+    compared_confidence: float
+    """The three counts above, and `scores`, are of the boxes that reach this."""
     scores: dict[str, BoxScoreReport]
 
 
-def evaluate_detector(trial: ScoredSet) -> DetectorEvaluation:
-    cut_off, classes = trial.policy.min_confidence, trial.card.classes
-    assert cut_off is not None
-    by_kind = {kind: trial.score[trial.kinds == kind] for kind in ("known", "unknown", "both")}
-    known, unknown = by_kind["known"], by_kind["unknown"]
+def measure_boxes(scored: ScoredSet, boxes: ScoredBoxes) -> DetectorEvaluation:
+    by_content = {content: scored.contents == content for content in ("known", "unknown", "both")}
+    known, unknown = scored.score[by_content["known"]], scored.score[by_content["unknown"]]
 
-    rows = np.flatnonzero(trial.known)
-    found, truths = [trial.found[i] for i in rows], [trial.truths[i] for i in rows]
+    rows = np.flatnonzero(scored.known)
+    found, truths = [boxes.ranked[i] for i in rows], [boxes.truths[i] for i in rows]
     clean = Matches(found, truths) if len(rows) else None
-    precision = accuracy(trial, trial.known)
-    recall = share(trial.right[rows], trial.groups[rows], trial.objects[rows])
+    precision = accuracy(scored, scored.known)
+    recall = share(scored.labels_right[rows], scored.groups[rows], scored.labels_wanted[rows])
     precisions = clean.average_precisions() if clean else {}
 
-    strangers = trial.matches.truth.labels == UNKNOWN
-    boxed = trial.matches.answers()[strangers] >= 0
+    strangers = boxes.matches.truth.labels == UNKNOWN
+    boxed = boxes.matches.answers()[strangers] >= 0
 
-    boxes = Matches(trial.found, trial.truths)
+    ranked = Matches(boxes.ranked, boxes.truths)
+    compared_confidence = max(PAPER_CONFIDENCE, boxes.lowest_confidence)
     right, novel, mislabelled = (
-        boxes.having(outcome, min_confidence=PAPER_CONFIDENCE)
+        ranked.having(outcome, min_confidence=compared_confidence)
         for outcome in (Outcome.CORRECT, Outcome.ON_UNKNOWN, Outcome.MISCLASSIFIED)
     )
     wrong = novel | mislabelled
-    labelled = {box.label for image in trial.images for box in image.sample.boxes}
+    labelled = {box.label for image in scored.images for box in image.sample.boxes}
     return DetectorEvaluation(
-        **shared_breakdowns(trial),
-        confusion=_confusion(trial),
-        min_confidence=cut_off,
+        **shared_breakdowns(scored),
+        confusion=_confusion(scored, boxes.matches),
+        min_confidence=boxes.cut_off,
+        lowest_confidence=boxes.lowest_confidence,
         map50=clean.map50() if clean else 0,
         map50_95=clean.map50_95() if clean else 0,
-        ap50={classes[label]: value for label, value in precisions.items()},
+        ap50={scored.classes[label]: value for label, value in precisions.items()},
         precision=precision.value if precision else 0,
         precision_interval=precision.interval if precision else None,
         recall=recall.value if recall else 0,
         recall_interval=recall.interval if recall else None,
         frames={
-            kind: FrameReport(len(values), float(np.mean(values > trial.threshold)))
-            for kind, values in by_kind.items()
-            if len(values)
+            content: FrameReport(int(among.sum()), float(scored.unfamiliar[among].mean()))
+            for content, among in by_content.items()
+            if among.any()
         },
-        frame_scores=score_reports(trial),
+        frame_scores=score_reports(scored),
         frame_auroc=auroc(known, unknown) if len(known) and len(unknown) else None,
-        unknown_classes=sorted(labelled - set(classes)),
+        unknown_classes=sorted(labelled - set(scored.classes)),
         unknown_objects=len(boxed),
         unknown_objects_boxed=int(boxed.sum()),
-        unknown_boxed=share(boxed, trial.groups[trial.matches.truth_frames[strangers]]),
+        unknown_boxed=share(boxed, scored.groups[boxes.matches.truth_frames[strangers]]),
         correct_boxes=int(right.sum()),
         misclassified_boxes=int(wrong.sum()),
         boxes_on_unknown=int(novel.sum()),
+        compared_confidence=compared_confidence,
         scores={
-            name: _box_report(values, trial.groups[boxes.frames], right, wrong, novel)
-            for name, values in boxes.scores.items()
+            name: _box_report(values, scored.groups[ranked.frames], right, wrong, novel)
+            for name, values in ranked.scores.items()
             if right.any() and wrong.any()
         },
     )
@@ -151,14 +156,14 @@ def _box_report(
     )
 
 
-def _confusion(trial: ScoredSet) -> dict[str, dict[str, int]]:
+def _confusion(scored: ScoredSet, boxes: Matches) -> dict[str, dict[str, int]]:
     """Each object against its box at the cut-off, and `NOTHING` against each stray box."""
-    boxes, names = trial.matches, [*trial.card.classes, NOTHING]
-    truths = [box.label for image in trial.images for box in image.sample.boxes]
+    names = [*scored.classes, NOTHING]
+    truths = [box.label for image in scored.images for box in image.sample.boxes]
     guesses = np.append(boxes.labels, -1)[boxes.answers()]
     pairs = [(truths[i], names[guesses[i]]) for i in np.flatnonzero(boxes.truth.counted)]
-    annotated = trial.known | np.array([bool(image.sample.boxes) for image in trial.images])
+    annotated = scored.known | np.array([bool(image.sample.boxes) for image in scored.images])
     wrong = boxes.having(Outcome.STRAY, Outcome.MISCLASSIFIED, Outcome.ON_UNKNOWN)
     spare = ~np.isin(np.arange(len(wrong)), boxes.answers())
     strays = boxes.labels[wrong & spare & annotated[boxes.frames]]
-    return count_pairs([*pairs, *((NOTHING, names[label]) for label in strays)])
+    return count_pairs(pairs + [(NOTHING, names[label]) for label in strays])
