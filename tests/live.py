@@ -82,7 +82,7 @@ class Server:
 
 
 class Camera(Server):
-    def __init__(self, video):
+    def __init__(self, video, key_pair=()):
         super().__init__()
         check = [_SYSTEM_PYTHON, "-c", "import gi; gi.require_version('GstRtspServer', '1.0')"]
         if (
@@ -91,9 +91,10 @@ class Camera(Server):
         ):
             pytest.skip("GStreamer's RTSP server is not installed: see .ci/run")
         script = Path(__file__).with_name("rtsp_camera.py")
-        self.command = [_SYSTEM_PYTHON, script, str(self.port), video, PASSWORD]
-        self.url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{self.port}/live"
-        self.shown = f"rtsp://admin@127.0.0.1:{self.port}/live"
+        self.command = [_SYSTEM_PYTHON, script, str(self.port), video, PASSWORD, *key_pair]
+        scheme = "rtsps" if key_pair else "rtsp"
+        self.url = f"{scheme}://admin:{PASSWORD}@127.0.0.1:{self.port}/live"
+        self.shown = f"{scheme}://admin@127.0.0.1:{self.port}/live"
 
 
 class Broker(Server):

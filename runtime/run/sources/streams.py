@@ -10,8 +10,10 @@ from typing import Any
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
-from ood_edge.runtime.media.video import RateLimit, decode_frames, require_video, to_pixels
+from ood_edge.runtime.media.video import require_video
+from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_pixels
 from ood_edge.runtime.progress import LastingFault
+from ood_edge.runtime.run.sources.certificates import CameraTrust, CertificateError
 from ood_edge.runtime.run.sources.feeds import Lane
 from ood_edge.runtime.storage import StrPath
 from ood_edge.runtime.urls import Url, is_url
@@ -34,13 +36,10 @@ class CameraStream:
     def __init__(
         self, source: str, fps: float | None, timeout_s: float, ca_file: StrPath | None = None
     ) -> None:
-        self._ca_file = ca_file
         self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
         require_video()
         self.name, self._fps, self._timeout_s = self._url.shown, fps, timeout_s
-        self._how: dict[str, Any] = (
-            {"container_options": _RTSP} if is_url(source) else {"format": "v4l2"}
-        )
+        self._trust = CameraTrust(self._url, ca_file) if self.name.startswith("rtsps:") else None
         self._number = -1
         self._down = LastingFault()
         self._dropped, self._first_dropped, self._dropping_since = 0, 0, 0.0
@@ -51,11 +50,14 @@ class CameraStream:
         delay_s = FIRST_RETRY_S
         while not lane.stopping.is_set():
             before, cause = self._number, "the camera ended the stream"
+            remedy = "check its power, cable, address and password"
+            if re.search(r"%24\w", self._url.secret):
+                remedy += ", in which a variable is written ${NAME}"
             try:
-                with av.open(
-                    self._url.secret, timeout=self._timeout_s, metadata_errors="ignore", **self._how
-                ) as container:
+                with self._connect() as container:
                     self._follow(container, lane)
+            except CertificateError as error:
+                cause, remedy = str(error), error.remedy
             except av.ExitError:
                 cause = f"no answer for {self._timeout_s:g} s"
             except av.FFmpegError as error:
@@ -65,13 +67,20 @@ class CameraStream:
             self._report_drops(lane)
             if lane.stopping.is_set():
                 return
-            fault = f"the camera is down ({cause}); check its power, cable, address and password"
-            if re.search(r"%24\w", self._url.secret):
-                fault += ", in which a variable is written ${NAME}"
+            fault = f"the camera is down ({cause}); {remedy}"
             self._down.begin("%s: %s. Trying again until it is back.", self.name, fault)
             lane.fail(fault)
             delay_s = FIRST_RETRY_S if self._number > before else min(2 * delay_s, LONGEST_RETRY_S)
             lane.stopping.wait(delay_s)
+
+    def _connect(self) -> Any:
+        import av
+
+        connect = partial(av.open, timeout=self._timeout_s, metadata_errors="ignore")
+        if not is_url(self.name):
+            return connect(self._url.secret, format="v4l2")
+        tls = self._trust.options(self._timeout_s) if self._trust else {}
+        return connect(self._url.secret, container_options=_RTSP | tls)
 
     def _follow(self, container: Any, lane: Lane) -> None:
         limit, previous_s, step_s = RateLimit(self._fps), None, None

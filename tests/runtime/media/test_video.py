@@ -1,18 +1,20 @@
-import signal
+import os
+import shutil
 import socket
+import struct
+import subprocess
+from datetime import datetime
 
+import av
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
 
 from ood_edge.runtime import OodEdgeError, Run, RunOptions, read_results
 from ood_edge.runtime.media.files import SourceFile
-from ood_edge.runtime.media.video import video_frames
-from ood_edge.runtime.urls import Url, hide_passwords
-from tests.live import PASSWORD, Camera, Live, scenes, wait_until, write_video
-from tests.support import ood_edge
+from ood_edge.runtime.media.video import read_frames, video_hash
+from ood_edge.runtime.media.video.frames import video_frames
+from tests.live import scenes, write_video
 
 
 def score(bundle, source, **options):
@@ -20,7 +22,7 @@ def score(bundle, source, **options):
         return list(run)
 
 
-def shots(path, fps=None):
+def frames(path, fps=None):
     return list(video_frames(SourceFile(str(path), str(path)), fps))
 
 
@@ -49,8 +51,8 @@ def test_a_video_on_a_card_gives_a_row_a_frame(bundle, tmp_path):
 def test_a_rotated_video_is_turned_upright(tmp_path, rotation):
     (upright,) = scenes(("red", 1))
     stored = np.ascontiguousarray(np.rot90(upright, -rotation // 90))
-    (shot,) = shots(write_video(tmp_path / "phone.mp4", [stored], rotation=rotation))
-    assert np.abs(shot.image().astype(int) - upright).mean() < 8
+    (frame,) = frames(write_video(tmp_path / "phone.mp4", [stored], rotation=rotation))
+    assert np.abs(frame.image().astype(int) - upright).mean() < 8
 
 
 @pytest.mark.parametrize(
@@ -58,21 +60,21 @@ def test_a_rotated_video_is_turned_upright(tmp_path, rotation):
 )
 def test_a_cut_off_video_ends_in_an_error(tmp_path, name, codec):
     video = write_video(tmp_path / name, scenes(*[("red", 1)] * 40), codec=codec)
-    assert [(s.number, s.problem, s.damaged) for s in shots(video)] == [
+    assert [(s.number, s.problem, s.damaged) for s in frames(video)] == [
         (frame, None, False) for frame in range(40)
     ]
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
     for fps in (None, 0.1):
-        assert "copy it again" in shots(video, fps)[-1].problem
+        assert "copy it again" in frames(video, fps)[-1].problem
 
 
 def test_a_garbled_frame_is_never_accepted(bundle, tmp_path):
     video = write_video(tmp_path / "a.mp4", scenes(*[("red", 1)] * 40))
-    whole = [shot.image() for shot in shots(video)]
+    whole = [frame.image() for frame in frames(video)]
     data = bytearray(video.read_bytes())
     data[len(data) // 3 : len(data) // 3 + 300] = bytes(300)
     video.write_bytes(data)
-    changed = [s.number for s in shots(video) if s.problem or (s.image() != whole[s.number]).any()]
+    changed = [s.number for s in frames(video) if s.problem or (s.image() != whole[s.number]).any()]
     results = score(bundle, video)
     assert len(changed) > 1
     assert "accept" not in {results[frame].status for frame in changed}
@@ -85,8 +87,8 @@ def test_a_playlist_named_as_a_video_opens_nothing(tmp_path):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/a.ts"
         playlist = f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{url}\n#EXT-X-ENDLIST\n"
         (tmp_path / "a.mp4").write_text(playlist)
-        (shot,) = shots(tmp_path / "a.mp4")
-        assert "no video" in shot.problem
+        (frame,) = frames(tmp_path / "a.mp4")
+        assert "no video" in frame.problem
         with pytest.raises(BlockingIOError):
             listener.accept()
 
@@ -103,89 +105,170 @@ def test_a_video_that_needed_the_extra_is_scored_once_it_is_there(bundle, tmp_pa
     assert [result.label for result in read_results(tmp_path / "out")] == ["red", "red"]
 
 
-@pytest.fixture(scope="module")
-def footage(tmp_path_factory):
-    return write_video(tmp_path_factory.mktemp("camera") / "a.mp4", scenes(("red", 1500)), rate=25)
+def tool(name, *arguments):
+    if not shutil.which(name):
+        pytest.skip(f"{name} is not installed: see .ci/run")
+    return subprocess.run([name, *map(str, arguments)], check=True, capture_output=True).stdout
 
 
-def test_a_camera_is_followed_through_a_restart_and_a_stall(bundle, footage, tmp_path):
-    options = ("--fps", 5, "--timeout", 1.5)
-    with Camera(footage) as camera, Live(tmp_path / "out", bundle, camera.url, *options) as live:
-
-        def wait_for_more(status, count=1):
-            before = len(live.rows(status))
-            live.wait_for(lambda: len(live.rows(status)) >= before + count, status)
-
-        wait_for_more("scored", 4)
-        camera.stop()
-        live.wait_for(lambda: live.rows("error"))
-        camera.start()
-        wait_for_more("scored", 3)
-        camera.process.send_signal(signal.SIGSTOP)
-        wait_for_more("error")
-        camera.process.send_signal(signal.SIGCONT)
-        wait_for_more("scored", 3)
-        assert live.stop() == 0
-    frames = [row["frame"] for row in live.rows("scored")]
-    assert np.median(np.diff(frames)) >= 4
-    assert frames == sorted(set(frames))
-    assert {row["label"] for row in live.rows("scored")} == {"red"}
-    assert {(row["source"], row["root"]) for row in live.rows()} == {(camera.shown,) * 2}
-    assert live.said.count("is back") >= 2
-    assert "s3cr" not in live.said + live.out.read_text()
+def film(path, options="", seconds=2):
+    """Its sound outlasts its picture."""
+    picture = f"testsrc=s=96x64:r=10:d={seconds},noise=alls=30:allf=t,format=yuv420p"
+    inputs = f"-f lavfi -i {picture} -f lavfi -i sine=d={seconds + 1}:r=16000 -g 10 {options}"
+    tool("ffmpeg", *inputs.split(), path)
+    return path
 
 
-def test_frames_that_cannot_be_scored_in_time_are_counted(bundle, footage):
-    with Camera(footage) as camera, Run(bundle, camera.url, RunOptions(workers=1)) as run:
-        results = iter(run)
-        seen = [next(results)]
-        (stream,) = run.inputs._streams
-        wait_until(lambda: stream._dropped > 5, "the queue to overflow")
-        while not seen[-1].error:
-            seen.append(next(results))
-    scored, dropped = len(seen) - 1, int(seen[-1].error.split()[1])
-    assert dropped > 5
-    assert scored + dropped == seen[-2].frame + 1
+@pytest.mark.parametrize("suffix", ["mkv", "mp4", "avi", "wmv", "ts", "m2ts", "mpg"])
+def test_a_cut_is_noticed_with_sound_too(tmp_path, suffix):
+    video = film(tmp_path / f"a.{suffix}", "-movflags faststart -c:a mp2 -ar 32000 -r 25")
+    assert not any(frame.problem or frame.damaged for frame in frames(video))
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2 - 7])
+    assert "copy it again" in frames(video)[-1].problem
 
 
-def test_a_wrong_password_and_a_missing_device_leave_rows(bundle, footage, tmp_path, monkeypatch):
-    monkeypatch.setenv("CAMERA_PASSWORD", "wr0ng")
-    with Camera(footage) as camera:
-        url = camera.url.replace(PASSWORD, "${CAMERA_PASSWORD}")
-        with Live(tmp_path / "out", bundle, url, "/dev/video987") as live:
-            live.wait_for(lambda: len(live.rows()) == 2)
-    causes = {row["source"]: row["error"] for row in live.rows("error")}
-    assert "401 Unauthorized" in causes[camera.shown]
-    assert "No such file" in causes["/dev/video987"]
-    assert "wr0ng" not in live.said + live.out.read_text()
-    for mistake in (
-        ("run", camera.url, bundle),
-        ("run", bundle, camera.url.removeprefix("rtsp://")),
-        ("run", bundle, footage, "-o", camera.url),
-        ("serve", bundle, camera.url),
-    ):
-        done = ood_edge(*mistake, cwd=tmp_path)
-        assert (done.returncode > 0, "s3cr" in done.stderr) == (True, False)
+@pytest.mark.parametrize("name", ["mjpeg.avi", "libx264.mp4", "libx264.avi", "libvpx.mkv"])
+def test_a_zeroed_sector_leaves_no_garbled_frame_unmarked(tmp_path, name):
+    video = film(tmp_path / name, f"-an -c:v {name[:-4]} -crf 10 -q:v 2 -b:v 1M", seconds=1)
+    data, whole = video.read_bytes(), {frame.image().tobytes() for frame in frames(video)}
+    for start in range(6144, len(data) - 2048, 2048):
+        video.write_bytes(data[:start] + bytes(512) + data[start + 512 :])
+        for frame in frames(video):
+            assert frame.problem or frame.damaged or frame.image().tobytes() in whole
 
 
-@given(st.text(st.characters(min_codepoint=32, max_codepoint=0x2FF, exclude_categories=["Cc"])))
-def test_no_password_is_ever_shown(odd):
-    password = f"Qq{odd}Zz".replace("${", "").replace("\xa0", "")
-    url = Url.parse(f"RTSP://me:{password}@camera:554/live?channel=1", ("rtsp",))
-    assert url.shown == "rtsp://me@camera:554/live?channel=1"
-    assert url.secret.count("@") == 1
-    assert hide_passwords(f"Cannot open '{url.secret}'") == f"Cannot open '{url.shown}'"
+@pytest.mark.parametrize("codec", ["mjpeg", "libx264", "libvpx", "libvpx-vp9", "wmv2", "ffv1"])
+def test_a_black_night_is_no_damage(tmp_path, codec):
+    black = ["-f", "lavfi", "-i", "color=s=1920x1080", "-frames", "2", "-cpu-used", "5", "-c:v"]
+    tool("ffmpeg", *black, codec, tmp_path / "a.mkv")
+    assert [(f.problem, f.damaged) for f in frames(tmp_path / "a.mkv")] == [(None, False)] * 2
 
 
-def test_passwords_outside_the_login_are_hidden_too():
-    for typed in ("h/?user=a&password=Qq&x=1", "h/user=a_password=Qq_channel=1", "h/s?token=Qq"):
-        url = Url.parse(f"rtsp://{typed}", ("rtsp",))
-        assert (url.shown, url.secret) == (f"rtsp://{typed.replace('Qq', '')}", f"rtsp://{typed}")
+def remux(source, target, change):
+    with av.open(str(source)) as old, av.open(str(target), "w") as new:
+        stream = new.add_stream_from_template(old.streams.video[0])
+        for packet in change([p for p in old.demux(video=0) if p.size]):
+            packet.stream = stream
+            new.mux(packet)
+    return target
 
 
-def test_a_user_may_be_an_address_and_a_variable_a_host(monkeypatch):
-    monkeypatch.setenv("WHERE", "h:8883/t")
-    monkeypatch.setenv("SECRET", "a/b%41")
-    url = Url.parse("mqtts://me@example.com:${SECRET}@${WHERE}", ("mqtts",))
-    assert url.shown == "mqtts://me@example.com@${WHERE}"
-    assert url.secret == "mqtts://me@example.com:a%2Fb%2541@h:8883/t"
+def test_a_makers_broken_note_spoils_no_frame(tmp_path):
+    def add_notes(packets):
+        for packet in packets:
+            noted = av.Packet(b"\0\0\1\6\5\xc8" + b"maker" * 6 + b"\x80" + bytes(packet))
+            noted.pts, noted.dts, noted.time_base = packet.pts, packet.dts, packet.time_base
+            yield noted
+
+    plain = film(tmp_path / "a.ts", "-an -c:v libx264")
+    noted = frames(remux(plain, tmp_path / "b.ts", add_notes))
+    assert not any(frame.problem or frame.damaged for frame in noted)
+    assert np.array_equal([f.image() for f in noted], [f.image() for f in frames(plain)])
+
+
+@pytest.mark.parametrize("name", ["b.mp4", "b.mkv"])
+def test_a_held_last_frame_is_no_cut(tmp_path, name):
+    def hold(packets):
+        packets[-1].duration = int(2 / packets[-1].time_base)
+        return packets
+
+    held = remux(write_video(tmp_path / "a.mp4", scenes(("red", 30))), tmp_path / name, hold)
+    assert [frame.problem for frame in frames(held)] == [None] * 30
+
+
+@pytest.mark.parametrize("x", [1, -1])
+@pytest.mark.parametrize("y", [1, -1])
+@pytest.mark.parametrize("is_turned", [False, True])
+def test_every_display_matrix_is_shown_as_ffmpeg_shows_it(tmp_path, x, y, is_turned):
+    video = film(tmp_path / "a.mp4", "-an -crf 5", seconds=0.1)
+    data = bytearray(video.read_bytes())
+    a, b, c, d = (0, x, y, 0) if is_turned else (x, 0, 0, y)
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a << 16, b << 16, 0, c << 16, d << 16)
+    video.write_bytes(data)
+    shown = tool("ffmpeg", "-i", video, "-f", "rawvideo", "-pix_fmt", "rgb24", "-")
+    ((_, pixels),) = read_frames(video, [0])
+    assert np.abs(pixels.ravel().astype(int) - np.frombuffer(shown, np.uint8)).mean() < 8
+
+
+def test_b_frames_in_an_avi_are_sampled_evenly(tmp_path):
+    video = film(tmp_path / "a.avi", "-an -c:v libx264 -x264-params b-adapt=0 -g 99", seconds=4)
+    sampled = frames(video, fps=1)
+    assert [frame.number for frame in sampled] == [0, 10, 20, 30]
+    assert np.array_equal(dict(read_frames(video, [20, 99]))[20], sampled[2].image())
+
+
+TAKEN = datetime(2024, 3, 9, 21, 5, 7)
+
+
+@pytest.mark.parametrize(
+    "tag",
+    [
+        "Keys:CreationDate",
+        "UserData:DateTimeOriginal",
+        "XMP:DateTimeOriginal",
+        "ItemList:ContentCreateDate",
+    ],
+)
+def test_local_time_goes_before_utc_and_is_no_part_of_the_hash(tmp_path, tag):
+    video = write_video(
+        tmp_path / "a.mp4", scenes(("red", 2)), creation_time="2024-03-10T02:05:07Z"
+    )
+    before = video_hash(str(video))
+    tool("exiftool", f"-{tag}=2024:03:09 21:05:07-05:00", "-CreateDate+=1", video)
+    assert frames(video)[0].captured_at == TAKEN
+    other = write_video(tmp_path / "b.mp4", scenes(("stripes", 2)))
+    assert video_hash(str(video)) == before != video_hash(str(other))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        (b"IDIT", b"SAT MAR 09 21:05:07 2024\n\0"),
+        (b"IDIT", b"2024/03/09/ 21:05:07"),
+        (
+            b"strd",
+            b"AVIF\0\0\0\0"
+            + struct.pack("<H2H3I", 1, 0x9003, 2, 20, 18, 0)
+            + b"2024:03:09 21:05:07\0",
+        ),
+    ],
+)
+def test_an_avi_gives_its_own_time(tmp_path, name, content):
+    video = write_video(tmp_path / "a.avi", scenes(("red", 1)), codec="mjpeg")
+    data = bytearray(video.read_bytes())
+    start = data.index(b"JUNK")
+    (room,) = struct.unpack_from("<I", data, start + 4)
+    chunks = name + struct.pack("<I", len(content)) + content
+    chunks += b"JUNK" + struct.pack("<I", room - len(content) - 8)
+    data[start : start + len(chunks)] = chunks
+    video.write_bytes(data)
+    assert frames(video)[0].captured_at == TAKEN
+    if name == b"strd":
+        assert tool("exiftool", "-s3", "-DateTimeOriginal", video) == b"2024:03:09 21:05:07\n"
+
+
+@pytest.mark.parametrize(
+    ("still_s", "clip_s", "expected"),
+    [
+        (0, 3, 10),
+        (-7200, -7197, 10),
+        (86400 * 9, 86400 * 9, None),
+        (400, 401, None),
+        (0, 9000, None),
+    ],
+)
+def test_a_clip_takes_its_time_from_file_times_only_if_the_camera_set_them(
+    tmp_path, still_s, clip_s, expected
+):
+    exif = Image.Exif()
+    exif[0x010F] = "Maker"
+    exif.get_ifd(0x8769)[0x9003] = "2024:03:09 21:05:07"
+    Image.new("RGB", (32, 32)).save(tmp_path / "IMG_7.JPG", exif=exif)
+    video = write_video(tmp_path / "CLIP8.AVI", scenes(("red", 1)), codec="mjpeg")
+    for path, later_s in ((tmp_path / "IMG_7.JPG", still_s), (video, clip_s)):
+        os.utime(path, (TAKEN.timestamp() + later_s,) * 2)
+    (frame,) = frames(video)
+    found = frame.captured_at, frame.time_is_inferred, frame.camera
+    assert found == (
+        (TAKEN.replace(second=expected), True, "Maker") if expected else (None, False, "")
+    )

@@ -1,0 +1,101 @@
+"""Decoding that notices damage, for files and cameras alike."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ood_edge.runtime.media.opening import MAX_PIXELS
+from ood_edge.runtime.media.video.container import picture_stream
+from ood_edge.runtime.media.video.damage import Gaps, has_blank_sector
+
+_NOTE_TYPES = {"h264": "6", "hevc": "39|40"}
+"""The units (SEI) that hold makers' notes, which many cameras write wrongly."""
+
+
+class RateLimit:
+    """Lets through the first frame of each 1/`fps` seconds."""
+
+    def __init__(self, fps: float | None) -> None:
+        self._fps, self._slot = fps, -math.inf
+
+    def allows(self, time_s: float) -> bool:
+        if self._fps is None:
+            return True
+        previous, self._slot = self._slot, math.floor(time_s * self._fps + 1e-3)
+        return self._slot != previous
+
+
+def decode_frames(container: Any) -> Iterator[tuple[Any, bool]]:
+    """Each frame, and whether it may be garbled. None stands for a frame that is lost."""
+    import av
+
+    stream = picture_stream(container)
+    # By default, decoders paper over lost data and say nothing.
+    stream.codec_context.options = {"err_detect": "explode", "max_pixels": str(MAX_PIXELS)}
+    stream.codec_context.thread_count = 1  # Slice threads skip that check.
+    # Frames are built on one another, so damage lasts until the next key frame. They also come
+    # out late, so that must be one that went in after the damage.
+    garbled, can_recover = False, False
+    gaps = Gaps(container, stream)
+    for packet in container.demux(stream):
+        if gaps.precedes(packet):
+            garbled, can_recover = True, False
+            yield None, True
+        can_recover = can_recover or packet.is_keyframe
+        if packet.is_corrupt or has_blank_sector(packet):
+            garbled, can_recover = True, False
+        try:
+            frames = _decode(packet)
+        except av.FFmpegError:
+            garbled, can_recover = True, False
+            yield None, True
+            continue
+        for frame in frames:
+            if frame.is_corrupt:
+                garbled = True
+            elif frame.key_frame and can_recover:
+                garbled = False
+            yield frame, garbled
+
+
+def _decode(packet: Any) -> list[Any]:
+    import av
+
+    try:
+        return packet.decode()
+    except av.InvalidDataError:
+        types = _NOTE_TYPES.get(packet.stream.codec_context.name)
+        if types is None or not packet.size:
+            raise
+        # A bad note is no damage to the picture, but the decoder stops at it all the same.
+        stream, size = packet.stream, packet.size
+        remover = av.BitStreamFilterContext(f"filter_units=remove_types={types}", stream)
+        rest = remover.filter(packet)
+        if not rest or rest[0].size >= size:
+            raise
+        return stream.decode(rest[0])
+
+
+def to_pixels(frame: Any) -> np.ndarray:
+    """RGB, turned and mirrored as a player shows it."""
+    from av.sidedata.sidedata import SideDataContainer
+
+    pixels = frame.to_ndarray(format="rgb24")
+    # `frame.side_data` would tie the frame into a cycle, and keep its memory until a collection.
+    try:
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    except ValueError:  # PyAV 17 cannot list the side data of a frame that has EXIF.
+        return np.rot90(pixels, round(frame.rotation / 90))
+    if matrix is None:
+        return pixels
+    # A stored pixel (x, y) is shown at (ax + cy, bx + dy).
+    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    if a < 0:
+        pixels = pixels[:, ::-1]
+    if d < 0:
+        pixels = pixels[::-1]
+    return pixels

@@ -1,0 +1,165 @@
+"""When a video says that it was taken, and by what camera.
+
+FFmpeg reads the standard tags. It skips makers' own chunks, which hold EXIF, XML or a date in
+EXIF's form at a place that differs with each model, so those are searched for.
+"""
+
+import os
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, BinaryIO
+
+from PIL import Image
+
+from ood_edge.runtime.media.metadata import Metadata, metadata_of
+from ood_edge.runtime.media.video.container import asf_properties, open_video, picture_stream
+
+_MOST_BYTES = 1 << 20
+"""Of each chunk, or of a header."""
+_MOST_EXIFS = 4
+_LOCAL_TAGS = ("com.apple.quicktime.creationdate", "date_recorded", "date", "date-eng")
+_NAME_TAGS = ("com.apple.quicktime.make", "com.apple.quicktime.model", "make", "model")
+
+_MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
+_STAMP = re.compile(rb"(\d{4})[-:/] ?(\d\d?)[-:/] ?(\d\d?)/?[ T]+(\d\d?): ?(\d\d?)(?:: ?(\d\d?))?")
+_SPELLED_STAMP = re.compile(rb"([a-z]{3}) +(\d\d?) +(\d\d?): ?(\d\d?): ?(\d\d?) +(\d{4})", re.I)
+_EXIF_STAMP = re.compile(rb"\d{4}:\d\d:\d\d \d\d:\d\d:\d\d")
+_TIFF = re.compile(rb"II\*\0\x08\0\0\0|MM\0\*\0\0\0\x08")
+_LABELS = (
+    rb"IDIT.{0,4}?",  # AVI's, which QuickTime has borrowed.
+    rb"\0\0\0.date",  # QuickTime's own
+    rb"DateTimeOriginal(?:>|=.)",  # XMP
+    rb"<CreationDate value=.",  # Sony's XML
+)
+_AVCHD = re.compile(rb"MDPM.(?:.{5})*?\x18.(...)\x19(....)", re.DOTALL)
+
+
+def video_metadata(path: str) -> Metadata:
+    """Local time goes before UTC. A zone is dropped, since stills have none either."""
+    with open_video(path) as container, open(path, "rb") as file:
+        tags = {name.lower(): value for name, value in container.metadata.items()}
+        header = _header(file, container.format.name)
+        first_frame = _first_frame(container)
+        exifs = list(_exifs(header + first_frame))
+        times = [
+            *(exif.captured_at for exif in exifs),
+            *(_labelled_time(header, label) for label in _LABELS),
+            *(_parse(tags.get(name, "").encode()) for name in _LOCAL_TAGS),
+            _avchd_time(first_frame),
+            *map(_parse, _EXIF_STAMP.findall(header)),
+            # Most cameras write their own clock in these too, though the formats call it UTC.
+            _parse(tags.get("creation_time", "").encode()),
+            _labelled_time(header, rb"CreateDate(?:>|=.)"),
+            _asf_time(header),
+        ]
+    names = [exif.camera for exif in exifs if exif.camera]
+    names.append(" ".join(tags[name] for name in _NAME_TAGS if name in tags))
+    return Metadata(captured_at=next(filter(None, times), None), camera=names[0])
+
+
+def _header(file: BinaryIO, kind: str) -> bytes:
+    """The parts of the file in which a date may stand."""
+    size = os.fstat(file.fileno()).st_size
+    if kind.startswith("mov"):
+        return b"".join(_quicktime_boxes(file, 0, size))
+    if kind == "avi":
+        return b"".join(_riff_chunks(file, size))
+    if kind == "asf":
+        head = file.read(_MOST_BYTES)
+        return head[: int.from_bytes(head[16:24], "little")]
+    return b""
+
+
+def _quicktime_boxes(file: BinaryIO, start: int, end: int, is_top: bool = True) -> Iterator[bytes]:
+    while start + 16 <= end:
+        file.seek(start)
+        length, kind, long_length = struct.unpack(">I4sQ", file.read(16).ljust(16))
+        length = long_length if length == 1 else length
+        if length < 8:
+            return
+        if kind == b"moov" and is_top:
+            yield from _quicktime_boxes(file, start + 8, min(end, start + length), is_top=False)
+        elif kind in (b"udta", b"meta", b"uuid"):
+            file.seek(start)
+            yield file.read(min(length, _MOST_BYTES))
+        start += length
+
+
+def _riff_chunks(file: BinaryIO, end: int) -> Iterator[bytes]:
+    start = 12
+    while start + 12 <= end:
+        file.seek(start)
+        kind, length, list_kind = struct.unpack("<4sI4s", file.read(12).ljust(12))
+        if kind == b"RIFF" or not length:
+            return
+        if kind != b"idx1" and list_kind != b"movi":
+            file.seek(start)
+            yield file.read(min(8 + length, _MOST_BYTES))
+        start += 8 + length + length % 2
+
+
+def _first_frame(container: Any) -> bytes:
+    import av
+
+    with suppress(av.FFmpegError):
+        for packet in container.demux(picture_stream(container)):
+            return bytes(packet)[:_MOST_BYTES]
+    return b""
+
+
+def _exifs(data: bytes) -> Iterator[Metadata]:
+    starts = [found.start() for found in islice(_TIFF.finditer(data), _MOST_EXIFS)]
+    blocks = [data[start:] for start in starts]
+    # An AVI's `strd` chunk has the directories with no TIFF header, and counts from the first.
+    if found := re.search(rb"strd.{4}AVIF.{4}(.*)", data, re.DOTALL):
+        directories = found[1]
+        header = b"II*\0" + struct.pack("<I", len(directories))
+        blocks.append(header + directories[len(header) :] + directories)
+    for block in blocks:
+        holder = Image.Image()
+        holder.info["exif"] = block
+        with suppress(Exception):  # Pillow raises many types, and broken tags spoil no picture.
+            yield metadata_of(holder)
+
+
+def _labelled_time(header: bytes, label: bytes) -> datetime | None:
+    found = re.search(label + rb"([\w :/-]{14,30})", header, re.DOTALL)
+    return _parse(found[1]) if found else None
+
+
+def _avchd_time(frame: bytes) -> datetime | None:
+    found = _AVCHD.search(frame.replace(b"\0\0\3", b"\0\0"))
+    if found is None:
+        return None
+    digits = (found[1] + found[2]).hex()  # Binary-coded decimal.
+    return _time(digits[:4], *re.findall("..", digits[4:]))
+
+
+def _asf_time(header: bytes) -> datetime | None:
+    ticks = asf_properties(header)[1]
+    with suppress(OverflowError):
+        return _time(*(datetime(1601, 1, 1) + timedelta(seconds=ticks // 10**7)).timetuple()[:6])
+    return None
+
+
+def _parse(text: bytes) -> datetime | None:
+    """A date without a time of day is of no use."""
+    if found := _STAMP.search(text):
+        return _time(*found.groups(b"0"))
+    if (found := _SPELLED_STAMP.search(text)) and found[1].lower() in _MONTHS:
+        return _time(found[6], _MONTHS.index(found[1].lower()) + 1, *found.group(2, 3, 4, 5))
+    return None
+
+
+def _time(*parts: bytes | str | int) -> datetime | None:
+    """None for nonsense, and for the zeros that stand for no time."""
+    try:
+        year, month, day, hour, minute, second = map(int, parts)
+        time = datetime(year, month, day, hour, minute, second)
+    except ValueError:
+        return None
+    return time if datetime(1970, 1, 2) < time < datetime(9999, 1, 1) else None
