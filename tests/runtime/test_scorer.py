@@ -101,7 +101,7 @@ def test_nan_is_never_accepted(scorer, monkeypatch, field):
 
 def test_a_salvaged_jpeg_goes_to_review(scorer):
     data = encode(RED, "JPEG")
-    assert "damaged" in scorer.score(data[:-2] + bytes(9000) + data[-2:]).reasons
+    assert "damaged" in scorer.score(data[:-2] + b"\x55" * 9000 + data[-2:]).reasons
 
 
 def test_low_confidence_comes_on_top(bundle_copy):

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -11,7 +13,7 @@ from tests.support import draw, encode
 def score(any_kind, **options):
     folder, classifier, data = any_kind
     jpeg = encode(draw("red", np.random.default_rng(1)), "JPEG")
-    damaged = jpeg[:-2] + bytes(9000) + jpeg[-2:]
+    damaged = jpeg[:-2] + b"\x55" * 9000 + jpeg[-2:]
     with Scorer(folder, classifier=classifier, backend="cpu", **options) as scorer:
         rows = list(scorer.score_many([data / "test", data / "unknown", damaged, b"no image"]))
         return rows, StoredScores(scorer.bundle, scorer.calibration, scorer.pass_rule)
@@ -49,3 +51,13 @@ def test_scores_that_were_made_otherwise_do_not_fit(any_kind):
         folder, None, CalibrationOptions(score="mahalanobis"), classifier=classifier
     )
     assert not StoredScores(Bundle.open(folder, classifier), calibration, None).fits(row)
+
+
+def test_older_rows_do_not_fit_once_the_cut_off_has_changed(detector_bundle, parts, tmp_path):
+    folder = shutil.copytree(detector_bundle, tmp_path / "bundle")
+    with Scorer(folder, backend="cpu") as scorer:
+        row = scorer.score(np.zeros((64, 64, 3), np.uint8))
+    calibrate(folder, parts / "calibrate", CalibrationOptions(min_confidence=0.9, backend="cpu"))
+    calibration = calibrate(folder, None, CalibrationOptions(0.1))
+    older = replace(row, scoring_id=None, threshold=calibration.records[0].threshold)
+    assert not StoredScores(Bundle.open(folder), calibration, None).fits(older)
