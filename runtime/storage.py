@@ -3,10 +3,12 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,14 @@ from ood_edge.runtime.errors import OodEdgeError
 
 T = TypeVar("T")
 StrPath = str | os.PathLike[str]
+
+_LOCK = re.compile(r"\.ood-edge-[0-9a-f]{12}\.lock")
+_UNLOCKED = re.compile(r"\.[0-9a-f]{12}\.partial")
+"""Version 0.1.0 took no lock, so only their age shows that nobody is writing these."""
+_ABANDONED_AFTER_S = 3600
+_NAMES_A_WRITE = 100
+
+_writes_until_listing: dict[Path, int] = {}
 
 
 def cache_dir() -> Path:
@@ -103,19 +113,68 @@ def sync_folder(folder: Path) -> None:
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a name to write a file or folder under; it becomes `path` only if all goes well."""
     path = path.absolute()
-    staged = path.with_name(f".{secrets.token_hex(6)}.partial")
-    try:
+    with _partial_path(path.parent) as staged:
         yield staged
         for written in (staged, *staged.rglob("*")):
             if written.is_file():
                 with written.open("r+b") as file:
                     os.fsync(file.fileno())
         staged.replace(path)
+
+
+@contextmanager
+def _partial_path(folder: Path) -> Iterator[Path]:
+    """A free name in `folder`. Whatever has it is removed afterwards, or by a later process."""
+    _clear_leftovers(folder)
+    lock = folder / f".ood-edge-{secrets.token_hex(6)}.lock"
+    partial = lock.with_suffix(".partial")
+    try:
+        with lock.open("xb", buffering=0) as held:
+            with suppress(OSError):  # Where nothing can be locked, nothing is cleared either.
+                lock_exclusively(held.fileno(), lock)
+                held.truncate(1)  # Tells a lock that was given up from one that is not yet taken.
+            yield partial
     finally:
-        if staged.is_dir():
-            shutil.rmtree(staged)
-        else:
-            staged.unlink(missing_ok=True)
+        _remove(partial)
+        lock.unlink(missing_ok=True)
+
+
+def _clear_leftovers(folder: Path) -> None:
+    """At the first write. After that, the larger the folder, the more seldom it is listed."""
+    if writes := _writes_until_listing.pop(folder, 0):
+        _writes_until_listing[folder] = writes - 1
+        return
+    names = []
+    with suppress(OSError):
+        names = os.listdir(folder)
+    if len(names) >= _NAMES_A_WRITE:
+        _writes_until_listing[folder] = len(names) // _NAMES_A_WRITE
+    for name in names:
+        with suppress(OSError, OodEdgeError):  # It is in use, or is not this user's to remove.
+            if _LOCK.fullmatch(name):
+                _clear_if_unlocked(folder / name)
+            elif _UNLOCKED.fullmatch(name) and _is_abandoned(folder / name):
+                _remove(folder / name)
+
+
+def _clear_if_unlocked(lock: Path) -> None:
+    if lock.stat().st_size:
+        with lock.open("r+b") as file:
+            lock_exclusively(file.fileno(), lock)
+        lock.unlink()  # First, since on Windows this is what fails while its owner lives.
+        _remove(lock.with_suffix(".partial"))
+
+
+def _is_abandoned(partial: Path) -> bool:
+    changed = max(path.lstat().st_mtime for path in [partial, *partial.rglob("*")])
+    return not partial.is_symlink() and time.time() - changed > _ABANDONED_AFTER_S
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_document(path: Path, document: msgspec.Struct, *, indent: int | None = 2) -> str:
