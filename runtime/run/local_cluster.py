@@ -3,7 +3,8 @@
 import logging
 import os
 import secrets
-from unittest import mock
+
+from ood_edge.runtime.errors import OodEdgeError
 
 _STORE_BYTES = 2**31
 
@@ -19,14 +20,25 @@ def start_local(workers: int) -> None:
     import ray
     from ray._private.node import Node
 
-    # Without a dashboard, that process only gathers usage statistics. It asks the cloud
-    # providers' metadata addresses where it is running even when they are turned off.
-    with mock.patch.object(Node, "start_api_server"):
+    # Even with no dashboard and no usage statistics, Ray starts an "API server", which asks the
+    # cloud providers' metadata addresses where it is running. No option of Ray's prevents that.
+    start_head = getattr(Node, "start_head_processes", None)
+    if start_head is None or "start_api_server" not in start_head.__code__.co_names:
+        raise OodEdgeError(
+            f"--ray local cannot keep Ray {ray.__version__} off the network. Install Ray 2.61, or "
+            "start a cluster with `ray start --head` and give its address."
+        )
+    start_api_server = Node.start_api_server
+    Node.start_api_server = lambda *_, **__: None  # type: ignore[method-assign]
+    try:
         ray.init(
             "local",
             num_cpus=workers,
+            resources={"TPU": 0},  # On finding one, Ray would ask Google's metadata address.
             include_dashboard=False,
             object_store_memory=_STORE_BYTES,
             logging_level=logging.ERROR,
             log_to_driver=False,
         )
+    finally:
+        Node.start_api_server = start_api_server  # type: ignore[method-assign]
