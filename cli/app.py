@@ -6,7 +6,8 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from typing import Annotated
+from numbers import Number
+from typing import Annotated, TextIO
 
 import typer
 
@@ -53,14 +54,43 @@ app.command()(device.bench)
 app.command()(device.doctor)
 
 
+class _Printable(io.TextIOWrapper):
+    """A standard stream through which no command can send a control character but the newline."""
+
+    def __init__(self, stream: TextIO) -> None:
+        # A class name may not fit the encoding.
+        super().__init__(stream.buffer, stream.encoding, "backslashreplace", line_buffering=True)
+
+    def write(self, text: str) -> int:
+        if text.replace("\n", "").isprintable():  # So `--help` need not import the runtime.
+            return super().write(text)
+        from ood_edge.runtime.printable import printable_lines
+
+        super().write(printable_lines(text))
+        return len(text)
+
+
+def _shown(value: object) -> str:
+    from ood_edge.runtime.printable import printable_message
+    from ood_edge.runtime.urls import hide_passwords
+
+    return printable_message(hide_passwords(str(value)))
+
+
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        from ood_edge.runtime.printable import printable_lines
         from ood_edge.runtime.progress import console
         from ood_edge.runtime.urls import hide_passwords
 
+        # Only a message's own wording may start a new line, and not the names that go into it.
+        if isinstance(record.args, tuple):
+            record.args = tuple(
+                value if isinstance(value, Number) else _shown(value) for value in record.args
+            )
         style = "yellow" if record.levelno > logging.INFO else None
         with suppress(OSError):  # A log on a full disk must not end the run.
-            console.print(hide_passwords(record.getMessage()), style=style)
+            console.print(printable_lines(hide_passwords(record.getMessage())), style=style)
 
 
 def _print_version(wanted: bool) -> None:
@@ -100,19 +130,20 @@ def main() -> None:
     # As an exception, SIGTERM closes files and removes half-written outputs, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name may not fit its encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout = _Printable(sys.stdout)
+    if isinstance(sys.stderr, io.TextIOWrapper):
+        sys.stderr = _Printable(sys.stderr)
     try:
         app(_arguments(), prog_name="ood-edge")
     except Exception as error:
         from ood_edge.runtime.errors import OodEdgeError
-        from ood_edge.runtime.urls import hide_passwords
 
         if isinstance(error, OodEdgeError):
-            sys.exit(f"Error: {hide_passwords(str(error))}")
+            sys.exit(f"Error: {_shown(error)}")
         if isinstance(error, OSError):
             sys.exit(
-                f"Error: {hide_passwords(str(error))}. Check the path, its permissions and the "
+                f"Error: {_shown(error)}. Check the path, its permissions and the "
                 "free space, then run again."
             )
         raise

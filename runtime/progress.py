@@ -1,18 +1,22 @@
 """Progress and messages, on stderr. Silent unless the `ood_edge` logger shows INFO."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
 
+from ood_edge.runtime.printable import printable
+
 T = TypeVar("T")
 
 LINE_EVERY_S = 30
 
 log = logging.getLogger("ood_edge")
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+# The command line escapes what is written to `sys.stderr`, but colours and bars must get through.
+console = Console(file=sys.__stderr__, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class LastingFault:
@@ -45,9 +49,10 @@ def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T
             console=console,
             transient=True,
             redirect_stdout=False,
+            redirect_stderr=False,
             refresh_per_second=4,
         ) as bar:
-            yield from bar.track(items, total=total, description=description)
+            yield from bar.track(items, total=total, description=printable(description))
         return
     reported = time.monotonic()
     for done, item in enumerate(items, 1):

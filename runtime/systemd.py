@@ -5,6 +5,8 @@ import socket
 import time
 from contextlib import suppress
 
+from ood_edge.runtime.printable import printable
+
 _BEAT_EVERY_S = 1.0
 
 
@@ -25,4 +27,4 @@ class Heartbeat:
 
     def beat(self, status: str) -> None:
         self._last = time.monotonic()
-        notify(f"WATCHDOG=1\nSTATUS={' '.join(status.split())}")
+        notify(f"WATCHDOG=1\nSTATUS={printable(status)}")

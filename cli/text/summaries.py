@@ -9,6 +9,7 @@ from ood_edge.calibrate import BundleSummary, summarize
 from ood_edge.runtime.bundle.manifest import Pruning
 from ood_edge.runtime.device.bench import Timing
 from ood_edge.runtime.predictors.kinds import predictor_type
+from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
 
 
@@ -17,6 +18,7 @@ def to_json(value: object) -> str:
 
 
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    rows = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return "\n".join(indent + line for line in lines)

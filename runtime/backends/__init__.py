@@ -48,4 +48,4 @@ def candidate_backends(name: str) -> Iterator[Backend]:
             skipped.clear()
             yield backend
     if len(missing) == len(BACKENDS):
-        raise BackendError("No backend can run here.\n" + "\n".join(missing))
+        raise BackendError("No backend can run here.\n  " + "\n  ".join(missing))

@@ -42,7 +42,7 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
         except BackendError as error:
             problems.append(str(error))
     if problems:
-        raise BackendError("\n".join(problems))
+        raise BackendError("\n  ".join(problems))
     return {file: backend.engines.path(checksum) for file, checksum in checksums.items()}
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from ood_edge.runtime.journal import SCHEMA, Entry
 from ood_edge.runtime.media.identity import FileFacts
+from ood_edge.runtime.printable import printable_lines
 from ood_edge.runtime.results.appearance import Appearance
 
 Status = Literal["accept", "review", "error"]
@@ -88,7 +89,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
         """One line of UTF-8 JSON, with its newline."""
         text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
         # A file name that is not valid UTF-8 becomes JSON escapes, which Python reads back exactly.
-        return text.encode("utf-8", "backslashreplace") + b"\n"
+        return printable_lines(text).encode("utf-8", "backslashreplace") + b"\n"
 
 
 class Digest(Entry, frozen=True, kw_only=True, gc=False):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ood_edge.runtime.printable import printable
 from ood_edge.runtime.results.row import Result
 
 _MOST_LISTED = 12
@@ -62,4 +63,4 @@ class Tally:
                 f"{self.repeats} more were scored before, and now have their present name, time "
                 "or saved copy."
             )
-        return "\n".join(lines)
+        return "\n".join(map(printable, lines))
