@@ -85,7 +85,7 @@ def to_pixels(frame: Any) -> np.ndarray:
     pixels = frame.to_ndarray(format="rgb24")
     # `frame.side_data` would tie the frame into a cycle, and keep its memory until a collection.
     try:
-        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+        matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     except ValueError:  # PyAV 17 cannot list the side data of a frame that has EXIF.
         return np.rot90(pixels, round(frame.rotation / 90))
     if matrix is None:

@@ -95,7 +95,8 @@ def _fields(path: str, limit: RateLimit) -> Iterator[dict[str, Any]]:
     with open_video(path) as container:
         stream = picture_stream(container)
         rate = float(stream.average_rate or stream.guessed_rate or 0) or None
-        shared = {"frame_rate": rate, "camera": camera_of(own.camera, began, stills)}
+        camera = camera_of(own.camera, began, stills)
+        shared: dict[str, Any] = {"frame_rate": rate, "camera": camera}
         step_s = 1 / (rate or math.inf)
         first_s, time_s, number, was_lost = None, -step_s, -1, False
         for number, (frame, garbled) in enumerate(decode_frames(container)):
