@@ -87,9 +87,7 @@ ImageSize = Annotated[
     int | None,
     Option(help="The model's input, in pixels.  [default: 224; for a detector, to suit the boxes]"),
 ]
-BitDepth = Annotated[
-    int | None, Option(help="Bits in use in 16-bit grey files.  [default: measured]")
-]
+BitDepth = Annotated[int | None, Option(help="Bits in use in 16-bit files.  [default: measured]")]
 IgnoreRegion = Annotated[
     list[str] | None,
     Option(

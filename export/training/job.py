@@ -59,7 +59,7 @@ class Job(Generic[OwnOptions]):
                 f"--bit-depth is {depth}, but some images use {used} bits. Raise it."
             )
         if used:
-            log.info("Reading 16-bit grey images as %d-bit data; --bit-depth changes that.", depth)
+            log.info("Reading 16-bit images as %d-bit data; --bit-depth changes that.", depth)
         return Preprocessing(size_px, bit_depth=depth, ignore_regions=self.options.ignore_regions)
 
     def card(

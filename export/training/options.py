@@ -36,7 +36,7 @@ class Options(ABC):
     epochs: int | None = None
     image_size: int | None = None
     bit_depth: int | None = None
-    """Bits in use in 16-bit grey files; by default, what the training images need."""
+    """Bits in use in 16-bit files; by default, what the training images need."""
     ignore_regions: tuple[Region, ...] = ()
     """Exportable of the frame to paint grey, in training and in every later use."""
     device: str = "auto"

@@ -11,10 +11,9 @@ import msgspec
 import xxhash
 from PIL import GifImagePlugin, TiffImagePlugin
 
-_JPEG_SCAN = 0xDA
-_JPEG_END = re.compile(b"\xff\xd9")
-_JPEG_METADATA = frozenset({*range(0xE0, 0xF0), 0xFE})
-"""The APPn and comment segments."""
+from ood_edge.runtime.media import containers, jpeg_layout, opening
+
+_JPEG_END = re.compile(jpeg_layout.END)  # Several times quicker than `bytes.find`.
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})
 _WEBP_PICTURE = frozenset({b"VP8 ", b"VP8L", b"ALPH", b"ANMF"})
 
@@ -56,7 +55,10 @@ def hash_pieces(pieces: Iterable[bytes | memoryview]) -> str:
 
 
 def picture_hash(data: bytes) -> str:
-    """A hash of an image file's picture data, without the metadata around it."""
+    """A hash of an image file's picture data, without the metadata around it.
+
+    Results store it, so what goes into it must never change.
+    """
     try:
         return hash_pieces(_picture_pieces(data))
     except Exception:  # Pillow raises many types. A file that cannot be taken apart is all picture.
@@ -78,33 +80,22 @@ def _picture_pieces(data: bytes) -> Iterable[bytes | memoryview]:
 
 
 def _jpeg_pieces(data: bytes) -> Iterator[memoryview]:
-    view, start = memoryview(data), 2
-    while True:
-        start = data.index(b"\xff", start)  # Some cameras pad between segments.
-        marker = data[start + 1]
-        if marker in (0x00, 0xFF):
-            start += 1
-            continue
-        if marker == _JPEG_SCAN:
-            break
-        end = start + 2 + struct.unpack_from(">H", data, start + 2)[0]
-        if marker not in _JPEG_METADATA:
+    view = memoryview(data)
+    for marker, start, end in jpeg_layout.segments(data):
+        if marker == jpeg_layout.SCAN:
+            # Previews and other trailers follow the end marker, and editors drop them.
+            end_marker = _JPEG_END.search(data, start)
+            yield view[start : end_marker.start() if end_marker else len(data)]
+            return
+        if marker not in jpeg_layout.METADATA:
             yield view[start:end]
-        start = end
-    # Previews and other trailers follow the end marker, and editors drop them.
-    end_marker = _JPEG_END.search(data, start)
-    yield view[start : end_marker.start() if end_marker else len(data)]
+    yield view
 
 
 def _png_pieces(data: bytes) -> Iterator[memoryview]:
-    view, start = memoryview(data), 8
-    while True:
-        length, kind = struct.unpack_from(">I4s", data, start)
-        if kind == b"IEND":
-            return
+    for kind, start, end in containers.png_chunks(data):
         if kind in _PNG_PICTURE:
-            yield view[start + 8 : start + 8 + length]
-        start += 12 + length
+            yield memoryview(data)[start:end]
 
 
 def _webp_pieces(data: bytes) -> Iterator[memoryview]:
@@ -119,16 +110,11 @@ def _webp_pieces(data: bytes) -> Iterator[memoryview]:
 
 
 def _tiff_pieces(data: bytes) -> Iterator[bytes | memoryview]:
-    image = TiffImagePlugin.TiffImageFile(io.BytesIO(data))
-    tags, view = image.tag_v2, memoryview(data)
-    starts = tags.get(TiffImagePlugin.STRIPOFFSETS) or tags[TiffImagePlugin.TILEOFFSETS]
-    lengths = tags.get(TiffImagePlugin.STRIPBYTECOUNTS) or tags[TiffImagePlugin.TILEBYTECOUNTS]
-    if sum(lengths) > len(data):
-        raise ValueError("its strips overlap")
-    shape = tags[TiffImagePlugin.IMAGEWIDTH], image.mode, tags.get(TiffImagePlugin.COLORMAP)
-    yield repr(shape).encode()
-    for start, length in zip(starts, lengths, strict=True):
-        yield view[start : start + length]
+    image = opening.open_image(data)
+    assert isinstance(image, TiffImagePlugin.TiffImageFile)
+    tags = image.tag_v2
+    yield repr((tags[TiffImagePlugin.IMAGEWIDTH], tags.get(TiffImagePlugin.COLORMAP))).encode()
+    yield from containers.tiff_strips(image, data)
 
 
 def _gif_pieces(data: bytes) -> Iterator[bytes | memoryview]:

@@ -84,7 +84,7 @@ class Run:
         try:
             if options.output is not None:
                 file = self._resume(options.output, calibration, rule)
-            self._sighter = Sighter(self._recorder.answers, pattern)
+            self._sighter = Sighter(self._recorder.answers, pattern, options.keep is not None)
             self._start_scoring()
             if options.mqtt is not None:
                 self._publisher = self._stack.enter_context(closing(mqtt.Publisher(broker, file)))

@@ -38,6 +38,7 @@ class Sighter:
     answers: HashIndex
     """The positions of the rows that need no scoring again, by `answer_key`."""
     name_pattern: NamePattern | None
+    keeps_reviews: bool
 
     def sight(self, item: SourceFile | Frame, scorer: Scorer) -> Sighting:
         frame = read_still(item) if isinstance(item, SourceFile) else item
@@ -51,8 +52,8 @@ class Sighter:
         if result.status == "error" and frame.image:
             with suppress(ImageError):  # The time of a broken photo says which one it is.
                 origin = origin_of(frame, _metadata(frame))
-        if result.status != "review":  # Nothing will ask for its pixels again.
-            frame = replace(frame, image=None)
+        if not (self.keeps_reviews and result.status == "review"):
+            frame = replace(frame, image=None)  # It may wait long for its turn to be written.
         return Sighting(frame, origin, result)
 
     def _stored_at(self, frame: Frame) -> int | None:

@@ -10,6 +10,7 @@ import time
 from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from ood_edge.runtime.media.files import UNLISTED, Drive, SourceFile, is_clutter
 from ood_edge.runtime.media.frames import Frame
@@ -27,6 +28,8 @@ _RECENT_NAMES, _RECENT_BYTES = 32, 64 * 2**20
 """The names that were last taken are looked at in every poll, since cameras reuse them."""
 _MOST_OPEN = 64
 _MOST_IN_HAND = 4 * LANE_LENGTH
+_MOST_BYTES = 256 * 2**20
+"""Of files that were read and are not yet scored. Names that are used again get twice this."""
 _UNWANTED = 0
 
 
@@ -46,6 +49,7 @@ class Watcher:
         self._drive, self._gone = Drive(root), LastingFault()
         self._unlisted: dict[str, float] = {}
         self._videos: deque[Iterator[Frame]] = deque()
+        self._in_hand: WeakKeyDictionary[object, int] = WeakKeyDictionary()
         self._forget()
 
     def _forget(self) -> None:
@@ -164,7 +168,7 @@ class Watcher:
         for arrival in list(self._open.values()):
             self._poll(arrival, lane)
         while self._queued and lane.has_room and len(self._open) < _MOST_OPEN:
-            if len(self._videos) >= _MOST_OPEN:
+            if len(self._videos) >= _MOST_OPEN or self._bytes_held > _MOST_BYTES:
                 break
             path, arrival = self._queued.popitem(last=False)
             self._open[path] = arrival
@@ -175,12 +179,20 @@ class Watcher:
             else:
                 lane.add(frame)
 
+    @property
+    def _bytes_in_hand(self) -> int:
+        return sum(self._in_hand.values())
+
+    @property
+    def _bytes_held(self) -> int:
+        return self._bytes_in_hand + sum(len(a.version.content or b"") for a in self._open.values())
+
     def _poll(self, arrival: Arrival, lane: Lane) -> None:
         path = arrival.file.path
         if (status := _status(path)) is None:
             self._vanished.append(self._open.pop(path))
             return
-        is_crowded = len(lane.items) >= _MOST_IN_HAND
+        is_crowded = len(lane.items) >= _MOST_IN_HAND or self._bytes_in_hand > 2 * _MOST_BYTES
         if is_crowded and not arrival.version.differs_from(status):
             return
         frames = arrival.poll(status, self._fps, self._timeout_s)
@@ -188,6 +200,8 @@ class Watcher:
             self._videos.append(iter(frames))
         else:
             for frame in frames:
+                if frame.image:  # It holds the file's bytes for as long as anyone holds it.
+                    self._in_hand[frame.image] = status.st_size
                 lane.add(missed(arrival.file, OVERWRITTEN) if is_crowded else frame)
         if arrival.is_done:
             self._remember(self._open.pop(path), status)

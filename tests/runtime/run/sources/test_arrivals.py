@@ -4,12 +4,13 @@ import os
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from ood_edge.runtime import Run, RunOptions, Scorer, read_results
-from ood_edge.runtime.run.sources import arrivals
+from ood_edge.runtime.run.sources import arrivals, watching
 from tests.live import wait_until
 from tests.support import draw, encode
 
@@ -25,7 +26,7 @@ def watch(bundle, tmp_path):
     (tmp_path / "inbox").mkdir()
 
     @contextmanager
-    def watching(**options):
+    def watch_inbox(**options):
         found, options = [], {"output": tmp_path / "out.jsonl", "workers": 1} | options
         with Run(bundle, tmp_path / "inbox", RunOptions(watch=True, **options)) as run:
             thread = threading.Thread(target=lambda: [found.append(result) for result in run])
@@ -36,7 +37,7 @@ def watch(bundle, tmp_path):
                 run.stop()
                 thread.join()
 
-    return watching
+    return watch_inbox
 
 
 def write(path, content, how):
@@ -119,3 +120,19 @@ def test_a_live_run_rotates_and_resumes_across_the_parts(watch, tmp_path):
     with watch(rotate_mib=0.005) as found:
         wait_until(lambda: found)
     assert [row.sequence for row in read_results(tmp_path / "out.jsonl")] == list(range(21))
+
+
+def test_a_backlog_is_read_no_faster_than_memory_allows(watch, tmp_path, monkeypatch):
+    free, score, read = threading.Event(), Scorer.score, []
+    monkeypatch.setattr(Scorer, "score", lambda *given: free.wait() and score(*given))
+    monkeypatch.setattr(watching, "_MOST_BYTES", 2.5 * len(bitmap("red")))
+    monkeypatch.setattr(arrivals, "read_file", lambda p: read.append(p) or Path(p).read_bytes())
+    for number in range(12):
+        (tmp_path / f"inbox/{number}.bmp").write_bytes(bitmap("red", number))
+    with watch() as found:
+        wait_until(lambda: len(read) >= 3)
+        time.sleep(0.3)
+        read_early = len(read)
+        free.set()
+        wait_until(lambda: len(found) == 12)
+    assert read_early == 3
