@@ -129,7 +129,7 @@ def scan_held_out(
             f"calibrate on images that were picked at random:\n{list_some(reviewed)}"
         )
     images = scan(samples)
-    if reused := [image.sample.path for image in images if not seen.isdisjoint(image.hashes)]:
+    if reused := [image.sample.path for image in images if image.is_among(seen)]:
         raise OodEdgeError(
             f"{len(reused)} of the images in {name} were used in training, so they would set the "
             "threshold too low. Calibrate on held-out images, from other "

@@ -6,7 +6,7 @@ from pathlib import Path
 from ood_edge.calibrate.data.formats.coco_writer import write_coco
 from ood_edge.calibrate.data.samples import Data, data_paths
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.calibrate.data.splits import count_groups, split
+from ood_edge.calibrate.data.splits import count_groups, fair_images, split
 from ood_edge.calibrate.policy import CalibrationOptions, require_usable
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
@@ -81,21 +81,18 @@ def _set_calibration_aside(
     images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
 ) -> tuple[list[ScannedImage], list[ScannedImage]]:
     rates = options.first_rates
-    # Reviewed frames are the odd ones, so they and their groups only ever train.
-    copies = {value for image in images if image.sample.reviewed for value in image.hashes}
-    odd = {image.group for image in images if not copies.isdisjoint(image.hashes)}
-    fair = [image for image in images if image.group not in odd]
-    biased = [image for image in images if image.group in odd]
+    fair = fair_images(images)
+    biased = len(images) - len(fair)
     share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / max(1, len(fair)))
     # Few groups cost power, so take up to a third of them to reach the advised number.
     wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(fair) // 3))
-    rest, held_out = split(fair, share, seed, min_groups=wanted)
+    rest, held_out = split(images, share, seed, min_groups=wanted)
     aside = " besides those from review" if biased else ""
     what = f"{name} has {count_groups(fair)} groups{aside}, and can spare at most half. That part"
     require_groups(count_groups(held_out), *rates, what)
     if biased:
-        log.info("%d images from review will train, and stay out of calibration.", len(biased))
+        log.info("%d images from review will train, and stay out of calibration.", biased)
     log.info(
         "Keeping %d images in %d groups for calibration.", len(held_out), count_groups(held_out)
     )
-    return rest + biased, held_out
+    return rest, held_out

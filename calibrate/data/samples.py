@@ -48,7 +48,7 @@ class Sample:
     @property
     def labels(self) -> list[str]:
         """One for each box, else the image's own. Background has none."""
-        return [box.label for box in self.boxes] or [self.label] * bool(self.label)
+        return [box.label for box in self.boxes] or ([self.label] if self.label else [])
 
 
 def data_paths(data: Data) -> list[Path]:

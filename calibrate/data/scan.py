@@ -2,16 +2,15 @@
 
 import hashlib
 import os
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
 
-from ood_edge.calibrate.data.samples import Sample, label_key, list_some
+from ood_edge.calibrate.data.groups import Clues, name_groups
+from ood_edge.calibrate.data.near_copies import sketch_of
+from ood_edge.calibrate.data.samples import Sample, list_some
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.images import DecodedImage, Preprocessing, decode, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import track
-from ood_edge.runtime.results.events import EVENT_GAP
 
 # Fixed, so that a hash means the same to every bundle.
 _FOR_HASHING = Preprocessing(size_px=224)
@@ -21,24 +20,21 @@ _FOR_HASHING = Preprocessing(size_px=224)
 class ScannedImage:
     sample: Sample
     group: str
-    grouped: bool
-    """False if neither labels nor times gave a group, so that the image is its own."""
     hashes: tuple[int, int]
     """Of the file and of its pixels. The second survives renaming and edits to metadata."""
     bits_used: int | None
     size_wh: tuple[int, int]
+    top_byte_hash: int | None = field(default=None, kw_only=True)
+    """Of a deep image's top 8 bits, which is all that earlier bundles remember of its pixels."""
+
+    def is_among(self, seen: set[int]) -> bool:
+        """Whether a bundle with these hashes was trained on this image, or on a copy."""
+        return not seen.isdisjoint(self.hashes) or self.top_byte_hash in seen
 
     @property
     def portable_sample(self) -> Sample:
         """For a list that is read from anywhere, and gives the same groups without the rest."""
         return replace(self.sample, path=os.path.abspath(self.sample.path), group=self.group)
-
-
-@dataclass(frozen=True, slots=True)
-class _Reading:
-    image: ScannedImage
-    captured_at: datetime | None
-    camera: str
 
 
 def load_frame(sample: Sample, preprocessing: Preprocessing) -> DecodedImage:
@@ -60,7 +56,7 @@ def crops_of(frames: list[ScannedImage]) -> list[ScannedImage]:
 
 
 def scan(samples: list[Sample]) -> list[ScannedImage]:
-    """Groups come from the labels, else from EXIF times within one camera, else are single images.
+    """Read every image, and give each its group.
 
     Raises:
         OodEdgeError: listing the images that cannot be read.
@@ -71,46 +67,30 @@ def scan(samples: list[Sample]) -> list[ScannedImage]:
             f"{len(problems)} of {len(samples)} labelled images cannot be read. Replace them, or "
             f"take them out of the data:\n{list_some(problems, most=20)}"
         )
-    readings = [outcome for outcome in outcomes if isinstance(outcome, _Reading)]
-    events = _events(readings)
-    return [
-        replace(r.image, group=events[index], grouped=True) if index in events else r.image
-        for index, r in enumerate(readings)
-    ]
+    readings = [outcome for outcome in outcomes if not isinstance(outcome, str)]
+    groups = name_groups([clues for _, clues in readings])
+    return [replace(image, group=group) for (image, _), group in zip(readings, groups, strict=True)]
 
 
-def _read(sample: Sample) -> _Reading | str:
+def _read(sample: Sample) -> tuple[ScannedImage, Clues] | str:
     try:
         data = read_file(sample.path)
         frame = decode(data, _FOR_HASHING)
+        pixels = frame.pixels
+        if frame.bits_used is not None:
+            # At 16 bits, every dim image is the same black square.
+            own_depth = Preprocessing(_FOR_HASHING.size_px, bit_depth=max(8, frame.bits_used))
+            pixels = decode(data, own_depth).pixels
     except ImageError as error:
         return f"{sample.path}: {error}"
-    hashes = (_hash(data), _hash(frame.pixels.tobytes()))
-    group = f"file {sample.path}" if sample.group is None else f"group {label_key(sample.group)}"
-    grouped = sample.group is not None
-    image = ScannedImage(sample, group, grouped, hashes, frame.bits_used, frame.size_wh)
-    return _Reading(
-        image, frame.metadata.captured_at, label_key(sample.site or frame.metadata.camera)
-    )
+    hashes = (_hash(data), _hash(pixels.tobytes()))
+    image = ScannedImage(sample, "", hashes, frame.bits_used, frame.size_wh)
+    if frame.bits_used is not None and frame.pixels.min() < frame.pixels.max():
+        image = replace(image, top_byte_hash=_hash(frame.pixels.tobytes()))
+    captured_at = frame.metadata.captured_at
+    sketch = sketch_of(pixels) if sample.group is None and captured_at is None else None
+    return image, Clues(sample, hashes[1], captured_at, frame.metadata.camera, sketch)
 
 
 def _hash(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest()[:8], "big")
-
-
-def _events(readings: list[_Reading]) -> dict[int, str]:
-    """Name the event of each image that has a capture time and no labelled group."""
-    cameras: defaultdict[str, list[tuple[datetime, int]]] = defaultdict(list)
-    for index, reading in enumerate(readings):
-        if reading.captured_at and not reading.image.grouped:
-            cameras[reading.camera].append((reading.captured_at, index))
-    events = {}
-    for camera, frames in cameras.items():
-        frames.sort()
-        start = previous = frames[0][0]
-        for time, index in frames:
-            if time - previous > EVENT_GAP:
-                start = time
-            events[index] = f"event {camera} {start}"
-            previous = time
-    return events

@@ -46,7 +46,7 @@ def read_test_images(
     labelled, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
 
     seen = bundle.seen_hashes()
-    if reused := [i.sample.path for i in labelled + strange if not seen.isdisjoint(i.hashes)]:
+    if reused := [i.sample.path for i in labelled + strange if i.is_among(seen)]:
         raise OodEdgeError(
             f"{len(reused)} of these images were used in training, so they would flatter the "
             f"model. Evaluate on held-out images:\n{list_some(reused)}"

@@ -45,7 +45,7 @@ def _scored_set(classes, samples, predictions, **fields):
         "thresholds": {"s": THRESHOLD},
         "rate_thresholds": {0.05: THRESHOLD, 0.2: 0.842},
         "cautions": [],
-        "images": [ScannedImage(s, s.group or s.path, True, (0, 0), None, (1, 1)) for s in samples],
+        "images": [ScannedImage(s, s.group or s.path, (0, 0), None, (1, 1)) for s in samples],
         "contents": np.array(
             ["known" if known.issuperset(s.labels) else "unknown" for s in samples]
         ),

@@ -150,5 +150,5 @@ def test_selection_is_torchvisions_nms(seed, room):
 def test_small_objects_get_a_larger_input_and_a_finer_level(frame_px, box_px, size_px, finest):
     share = box_px / frame_px
     sample = Sample("a.jpg", "a", boxes=(Box("a", (0, 0, share, share)),))
-    geometry = fit_geometry([ScannedImage(sample, "", False, (0, 0), None, (frame_px,) * 2)], None)
+    geometry = fit_geometry([ScannedImage(sample, "", (0, 0), None, (frame_px,) * 2)], None)
     assert (geometry["size_px"], geometry["strides_px"][0]) == (size_px, finest)
