@@ -13,13 +13,15 @@ from ood_edge.runtime.media.images import Region
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
-MAX_LABEL_FILE_BYTES = 4 * 2**30
+MAX_ROWS = 2_000_000
+"""In one CSV; and images, or annotations, in one COCO file. They then fit in 3 GB."""
+MAX_TEXT_BYTES = 32 * 2**20
 MAX_CLASSES = 5000
 
 
 BoxKind = Literal["object", "difficult", "crowd"]
 Use = Literal["build", "train", "calibrate", "evaluate"]
-"""What data is read for. It picks among the splits that a YOLO file names."""
+"""What data is read for. It picks among the splits of an export with boxes."""
 Data = StrPath | Sequence[StrPath]
 """One source of labelled images, or several."""
 
@@ -61,26 +63,31 @@ def data_name(data: Data) -> str:
 
 def list_some(items: Iterable[str], most: int = 5) -> str:
     """The first few items as indented lines, and how many more there are."""
-    lines = [f"  {item}" for item in items]
-    extra = [f"  ... and {len(lines) - most} more"] if len(lines) > most else []
-    return "\n".join(lines[:most] + extra)
+    items = list(items)
+    lines = [f"  {item}" for item in items[:most]]
+    if len(items) > most:
+        lines.append(f"  ... and {len(items) - most} more")
+    return "\n".join(lines)
 
 
-def read_label_file(path: Path, limit: int = MAX_LABEL_FILE_BYTES) -> bytes:
+def require_size(path: Path, limit: int) -> None:
     if path.stat().st_size > limit:
         raise OodEdgeError(
             f"{path} is over the limit of {limit >> 20:,} MiB. Keep only the labels that you need."
         )
+
+
+def read_label_file(path: Path, limit: int) -> bytes:
+    require_size(path, limit)
     return path.read_bytes()
 
 
 def read_label_text(path: Path) -> str:
     try:
-        return read_label_file(path).decode("utf-8-sig")
+        return read_label_file(path, MAX_TEXT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        kind = "'CSV UTF-8'" if path.suffix.lower() == ".csv" else "UTF-8"
         raise OodEdgeError(
-            f"{path} is not UTF-8 text (byte {error.start}). Save it as {kind}."
+            f"{path} is not UTF-8 text (byte {error.start}). Save it as UTF-8."
         ) from error
 
 
@@ -96,6 +103,8 @@ def unify_labels(samples: list[Sample], classes: Iterable[str] = ()) -> list[Sam
     for label in (*classes, *sorted(counts, key=lambda label: (-counts[label], label))):
         spelling.setdefault(label_key(label), label)
     chosen = {label: spelling[label_key(label)] for label in counts} | {"": ""}
+    if all(label == spelled for label, spelled in chosen.items()):
+        return samples
     return [
         replace(
             sample,

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ood_edge.calibrate.data.formats import coco, voc, yolo
 from ood_edge.calibrate.data.formats.folders import read_folders
+from ood_edge.calibrate.data.formats.layouts import choose_splits, split_folders
 from ood_edge.calibrate.data.formats.table import read_table
 from ood_edge.calibrate.data.samples import (
     Data,
@@ -22,19 +23,21 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 
 _EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
-_BOXES_EXPECTED = "Give COCO JSON, a Pascal VOC folder or a YOLO data.yaml."
+_BOXES_EXPECTED = "Give COCO JSON, a YOLO data.yaml, or the folder of a COCO, VOC or YOLO export."
 
 
 def has_boxes(data: Data) -> bool:
     """Whether the labels, or the first of several, are a detector's."""
-    path = data_paths(data)[0]
-    if path.is_file() and path.suffix.lower() == ".json":
-        return coco.has_boxes(path)
-    return _yolo_config(path) is not None or (path.is_dir() and voc.is_voc(path))
+    path = _darknet_folder(data_paths(data)[0])
+    if not path.is_dir():
+        is_json = path.is_file() and path.suffix.lower() == ".json"
+        return coco.has_boxes(path) if is_json else yolo.find_config(path) is not None
+    in_splits = any(_is_coco_or_yolo(split) for _, split in split_folders(path))
+    return in_splits or _is_coco_or_yolo(path) or voc.is_voc(path)
 
 
 def read_samples(data: Data, *, labelled: bool = True) -> list[Sample]:
-    """List the images that `data` names, in path order, each once. No image is opened.
+    """List the images that `data` names, in path order, each once.
 
     Args:
         labelled: False where labels do not matter, so that a plain folder of images will do.
@@ -71,7 +74,7 @@ def _read_whole(path: Path, labelled: bool) -> list[Sample]:
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_EXPECTED}")
     voc_layout = any((path / name).is_dir() for name in ("Annotations", "annotations"))
-    if labelled and (_yolo_config(path) or (voc_layout and voc.is_voc(path))):
+    if labelled and (_is_coco_or_yolo(_darknet_folder(path)) or (voc_layout and voc.is_voc(path))):
         raise OodEdgeError(
             f"{path} holds boxes, which are for a detector, or for a classifier trained with "
             f"--crops. {_EXPECTED}"
@@ -92,20 +95,41 @@ def _read_whole(path: Path, labelled: bool) -> list[Sample]:
 def _read_boxes(path: Path, use: Use) -> list[Sample]:
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_BOXES_EXPECTED}")
-    if config := _yolo_config(path):
-        samples = yolo.read_yolo(config, use)
-    elif path.is_dir():
-        samples = voc.read_voc(path) if any(voc.find_annotations(path)) else []
-    else:
-        samples = coco.read_coco_boxes(path) if path.suffix.lower() == ".json" else []
+    samples = _read_export(_darknet_folder(path), use)
     if not samples:
         raise OodEdgeError(f"{path} holds no images with boxes. {_BOXES_EXPECTED}")
     return samples
 
 
-def _yolo_config(path: Path) -> Path | None:
-    file = path / "data.yaml" if path.is_dir() else path
-    return file if file.suffix.lower() in (".yaml", ".yml") and file.is_file() else None
+def _read_export(path: Path, use: Use) -> list[Sample]:
+    if config := yolo.find_config(path):
+        return yolo.read_yolo(config, use)
+    if not path.is_dir():
+        return coco.read_coco_boxes(path) if path.suffix.lower() == ".json" else []
+    subsets = coco.find_exports(path)
+    if len(subsets) == 1:
+        return coco.read_coco_boxes(subsets[0][1])
+    subsets = subsets or [(name, split) for name, split in split_folders(path) if has_boxes(split)]
+    if subsets:
+        chosen = choose_splits(path, subsets, use)
+        return [sample for subset in chosen for sample in _read_export(subset, use)]
+    if voc.is_voc(path) or not yolo.is_yolo_folder(path):
+        return voc.read_voc(path, use) if any(voc.find_annotations(path)) else []
+    return yolo.read_yolo_folder(path, use)
+
+
+def _darknet_folder(path: Path) -> Path:
+    """`obj.data` stands for the export that it lies in."""
+    return path.parent if path.suffix.lower() == ".data" and path.is_file() else path
+
+
+def _is_coco_or_yolo(path: Path) -> bool:
+    if yolo.find_config(path):
+        return True
+    return path.is_dir() and (
+        any(coco.has_boxes(file) for _, file in coco.find_exports(path))
+        or yolo.is_yolo_folder(path)
+    )
 
 
 def _each_once(data: str, samples: list[Sample]) -> list[Sample]:

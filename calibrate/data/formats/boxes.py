@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +16,7 @@ MAX_OVERHANG = 0.1
 MAX_BOXES_A_FRAME = 2000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WrittenBox:
     where: str
     """The file, and the line or element."""
@@ -26,7 +27,7 @@ class WrittenBox:
     kind: BoxKind = "object"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class WrittenFrame:
     where: str
     path: str
@@ -38,15 +39,13 @@ class WrittenFrame:
     reviewed: bool = False
 
 
-def place_boxes(
-    data: Path, frames: list[WrittenFrame], problems: list[str], *, trust_sizes: bool = True
-) -> list[Sample]:
+def place_boxes(data: Path, frames: Iterable[WrittenFrame], problems: list[str]) -> list[Sample]:
     """Turn frames into samples, or raise with every problem, those in `problems` included."""
     samples = []
     notes: Counter[str] = Counter()
     for frame in frames:
         try:
-            size_wh = _size(frame, trust_sizes)
+            size_wh = _size(frame)
         except ImageError as error:
             problems.append(f"{frame.where}: {frame.path} {error}")
             continue
@@ -66,7 +65,7 @@ def place_boxes(
     return samples
 
 
-def _size(frame: WrittenFrame, trust_sizes: bool) -> tuple[int, int]:
+def _size(frame: WrittenFrame) -> tuple[int, int]:
     (width, height), turned = read_size(frame.path)
     stated = frame.size_wh
     if stated in (None, (width, height)) or not any(box.in_pixels for box in frame.boxes):
@@ -75,7 +74,7 @@ def _size(frame: WrittenFrame, trust_sizes: bool) -> tuple[int, int]:
         raise ImageError(
             "was labelled without its EXIF rotation; strip that tag, or label it again upright"
         )
-    if trust_sizes and stated and all(stated):
+    if stated and all(stated):
         raise ImageError(
             f"is {width}x{height}, not {stated[0]:g}x{stated[1]:g}; correct the size, and scale "
             "the boxes if the image was resized"
@@ -100,7 +99,8 @@ def _place(
         unit = "" if box.in_pixels else "; give shares of the frame, from 0 to 1"
         problem = f"the box lies outside the {size_wh[0]}x{size_wh[1]} image{unit}"
     else:
-        notes["clamped %d boxes to the frame's edge"] += overhang * max(size_wh) > 1.5
+        if overhang * max(size_wh) > 1.5:
+            notes["clamped %d boxes to the frame's edge"] += 1
         return Box(box.label, (left, top, right, bottom), box.kind)
     problems.append(f"{box.where}: {problem}")
     return None

@@ -1,6 +1,7 @@
 """COCO Camera Traps JSON (https://lila.science/coco-camera-traps), and plain COCO."""
 
-import os
+import codecs
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,14 +9,28 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.calibrate.data.formats.boxes import WrittenBox, WrittenFrame, place_boxes
-from ood_edge.calibrate.data.samples import BoxKind, Sample, label_key, list_some, read_label_file
+from ood_edge.calibrate.data.formats.layouts import locate_files
+from ood_edge.calibrate.data.samples import (
+    MAX_ROWS,
+    BoxKind,
+    Sample,
+    label_key,
+    list_some,
+    read_label_file,
+)
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 
+MAX_JSON_BYTES = 2**30
+
 _EMPTY = "empty"
+_EXPORT_NAMES = ("_annotations.coco.json", "result.json", "annotations.json", "dataset.json")
+"""Roboflow's, Label Studio's, and labelme's two converters'."""
+_SUBSET_NAME = re.compile(r"(?:instances|person_keypoints)_(.+)")
+_FIRST_KEYS = re.compile(rb'"(images|annotations|categories|licenses)"\s*:\s*\[')
 
 
-class _Image(msgspec.Struct):
+class _Image(msgspec.Struct, gc=False):
     id: str | int
     file_name: str
     width: float | None = None
@@ -35,16 +50,16 @@ class _Image(msgspec.Struct):
         return None if self.seq_id in (None, "") else f"{self.site or ''}/{self.seq_id}"
 
 
-class _Annotation(msgspec.Struct):
+class _Annotation(msgspec.Struct, gc=False):
     image_id: str | int
     category_id: str | int
-    bbox: list[float] | None = None
-    bbox_relative: list[float] | None = None
+    bbox: tuple[float, ...] | None = None
+    bbox_relative: tuple[float, ...] | None = None
     iscrowd: bool | None = None
     ignore: bool | None = None
 
     @property
-    def xywh(self) -> list[float] | None:
+    def xywh(self) -> tuple[float, ...] | None:
         return self.bbox or self.bbox_relative
 
 
@@ -61,6 +76,25 @@ class _Document(msgspec.Struct):
 
 _Marks = list[tuple[int, str, _Annotation]]
 """An image's annotations, each with its place in the file and its class."""
+
+
+def find_exports(folder: Path) -> list[tuple[str, Path]]:
+    """The files that a labelling tool left in `folder`, each with the name of its subset."""
+    found = [("default", folder / name) for name in _EXPORT_NAMES]
+    files = sorted(folder.glob("annotations/instances_*.json"))
+    files = files or sorted(folder.glob("annotations/person_keypoints_*.json"))
+    found += [(_subset(file), file) for file in files]
+    return [(subset, file) for subset, file in found if file.is_file() and _starts_as_coco(file)]
+
+
+def _starts_as_coco(file: Path) -> bool:
+    with file.open("rb") as opened:
+        return _FIRST_KEYS.search(opened.read(4096)) is not None
+
+
+def _subset(file: Path) -> str:
+    match = _SUBSET_NAME.fullmatch(file.stem)
+    return match[1] if match else file.stem.rpartition("_")[2]
 
 
 def has_boxes(path: Path) -> bool:
@@ -109,27 +143,28 @@ def read_coco_boxes(path: Path) -> list[Sample]:
             left_out.append("marked corrupt")
         elif camera_trap and not marks and not image.background:
             left_out.append("with no annotation")
-        elif {n for _, n, a in marks if not a.xywh and label_key(n) != _EMPTY} - {
-            name for _, name, annotation in marks if annotation.xywh
-        }:
+        elif _has_unboxed_class(marks):
             left_out.append("with a class but no box")
         else:
             kept.append((image, marks))
-    files, problems = _locate_all(path, [image for image, _ in kept]), list[str]()
-    frames = [
-        WrittenFrame(
-            f"image {image.id}",
-            file,
-            list(_boxes(image, marks, problems)),
-            (image.width, image.height) if image.width and image.height else None,
-            image.group,
-            image.site,
-            image.reviewed,
-        )
-        for file, (image, marks) in zip(files, kept, strict=True)
-    ]
+    del listed
+    files = _locate_all(path, [image for image, _ in kept])
     _report(path, left_out)
-    return place_boxes(path, frames, problems)
+    problems: list[str] = []
+    return place_boxes(path, _frames(kept, files, problems), problems)
+
+
+def _frames(
+    listed: list[tuple[_Image, _Marks]], files: list[str], problems: list[str]
+) -> Iterator[WrittenFrame]:
+    """Uses `listed` up, so that a large file's labels are not in memory twice."""
+    listed.reverse()
+    for file in files:
+        image, marks = listed.pop()
+        boxes = list(_boxes(image, marks, problems))
+        size_wh = (image.width, image.height) if image.width and image.height else None
+        where = f"image {image.id}"
+        yield WrittenFrame(where, file, boxes, size_wh, image.group, image.site, image.reviewed)
 
 
 def read_ids(path: Path) -> tuple[dict[str, str | int], dict[str, str | int]]:
@@ -142,9 +177,16 @@ def read_ids(path: Path) -> tuple[dict[str, str | int], dict[str, str | int]]:
 
 
 def _decode(path: Path) -> _Document:
+    data = read_label_file(path, MAX_JSON_BYTES)
+    # Counted first, since short entries take many times their length in memory.
+    if max(data.count(key) for key in (b'"file_name"', b'"category_id"', b'"name"')) > MAX_ROWS:
+        raise OodEdgeError(
+            f"{path} is over the limit of {MAX_ROWS:,} images or annotations. Keep only the "
+            "labels that you need."
+        )
+    start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
     try:
-        text = read_label_file(path).decode("utf-8-sig")
-        return msgspec.json.decode(text, type=_Document, strict=False)
+        return msgspec.json.decode(memoryview(data)[start:], type=_Document, strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise OodEdgeError(
             f"{path} is not COCO or COCO Camera Traps JSON: {error}. It must be UTF-8 JSON with "
@@ -179,6 +221,11 @@ def _read(path: Path) -> list[tuple[_Image, _Marks]]:
     return [(image, marks[str(image.id)]) for image in document.images]
 
 
+def _has_unboxed_class(marks: _Marks) -> bool:
+    boxed = {name for _, name, annotation in marks if annotation.xywh}
+    return any(name not in boxed and label_key(name) != _EMPTY for _, name, _ in marks)
+
+
 def _boxes(image: _Image, marks: _Marks, problems: list[str]) -> Iterator[WrittenBox]:
     for index, name, annotation in marks:
         where = f"annotations[{index}], of {image.file_name}"
@@ -199,18 +246,12 @@ def _report(path: Path, left_out: list[str]) -> None:
 def _locate_all(path: Path, images: list[_Image]) -> list[str]:
     folders = [path.parent, path.parent / "images"]
     if path.resolve().parent.name.lower() == "annotations":  # COCO's own layout, and CVAT's.
-        root, split = path.resolve().parent.parent, path.stem.rpartition("_")[2]
-        folders += [root / split, root / "images" / split, root / "images", root]
-    files, missing = [], []
-    for image in images:
-        places = (os.path.join(f, image.file_name.strip().replace("\\", "/")) for f in folders)
-        if file := next(filter(os.path.isfile, places), None):
-            files.append(file)
-        else:
-            missing.append(f"image {image.id}: {image.file_name}")
-    if missing:
+        root, subset = path.resolve().parent.parent, _subset(path)
+        folders += [root / subset, root / "images" / subset, root / "images", root]
+    files = locate_files((image.file_name for image in images), folders)
+    if missing := [f"image {i.id}: {i.file_name}" for i in images if i.file_name not in files]:
         raise OodEdgeError(
             f"{path} names files that do not exist. Put it in the folder that its paths start "
             f"from, or beside an `images` folder:\n{list_some(missing)}"
         )
-    return files
+    return [files[image.file_name] for image in images]

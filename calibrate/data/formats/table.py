@@ -1,19 +1,33 @@
 """CSV files. Labels have the columns `file` and `label`, and optionally a few more."""
 
 import csv
-import io
 import os
+import re
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-from ood_edge.calibrate.data.samples import Sample, list_some, read_label_text
+from ood_edge.calibrate.data.samples import MAX_ROWS, Sample, list_some, require_size
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
 
 T = TypeVar("T")
 
+MAX_CSV_BYTES = 512 * 2**20
+MAX_LINE_CHARACTERS = 1_000_000
+
 _COLUMNS = ("file", "label", "group", "site", "reviewed")
+# In order of preference, as `_key` spells them. `camera` is no site: several may see one part.
+_OTHER_NAMES = {
+    "file": ("filepath", "imagepath", "filename", "imagefile", "imagename", "image", "path"),
+    "label": ("species", "class", "classname", "category", "commonname", "scientificname"),
+    "group": ("groupid", "seqid", "sequenceid", "burst", "burstid", "eventid", "event", "partid"),
+    "site": ("siteid", "sitename", "locationid", "deploymentid"),
+}
+_NO_VALUE = re.compile(
+    r"#?n/?a|<na>|nan|null|\\N|-+|\?|#(value|ref|div/0|num|null|spill)!|#name\?", re.IGNORECASE
+)
+"""What R, pandas, databases, spreadsheets and people write in an empty cell."""
 _HEADER_WITHIN_LINES = 50
 
 
@@ -22,13 +36,21 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
         file = os.path.join(path.parent, row["file"].replace("\\", "/"))
         if not os.path.isfile(file):
             raise ValueError(f"{file} does not exist; paths are relative to the CSV")
-        site, group = row["site"] or None, row["group"] or None
-        # Cameras number their bursts independently, so a group belongs to its site.
-        group = f"{site}/{group}" if site and group else group
-        reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "0")
+        # `none` is a fair name for a class, but for no site or group.
+        site, group = (
+            None if row[c].lower() in ("", "none") else row[c] for c in ("site", "group")
+        )
+        if site and group:  # Cameras number their bursts independently.
+            group = f"{site}/{group}"
+        reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "f", "0", "0.0")
         return Sample(file, row["label"], group, site, reviewed=reviewed)
 
-    return read_rows(path, _COLUMNS, _COLUMNS[: 1 + labelled], sample)
+    return read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)
+
+
+def _name_or_none(cell: str) -> str | None:
+    """`none` is a fair name for a class, but for no site or group."""
+    return None if cell.lower() in ("", "none") else cell
 
 
 def read_rows(
@@ -38,19 +60,25 @@ def read_rows(
     parse: Callable[[dict[str, str]], T],
 ) -> list[T]:
     """Parse each row of a CSV as people save it. `parse` rejects one by raising `ValueError`."""
-    lines = io.StringIO(read_label_text(path), newline=None).readlines()
-    start, delimiter, header = _find_header(path, lines, columns, required)
+    lines = _lines(path)
+    start, delimiter, header = _find_header(path, lines, required)
+    places = _place_columns(path, header, columns)
     parsed, problems = [], []
     for number, cells in _rows(path, lines, start, delimiter):
-        found = dict(zip(header, cells, strict=False))
-        row = {column: found.get(column.lower(), "") for column in columns}
+        written = dict.fromkeys(columns, "")
+        written.update((column, cells[at]) for column, at in places.items() if at < len(cells))
+        row = {
+            column: "" if _NO_VALUE.fullmatch(cell) else cell for column, cell in written.items()
+        }
         if not any(row.values()):
             continue
         try:
             if any(cells[len(header) :]):
                 raise ValueError(f"more cells than the header; quote the cell with {delimiter!r}")
-            if empty := [column for column in required if not row[column]]:
-                raise ValueError(f"no {empty[0]}; fill it in or delete the row")
+            for column in required:
+                if not row[column]:
+                    instead = f", only {written[column]}" if written[column] else ""
+                    raise ValueError(f"no {column}{instead}; fill it in or delete the row")
             parsed.append(parse(row))
         except ValueError as error:
             problems.append(f"line {number}: {error}")
@@ -59,33 +87,67 @@ def read_rows(
     return parsed
 
 
+def _lines(path: Path) -> Iterator[str]:
+    """The file's lines, once a quick first pass has found it to be text, and within the limits."""
+    require_size(path, MAX_CSV_BYTES)
+    with path.open(encoding="utf-8-sig") as file:
+        try:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), "")):
+                if number > MAX_ROWS or len(line) == MAX_LINE_CHARACTERS:
+                    raise OodEdgeError(
+                        f"{path} is over the limit of {MAX_ROWS:,} rows, of "
+                        f"{MAX_LINE_CHARACTERS:,} characters each. Keep only those that you need."
+                    )
+        except UnicodeDecodeError as error:
+            raise OodEdgeError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        file.seek(0)
+        yield from file
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_.-]", "", name.lower())
+
+
+def _name_in(keys: list[str], column: str) -> str | None:
+    return next((key for key in (_key(column), *_OTHER_NAMES.get(column, ())) if key in keys), None)
+
+
 def _find_header(
-    path: Path, lines: list[str], columns: tuple[str, ...], required: tuple[str, ...]
+    path: Path, lines: Iterator[str], required: tuple[str, ...]
 ) -> tuple[int, str, list[str]]:
     """The number of lines up to and including the header, the delimiter, and the column names."""
-    for number, line in enumerate(lines[:_HEADER_WITHIN_LINES], 1):
+    first = ""
+    for number, line in zip(range(1, _HEADER_WITHIN_LINES + 1), lines, strict=False):
+        first = first or line.strip()[:80]
         for delimiter in ",;\t|":
-            cells = next(
-                csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True), []
-            )
-            names = [cell.strip().lower() for cell in cells]
-            if all(column.lower() in names for column in required):
-                if twice := [column for column in columns if names.count(column.lower()) > 1]:
-                    raise OodEdgeError(f"{path} has two `{twice[0]}` columns. Rename one.")
+            reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
+            names = [cell.strip() for cell in next(reader, [])]
+            if all(_name_in(list(map(_key, names)), column) for column in required):
                 return number, delimiter, names
-    found = lines[0].strip()[:80] if lines else ""
     raise OodEdgeError(
         f"{path} needs a header row with the columns {' and '.join(required)}, but starts "
-        f"with {found!r}. Add one, or rename the columns, and save it as 'CSV UTF-8'."
+        f"with {first!r}. Add one, or rename the columns, and save it as 'CSV UTF-8'."
     )
+
+
+def _place_columns(path: Path, header: list[str], columns: tuple[str, ...]) -> dict[str, int]:
+    keys = [_key(name) for name in header]
+    places = {}
+    for column in columns:
+        if key := _name_in(keys, column):
+            places[column] = keys.index(key)
+            name = header[places[column]]
+            if keys.count(key) > 1:
+                raise OodEdgeError(f"{path} has two `{name}` columns. Rename one.")
+            if key != _key(column):
+                log.info("%s: reading the column `%s` as `%s`.", path, name, column)
+    return places
 
 
 def _rows(
-    path: Path, lines: list[str], start: int, delimiter: str
+    path: Path, lines: Iterator[str], start: int, delimiter: str
 ) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(
-        islice(lines, start, None), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     first_line = start + 1
     try:
         for cells in reader:

@@ -1,14 +1,15 @@
 """Pascal VOC: one XML file an image, in `Annotations/` or beside the images."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from xml.etree import ElementTree
 
 from ood_edge.calibrate.data.formats.boxes import WrittenBox, WrittenFrame, place_boxes
-from ood_edge.calibrate.data.formats.folders import refuse_splits
-from ood_edge.calibrate.data.samples import Sample, read_label_file
+from ood_edge.calibrate.data.formats.layouts import choose_splits, split_of
+from ood_edge.calibrate.data.samples import Sample, Use, read_label_file, read_label_text
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import find_images
 from ood_edge.runtime.progress import log
@@ -16,7 +17,7 @@ from ood_edge.runtime.progress import log
 MAX_XML_BYTES = 16 * 2**20
 
 _LAYOUT_FOLDERS = {"annotations", "jpegimages", "images", "labels", "xml", "xmls"}
-_MASK_FOLDERS = {"segmentationclass", "segmentationobject"}
+_DRAWN_FOLDERS = re.compile(r"segmentation(class|object).*|.*visualization", re.IGNORECASE)
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
@@ -34,11 +35,11 @@ def is_voc(folder: Path) -> bool:
     return False
 
 
-def read_voc(folder: Path) -> list[Sample]:
+def read_voc(folder: Path, use: Use) -> list[Sample]:
     files = list(find_annotations(folder))
-    refuse_splits(folder, {file.relative_to(folder).parts[0] for file in files})
+    other_splits = _other_splits(folder, files, use)
     images = _Images(folder)
-    frames, problems = [], []
+    frames, problems, named = [], [], set()
     for file in files:
         try:
             root = ElementTree.fromstring(read_label_file(file, MAX_XML_BYTES))
@@ -51,16 +52,35 @@ def read_voc(folder: Path) -> list[Sample]:
             cause = f"could mean {' or '.join(found)}" if found else "has no image of its name"
             problems.append(f"{file}: {cause}")
         else:
-            boxes = list(_boxes(file, root, problems))
-            frames.append(WrittenFrame(str(file), found[0], boxes, _stated_size(root)))
-    samples = place_boxes(folder, frames, problems, trust_sizes=False)
-    if bare := sorted(images.paths - {frame.path for frame in frames}):
+            named.add(found[0])
+            if file not in other_splits:
+                boxes = list(_boxes(file, root, problems))
+                frames.append(WrittenFrame(str(file), found[0], boxes, _stated_size(root)))
+    samples = place_boxes(folder, frames, problems)
+    if bare := sorted(images.paths - named):
         log.warning(
             "%s: left out %d images with no XML file, such as %s. To use one as background, give "
             "it a file with no <object>.",
-            *(folder, len(bare), bare[0]),
+            folder,
+            len(bare),
+            bare[0],
         )
     return samples
+
+
+def _other_splits(folder: Path, files: list[Path], use: Use) -> set[Path]:
+    """The files that `ImageSets` lists only in splits that are not for this use."""
+    members = {}
+    for listing in sorted(folder.glob("ImageSets/Main/*.txt")):
+        if split_of(listing.stem):
+            names = (line.strip() for line in read_label_text(listing).splitlines())
+            listed = {folder / "Annotations" / f"{name}.xml" for name in names}
+            if present := listed.intersection(files):
+                members[listing] = present
+    if len(members) < 2:
+        return set()
+    chosen = choose_splits(folder, [(listing.stem, listing) for listing in members], use)
+    return set().union(*members.values()).difference(*(members[listing] for listing in chosen))
 
 
 class _Images:
@@ -72,7 +92,7 @@ class _Images:
             if found.problem:
                 raise OodEdgeError(f"{found.path}: {found.problem}. Check its permissions.")
             path = Path(found.path)
-            if path.parent.name.lower() not in _MASK_FOLDERS:
+            if not any(map(_DRAWN_FOLDERS.fullmatch, path.relative_to(folder).parts[:-1])):
                 self._by_stem[path.stem.casefold()].append(path)
                 self.paths.add(str(path))
 

@@ -1,59 +1,100 @@
-"""YOLO: a `data.yaml`, and beside each `images` folder a `labels` folder of text files."""
+"""YOLO: a text file of boxes an image, with the classes in a `data.yaml` or in a list of names."""
 
-from collections.abc import Iterator
+import re
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ood_edge.calibrate.data.formats.boxes import WrittenBox, WrittenFrame, place_boxes
+from ood_edge.calibrate.data.formats.boxes import place_boxes
+from ood_edge.calibrate.data.formats.layouts import (
+    choose_splits,
+    locate_files,
+    split_folders,
+    split_of,
+)
+from ood_edge.calibrate.data.formats.yolo_labels import (
+    label_file,
+    read_label_files,
+    read_single_list,
+)
 from ood_edge.calibrate.data.samples import Sample, Use, read_label_file, read_label_text
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import find_images
-from ood_edge.runtime.progress import log
+from ood_edge.runtime.media.images import SUFFIXES
 
 MAX_YAML_BYTES = 2**20
 
-# For each use, the splits to read: the first choice that the file has.
-_SPLITS: dict[Use, list[tuple[str, ...]]] = {
-    "build": [("train", "val"), ("train",)],
-    "train": [("train",)],
-    "calibrate": [("val",), ("train",)],
-    "evaluate": [("test",), ("val",), ("train",)],
-}
-_NOT_LABELS = {"classes.txt", "labels.txt", "readme.txt"}
+_CONFIG_NAMES = ("data.yaml", "data.yml", "dataset.yaml")
+_CLASS_LISTS = ("*.names", "_darknet.labels", "classes.txt", "_classes.txt", "*/classes.txt")
+_SINGLE_LIST = "_annotations.txt"
+_NOT_LABELS = re.compile(r"_?classes|labels|readme.*|train|val(id)?|test", re.IGNORECASE)
+_LABEL_LINE = re.compile(rb"\s*\d+(\s+[-+.,\deE]+){4}")
+
+
+def find_config(path: Path) -> Path | None:
+    files = [path / name for name in _CONFIG_NAMES] if path.is_dir() else [path]
+    return next((f for f in files if f.suffix.lower() in (".yaml", ".yml") and f.is_file()), None)
+
+
+def is_yolo_folder(folder: Path) -> bool:
+    """Whether a folder with no `data.yaml` holds boxes. Class folders may have a list of names."""
+    if (folder / _SINGLE_LIST).is_file() or (folder / "labelTxt").is_dir():
+        return True
+    if not (_find_class_list(folder) or (folder / "labels").is_dir()):
+        return False
+    files = (Path(found.path) for found in find_images([folder], suffixes={".txt"}))
+    for file in islice((file for file in files if file.is_file() and file.stat().st_size), 20):
+        with file.open("rb") as opened:
+            if _LABEL_LINE.match(opened.readline(200)):
+                return True
+    return False
 
 
 def read_yolo(path: Path, use: Use) -> list[Sample]:
+    """Read the splits that a `data.yaml` names."""
     config = _read_config(path)
     names = _class_names(path, config)
-    splits = next((keys for keys in _SPLITS[use] if all(config.get(k) for k in keys)), None)
-    if splits is None:
-        raise OodEdgeError(f"{path} has no `train` entry. Add one that names a folder of images.")
-    log.info("%s: reading %s.", path, " and ".join(f"`{key}`" for key in splits))
+    subsets = []
+    for key, value in config.items():
+        # CVAT names a list of images after each subset, whatever its users called it.
+        if value and (split_of(key) or str(value).lower() == f"{key}.txt"):
+            for entry in value if isinstance(value, list) else [value]:
+                subsets.append((key, _locate(path, config.get("path"), entry)))
+    if "roboflow" in config:  # It names all three splits, even those that it left empty.
+        subsets = [(key, place) for key, place in subsets if place.exists() or key == "train"]
+    places = choose_splits(path, subsets, use)
+    for place in places:
+        if not place.exists():
+            raise OodEdgeError(f"{path} names {place}, which does not exist. Correct the path.")
+    return _read_places(path, places, names, poses="kpt_shape" in config)
+
+
+def read_yolo_folder(folder: Path, use: Use) -> list[Sample]:
+    """Read a folder that has no `data.yaml`: Darknet's layout, or one split of a larger export."""
+    names = _listed_names(folder)
+    if (folder / _SINGLE_LIST).is_file():
+        problems: list[str] = []
+        frames = read_single_list(folder / _SINGLE_LIST, names, problems)
+        return place_boxes(folder, frames, problems)
+    images = folder / "images" if (folder / "images").is_dir() else folder
+    subsets = [(_subset_name(path), path) for path in sorted(folder.glob("obj_*_data"))]
+    subsets = subsets or split_folders(images)
+    return _read_places(folder, choose_splits(folder, subsets, use) if subsets else [images], names)
+
+
+def _subset_name(folder: Path) -> str:
+    return folder.name.removeprefix("obj_").removesuffix("_data")
+
+
+def _read_places(
+    data: Path, places: list[Path], names: dict[str, str], *, poses: bool = False
+) -> list[Sample]:
     problems: list[str] = []
-    entries = [entry for key in splits for entry in _as_list(config[key])]
-    places = dict.fromkeys(_locate(path, config.get("path"), entry) for entry in entries)
-    images = dict.fromkeys(image for place in places for image in _images(place, problems))
-    frames, bare = [], []
-    for image in images:
-        file = _label_file(image)
-        if not file.is_file():
-            bare.append(file)
-        rows = _boxes(file, names, "kpt_shape" in config, problems) if file.is_file() else ()
-        frames.append(WrittenFrame(str(file), str(image), list(rows)))
-    if images and len(bare) == len(images):
-        raise OodEdgeError(
-            f"{path}: no image has a label file, such as {bare[0].name}. Put them in a `labels` "
-            "folder beside the `images` folder."
-        )
-    samples = place_boxes(path, frames, problems)
-    if bare:
-        log.warning(
-            "%s: %d images count as background, for want of a label file such as %s.",
-            *(path, len(bare), bare[0]),
-        )
-    return samples
+    images = dict.fromkeys(image for place in places for image in _images(data, place, problems))
+    frames = read_label_files(data, list(images), names, poses, problems)
+    return place_boxes(data, frames, problems)
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -66,10 +107,6 @@ def _read_config(path: Path) -> dict[str, Any]:
     if not isinstance(config, dict):
         raise OodEdgeError(f"{path} is not a YOLO data file. It needs `train` and `names`.")
     return {key.lower(): value for key, value in config.items() if value not in ("null", "~")}
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
 
 
 def _class_names(path: Path, config: dict[str, Any]) -> dict[str, str]:
@@ -85,6 +122,31 @@ def _class_names(path: Path, config: dict[str, Any]) -> dict[str, str]:
     return names
 
 
+def _find_class_list(folder: Path) -> Path | None:
+    """In the folder or, for one split of an export, beside it."""
+    inside = (file for pattern in _CLASS_LISTS for file in sorted(folder.glob(pattern)))
+    if file := next(inside, None):
+        return file
+    if split_of(_subset_name(folder.resolve())):
+        parent = folder.resolve().parent
+        beside = [parent / name for name in (*_CONFIG_NAMES, "obj.names", "classes.txt")]
+        return next((file for file in beside if file.is_file()), None)
+    return None
+
+
+def _listed_names(folder: Path) -> dict[str, str]:
+    file = _find_class_list(folder)
+    if file is None:
+        raise OodEdgeError(
+            f"{folder} holds YOLO labels, but no class names. Give its data.yaml, or add a "
+            "classes.txt with one name a line."
+        )
+    if find_config(file):
+        return _class_names(file, _read_config(file))
+    lines = read_label_text(file).strip().splitlines()
+    return {str(number): line.strip() for number, line in enumerate(lines)}
+
+
 def _locate(path: Path, root: Any, entry: Any) -> Path:
     if not isinstance(entry, str) or not isinstance(root or "", str):
         raise OodEdgeError(f"{path}: `path` and the splits must be paths, or lists of paths.")
@@ -95,60 +157,23 @@ def _locate(path: Path, root: Any, entry: Any) -> Path:
         for folder in (path.parent / root, path.parent)
         for name in (entry, entry.removeprefix("../"))
     ]
-    for place in places:
-        if place.exists():
-            return place
-    raise OodEdgeError(f"{path} names {places[0]}, which does not exist. Correct the path.")
+    return next((place for place in places if place.exists()), places[0])
 
 
-def _images(place: Path, problems: list[str]) -> list[Path]:
-    """The images in a folder, or in a text file that lists them."""
-    if place.is_file():
-        lines = [line.strip().replace("\\", "/") for line in read_label_text(place).splitlines()]
-        listed = {number: place.parent / line for number, line in enumerate(lines, 1) if line}
-        missing = {number: image for number, image in listed.items() if not image.is_file()}
-        problems += [f"{place}, line {n}: {image} does not exist" for n, image in missing.items()]
-        return [image for number, image in listed.items() if number not in missing]
-    images = [Path(found.path) for found in find_images([place])]
-    labels, used = _label_file(place / "any").parent, set(map(_label_file, images))
-    for found in find_images([labels], suffixes={".txt"}) if labels.is_dir() else ():
-        if Path(found.path) not in used and Path(found.path).name.lower() not in _NOT_LABELS:
-            problems.append(f"{found.path}: has no image of its name in {place}")
-    return images
-
-
-def _label_file(image: Path) -> Path:
-    """The last `images` folder becomes `labels`. Failing that, the file lies beside the image."""
-    parts = list(image.absolute().with_suffix(".txt").parts)
-    for index in reversed(range(len(parts) - 1)):
-        if parts[index].lower() == "images":
-            for name in ("labels", "Labels"):
-                if Path(*parts[:index], name).is_dir():
-                    return Path(*parts[:index], name, *parts[index + 1 :])
-            break
-    return Path(*parts)
-
-
-def _boxes(
-    file: Path, names: dict[str, str], keypoints: bool, problems: list[str]
-) -> Iterator[WrittenBox]:
-    for number, line in enumerate(read_label_text(file).splitlines(), 1):
-        where = f"{file}, line {number}"
-        if not (cells := line.split()):
-            continue
-        try:
-            index, *values = (float(cell.replace(",", ".")) for cell in cells)
-        except ValueError:
-            values = []
-        if len(values) in (4, 5) or (keypoints and len(values) > 4):  # A fifth is a confidence.
-            x, y, width, height = values[:4]
-            xyxy = (x - width / 2, y - height / 2, x + width / 2, y + height / 2)
-        elif len(values) >= 6 and len(values) % 2 == 0:  # A polygon.
-            xyxy = (min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
-        else:
-            problems.append(f"{where}: expected the five numbers `class x y width height`")
-            continue
-        if label := names.get(f"{index:g}"):
-            yield WrittenBox(where, label, xyxy, in_pixels=False)
-        else:
-            problems.append(f"{where}: class {index:g} is not among the {len(names)} `names`")
+def _images(data: Path, place: Path, problems: list[str]) -> list[Path]:
+    """One image, those in a folder, or those that a text file lists."""
+    if place.is_dir():
+        images = [Path(found.path) for found in find_images([place])]
+        labels, used = label_file(place / "any").parent, set(map(label_file, images))
+        for found in find_images([labels], suffixes={".txt"}) if labels.is_dir() else ():
+            if Path(found.path) not in used and not _NOT_LABELS.fullmatch(Path(found.path).stem):
+                problems.append(f"{found.path}: has no image of its name in {place}")
+        return images
+    if place.suffix.lower() in SUFFIXES:
+        return [place]
+    lines = [line.strip() for line in read_label_text(place).splitlines()]
+    files = locate_files(filter(None, lines), [place.parent, data.parent])
+    for number, line in enumerate(lines, 1):
+        if line and line not in files:
+            problems.append(f"{place}, line {number}: {line} does not exist")
+    return [Path(files[line]) for line in lines if line in files]

@@ -81,6 +81,7 @@ def test_labels_as_tools_write_them(tmp_path, kind, edit):
         ("voc", (XML, "<xmax>120", "<xmax>200"), "object 2: the box lies outside"),
         ("voc", (XML, "<xmax>120", "<xmax>nan"), "object 2: a coordinate is not a finite"),
         ("voc", (XML, "<ymin>9</ymin>", ""), "object 1: <bndbox> needs numbers"),
+        ("voc", (XML, "120</width><height>80", "60</width><height>40"), "is 120x80, not 60x40"),
         ("voc", (XML, "</bndbox>", ""), "000.xml: broken XML .*line 2"),
         ("yolo", (TXT, "\n1 ", "\n7 "), "000.txt, line 2: class 7 is not among the 2"),
         ("yolo", (TXT, "0 0.300000", "0 wide"), "000.txt, line 1: expected the five numbers"),

@@ -1,10 +1,12 @@
 import json
 import os
 
+import numpy as np
 import pytest
 
-from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.formats import has_boxes, read_samples
 from ood_edge.runtime import OodEdgeError
+from tests.support import draw, encode
 
 EXPECTED = [("deer/1.jpg", "deer"), ("deer/2.JPG", "deer"), ("fox/3.jpg", "fox")]
 CSV = "file,label,group\ndeer/1.jpg,deer,a\ndeer/2.JPG,deer,a\nfox/3.jpg,fox,b\n"
@@ -60,6 +62,10 @@ def test_class_folders(root):
         CSV.replace(",", "\t"),
         CSV.replace(",", " , "),
         CSV.replace("/", "\\"),
+        CSV.replace("file,label", "filename,species"),
+        CSV.replace("file,label,group", "File Name,Class,group_id"),
+        CSV.replace("file,label,group", "image_path,common.name,seq_id"),
+        CSV.replace("\n", ",x\n").replace("group,x", "group,species"),
         "sep=;\n" + CSV.replace(",", ";"),
         "Survey, spring\n\n" + CSV.replace("file,label", "File,LABEL") + "\n,,\n",
         CSV.replace("2.JPG,deer", "2.JPG,Deer ").replace(
@@ -78,7 +84,10 @@ def test_a_csv_as_people_save_it(root, text):
     ("text", "cause"),
     [
         ("", "needs a header row"),
-        ("path,species\na,b\n", "file and label.*path,species"),
+        ("photo,animal\na,b\n", "file and label.*photo,animal"),
+        (CSV.replace("fox,b", "NA,b"), "line 4: no label, only NA"),
+        (CSV.replace("fox,b", "#N/A,b"), "line 4: no label, only #N/A"),
+        (CSV.replace("fox,b", "R\xf6tel,b").encode("cp1252"), "CSV UTF-8"),
         ("file,label\n", "no labelled images"),
         ("file,label,label\n", "two `label` columns"),
         (CSV + "fox/9.jpg,fox,b\n", "line 5: .*9.jpg does not exist"),
@@ -150,3 +159,71 @@ def test_split_folders_are_not_taken_for_classes(root):
     (root / "fox").rename(root / "Test")
     with pytest.raises(OodEdgeError, match="look like splits"):
         read_samples(root)
+
+
+@pytest.mark.parametrize("nothing", ["NA", "#N/A", "n/a", "NaN", "NULL", "None", "-", "#REF!"])
+def test_a_missing_value_is_no_group_site_or_review(root, nothing):
+    reviewed = "" if nothing == "None" else nothing
+    text = f"file,label,group,site,reviewed\nfox/3.jpg,none,{nothing},{nothing},{reviewed}\n"
+    (sample,) = read(root, "labels.csv", text)
+    assert (sample.label, sample.group, sample.site, sample.reviewed) == ("none", None, None, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "cause"),
+    [
+        ("labels.csv", 4 * 2**30 - 1, "limit of 512 MiB"),
+        ("labels.csv", 2**29 - 1, "1,000,000 characters"),
+        ("labels.json", 2**30 + 1, "limit of 1,024 MiB"),
+    ],
+)
+def test_a_huge_file_is_refused_unread(root, name, size, cause):
+    (root / name).touch()
+    os.truncate(root / name, size)
+    with pytest.raises(OodEdgeError, match=cause):
+        read_samples(root / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row"),
+    [
+        ("labels.csv", "file,label\n", "a,b\n"),
+        ("labels.json", '{"images": [', '{"id":1,"file_name":""},'),
+    ],
+)
+def test_too_many_short_rows_are_refused(root, name, start, row):
+    with pytest.raises(OodEdgeError, match="limit of 2,000,000"):
+        read(root, name, start + row * 2_000_001)
+
+
+def draw_files(root, photos, masks=()):
+    random = np.random.default_rng(0)
+    mask = np.zeros((64, 80), np.uint8)
+    mask[20:40, 30:36] = 255
+    for name in (*photos, *masks):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        kind = "JPEG" if name.endswith("jpg") else "PNG"
+        (root / name).write_bytes(encode(mask if name in masks else draw("red", random), kind))
+
+
+@pytest.mark.parametrize(
+    "mask",
+    ["mask/crack/1.png", "Ground_Truth/1.jpg", "crack/masks/1.png", "crack/1_mask.png", "gt/1.png"],
+)
+def test_defect_masks_are_no_class_and_no_samples(tmp_path, mask, caplog):
+    draw_files(tmp_path, ["crack/1.png", "good/1.png"], [mask])
+    samples = read_samples(tmp_path)
+    assert listed(samples, tmp_path) == [("crack/1.png", "crack"), ("good/1.png", "good")]
+    assert "left out 1 masks" in caplog.text
+
+
+def test_photos_of_masks_are_a_class(tmp_path):
+    draw_files(tmp_path, ["mask/1.png", "no_mask/1.png"])
+    assert [sample.label for sample in read_samples(tmp_path)] == ["mask", "no_mask"]
+
+
+def test_a_list_of_names_or_other_json_does_not_make_class_folders_an_export(root):
+    (root / "classes.txt").write_text("deer\nfox\n")
+    (root / "result.json").write_text('{"accuracy": 0.9}')
+    assert not has_boxes(root)
+    assert listed(read_samples(root), root) == EXPECTED
