@@ -21,7 +21,7 @@ from PIL import Image
 
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import jpeg
+from ood_edge.runtime.media.decoding import jpeg
 from ood_edge.runtime.media.files import find_images
 from ood_edge.runtime.media.images import Preprocessing, decode
 

@@ -11,7 +11,7 @@ import msgspec
 import xxhash
 from PIL import GifImagePlugin, TiffImagePlugin
 
-from ood_edge.runtime.media import containers, jpeg_layout, opening
+from ood_edge.runtime.media.decoding import containers, jpeg_layout, opening
 
 _JPEG_END = re.compile(jpeg_layout.END)  # Several times quicker than `bytes.find`.
 _PNG_PICTURE = frozenset({b"IHDR", b"PLTE", b"tRNS", b"IDAT"})

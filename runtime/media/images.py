@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import containers, memory, opening, pixels
-from ood_edge.runtime.media.jpeg import decode_jpeg
+from ood_edge.runtime.media.decoding import containers, memory, opening, pixels
+from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
 from ood_edge.runtime.media.metadata import Metadata, metadata_of
 from ood_edge.runtime.storage import StrPath
 

@@ -44,8 +44,6 @@ class Keeper:
             raise
         self._labelled: set[str] = set()
         self._label_stamps: list[tuple[Path, int, int]] = []
-        for leftover in folder.glob(".*.partial"):
-            leftover.unlink()
         ours = [found for name in sorted(os.listdir(folder)) if (found := _OURS.fullmatch(name))]
         self._files = OrderedDict((f[2], (f[0], (folder / f[0]).stat().st_size)) for f in ours)
         self._number = int(ours[-1][1]) if ours else 0

@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.jpeg import decode_jpeg
+from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
 
 SECTOR_BYTES = 512
 

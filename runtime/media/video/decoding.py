@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ood_edge.runtime.media.opening import MAX_PIXELS
+from ood_edge.runtime.media.decoding.opening import MAX_PIXELS
 from ood_edge.runtime.media.video.container import picture_stream
 from ood_edge.runtime.media.video.damage import Gaps, has_blank_sector
 

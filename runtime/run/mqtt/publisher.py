@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from ood_edge.runtime.progress import LastingFault, log
 from ood_edge.runtime.results.file import ResultsFile
-from ood_edge.runtime.run.backlog import Backlog
+from ood_edge.runtime.run.mqtt.backlog import Backlog
 from ood_edge.runtime.run.mqtt.broker import Broker
 from ood_edge.runtime.run.mqtt.connection import (
     KEEPALIVE_S,

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import memory
+from ood_edge.runtime.media.decoding import memory
 from ood_edge.runtime.media.images import Preprocessing, decode
 from tests.support import encode
 

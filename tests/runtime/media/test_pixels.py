@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media import pixels
+from ood_edge.runtime.media.decoding import pixels
 from ood_edge.runtime.media.images import Preprocessing, decode
 from tests.support import STORED, encode
 

@@ -14,7 +14,15 @@ import simplejpeg
 from PIL import Image
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.jpeg_layout import END, ERASED, SCAN, ZEROED, Layout, Scan, segments
+from ood_edge.runtime.media.decoding.jpeg_layout import (
+    END,
+    ERASED,
+    SCAN,
+    ZEROED,
+    Layout,
+    Scan,
+    segments,
+)
 
 # Some cameras leave a little padding in every file they write.
 _HARMLESS_SPARE_BYTES = 1024

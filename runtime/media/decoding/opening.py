@@ -9,7 +9,7 @@ from itertools import islice
 from PIL import ExifTags, Image, ImageFile, ImageSequence, TiffImagePlugin, UnidentifiedImageError
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.containers import png_info
+from ood_edge.runtime.media.decoding.containers import png_info
 from ood_edge.runtime.storage import StrPath
 
 MAX_PIXELS = 120_000_000

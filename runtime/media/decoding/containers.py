@@ -9,8 +9,8 @@ from typing import Any
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.jpeg import decode_jpeg
-from ood_edge.runtime.media.jpeg_layout import ERASED, ZEROED
+from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
+from ood_edge.runtime.media.decoding.jpeg_layout import ERASED, ZEROED
 
 _PNG_METADATA = (b"eXIf", b"tEXt", b"zTXt", b"iTXt")
 

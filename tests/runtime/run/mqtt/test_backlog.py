@@ -10,7 +10,7 @@ import pytest
 
 from ood_edge.runtime import OodEdgeError, Run, RunOptions
 from ood_edge.runtime.results.file import ResultsFile
-from ood_edge.runtime.run.backlog import Backlog
+from ood_edge.runtime.run.mqtt.backlog import Backlog
 from tests.live import Broker, Live, Subscriber, wait_until
 from tests.runtime.results.test_file import LINES, result
 from tests.season import Season, picture

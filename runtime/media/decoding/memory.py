@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from PIL import ExifTags, Image, TiffImagePlugin
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.pixels import is_deep_colour
+from ood_edge.runtime.media.decoding.pixels import is_deep_colour
 
 BUDGET_BYTES = 1000 * 10**6
 """Shared by the decodes that run at once. One that needs more runs alone."""

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageFile, TiffImagePlugin
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.opening import open_image
+from ood_edge.runtime.media.decoding.opening import open_image
 
 SIDEWAYS = (5, 6, 7, 8)
 """The orientations that swap width and height."""

@@ -1,0 +1,1 @@
+"""The steps of `images.decode`: opening a file, checking that it is whole, and its pixels."""
