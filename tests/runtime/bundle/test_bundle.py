@@ -6,7 +6,7 @@ import pytest
 
 from ood_edge.runtime import BackendError, Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.bundle.probes import PROBE_COUNT, probe_image
-from ood_edge.runtime.predictors import loading
+from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.storage import atomic_path, write_document
 
 FILES = [
@@ -95,7 +95,7 @@ def test_a_bundle_holds_data_only_and_no_paths(bundle, photos):
 def test_another_machine_checks_the_probes_once(bundle_copy, monkeypatch):
     as_if_calibrated_elsewhere(bundle_copy)
     checks, run_probes = [], loading.run_probes
-    monkeypatch.setattr(loading, "run_probes", lambda *a: checks.append(1) or run_probes(*a))
+    monkeypatch.setattr(Model, "probes", lambda *a: checks.append(1) or run_probes(*a))
     for _ in range(2):
         assert Scorer(bundle_copy, backend="cpu").model.graph.precision == "int8"
     assert len(checks) == 1

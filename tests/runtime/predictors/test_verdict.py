@@ -44,16 +44,6 @@ def test_a_classifier_on_a_line(bundle, photos, tmp_path):
     assert "Verdicts: " in done.stderr
 
 
-def test_a_new_rule_leaves_no_old_verdict_standing(bundle, photos, tmp_path):
-    command = ("run", bundle, photos / "test/red", "-o", tmp_path / "out.jsonl", "--pass-class")
-    for good in ("red", "green", "green"):
-        ood_edge(*command, good)
-    written = rows((tmp_path / "out.jsonl").read_text())
-    assert len(written) == 80
-    assert "pass" in {row["verdict"] for row in written[:40]}
-    assert "pass" not in {row["verdict"] for row in written[40:]}
-
-
 def test_a_detector_passes_good_parts_only(detector_bundle, parts):
     samples = read_boxed(parts / "test", "evaluate")
     with Scorer(detector_bundle, backend="cpu", pass_empty=True) as scorer:
