@@ -94,7 +94,7 @@ def test_a_bundle_holds_data_only_and_no_paths(bundle, photos):
 
 def test_another_machine_checks_the_probes_once(bundle_copy, monkeypatch):
     as_if_calibrated_elsewhere(bundle_copy)
-    checks, run_probes = [], loading.run_probes
+    checks, run_probes = [], Model.probes
     monkeypatch.setattr(Model, "probes", lambda *a: checks.append(1) or run_probes(*a))
     for _ in range(2):
         assert Scorer(bundle_copy, backend="cpu").model.graph.precision == "int8"
