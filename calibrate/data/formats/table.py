@@ -36,10 +36,7 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
         file = os.path.join(path.parent, row["file"].replace("\\", "/"))
         if not os.path.isfile(file):
             raise ValueError(f"{file} does not exist; paths are relative to the CSV")
-        # `none` is a fair name for a class, but for no site or group.
-        site, group = (
-            None if row[c].lower() in ("", "none") else row[c] for c in ("site", "group")
-        )
+        site, group = _name_or_none(row["site"]), _name_or_none(row["group"])
         if site and group:  # Cameras number their bursts independently.
             group = f"{site}/{group}"
         reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "f", "0", "0.0")
@@ -50,7 +47,9 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
 
 def _name_or_none(cell: str) -> str | None:
     """`none` is a fair name for a class, but for no site or group."""
-    return None if cell.lower() in ("", "none") else cell
+    if cell.lower() in ("", "none"):
+        return None
+    return re.sub(r"^(\d+)\.0$", r"\1", cell)  # pandas writes 7 as 7.0 in a column with gaps.
 
 
 def read_rows(
@@ -151,7 +150,7 @@ def _rows(
     first_line = start + 1
     try:
         for cells in reader:
-            yield first_line, [cell.strip() for cell in cells]
+            yield first_line, [cell.strip("\0").strip() for cell in cells]
             first_line = start + reader.line_num + 1
     except csv.Error as error:
         raise OodEdgeError(f"{path}, line {first_line}: {error}. Check its quotes.") from error

@@ -103,6 +103,11 @@ def test_a_bad_csv_names_the_place_and_cause(root, text, cause):
         read(root, "labels.csv", text)
 
 
+def test_a_group_number_with_a_point_is_the_same_group(root):
+    samples = read(root, "l.csv", "file,label,group\ndeer/1.jpg,deer,7\nfox/3.jpg,fox,7.0")
+    assert [sample.group for sample in samples] == ["7", "7"]
+
+
 def test_sites_may_reuse_group_names(root):
     samples = read(
         root, "l.csv", "file,label,group,site\ndeer/1.jpg,deer,1,north\nfox/3.jpg,fox,1,south"
