@@ -43,7 +43,7 @@ class PassRule(msgspec.Struct, frozen=True):
 
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
-    """One row of results. `docs/running.md` describes each field."""
+    """One row of results. `docs/results.md` describes each field."""
 
     schema: int = SCHEMA
     id: str
