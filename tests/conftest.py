@@ -80,10 +80,18 @@ def photos(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_options(tiny_vit):
-    from ood_edge.export import ClassifierOptions
+def trace_once():
+    from tests.quick import tracing_once
 
-    return ClassifierOptions(backbone=str(tiny_vit), epochs=6, cae_epochs=1, device="cpu")
+    with tracing_once():
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_options(tiny_vit, trace_once):
+    from tests.quick import QuickClassifier
+
+    return QuickClassifier(backbone=str(tiny_vit), epochs=6, cae_epochs=1, device="cpu")
 
 
 @pytest.fixture(scope="session")
@@ -130,11 +138,11 @@ def parts(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def detector_options(tmp_path_factory):
-    from ood_edge.export import DetectorOptions
+def detector_options(tmp_path_factory, trace_once):
+    from tests.quick import QuickDetector
 
     backbone = write_tiny_resnet(tmp_path_factory.mktemp("resnet"))
-    return DetectorOptions(backbone=str(backbone), epochs=12, image_size=64, device="cpu")
+    return QuickDetector(backbone=str(backbone), epochs=12, image_size=64, device="cpu")
 
 
 @pytest.fixture(scope="session")

@@ -159,7 +159,17 @@ def held_out_for(name):
     return ["--calibrate", folder]
 
 
-@pytest.mark.parametrize("name", ["classifier", "pruned", "smaller", "one-class", "detector"])
+@pytest.mark.usefixtures("trace_once")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "smaller",
+        pytest.param("classifier", marks=pytest.mark.slow),
+        pytest.param("pruned", marks=pytest.mark.slow),
+        pytest.param("one-class", marks=pytest.mark.slow),
+        pytest.param("detector", marks=pytest.mark.slow),
+    ],
+)
 def test_a_checkpoint_exports_a_bundle_with_the_same_answers(name):
     calibration = held_out_for(name)
     Path(name).rename("old-bundle")

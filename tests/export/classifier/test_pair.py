@@ -25,10 +25,10 @@ def renamed(count, seed):
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory, quick_classifier, detector_bundle):
+def folder(tmp_path_factory, tiny_options, detector_bundle):
     folder = tmp_path_factory.mktemp("pair")
     data = write_voc(folder / "one", renamed(90, 21)), write_yolo(folder / "two", renamed(90, 22))
-    options = replace(quick_classifier, crops=True, ignore_regions=((0, 0.97, 1, 1),), epochs=20)
+    options = replace(tiny_options, crops=True, ignore_regions=((0, 0.97, 1, 1),), epochs=20)
     build(data, folder / "classifier", options, ExportOptions("cpu"))
     shutil.copytree(detector_bundle, folder / "detector")
     write_voc(folder / "held-out", renamed(120, 23))

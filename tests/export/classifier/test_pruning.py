@@ -33,8 +33,8 @@ def write_plain(root, count, seed):
 
 
 @pytest.fixture(scope="module")
-def options(quick_classifier):
-    return replace(quick_classifier, image_size=112, epochs=4)
+def options(tiny_options):
+    return replace(tiny_options, image_size=112, epochs=4)
 
 
 def test_a_harmless_step_is_kept_in_graphs_that_pass_every_check(options, tmp_path):

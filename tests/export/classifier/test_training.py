@@ -44,9 +44,9 @@ def assert_same_model(first, second):
     ],
 )
 def test_an_interrupted_training_resumes_to_the_same_weights(
-    few, quick_classifier, tmp_path, monkeypatch, caplog, recipe, module, title
+    few, tiny_options, tmp_path, monkeypatch, caplog, recipe, module, title
 ):
-    options = replace(quick_classifier, recipe=recipe, epochs=2)
+    options = replace(tiny_options, recipe=recipe, epochs=2)
     with monkeypatch.context() as patch:
         patch.setattr(loop, "SAVE_EVERY_S", 0)
         interrupt_after(patch, module, title, 2)
@@ -90,10 +90,10 @@ def test_a_checkpoint_with_steps_that_are_not_offered_loads_unpruned(checkpoint,
     assert "kept (smaller input, dropped tokens)" in loaded.card.pruning.note
 
 
-def test_a_rare_class_is_learnt(quick_classifier, tmp_path):
+def test_a_rare_class_is_learnt(tiny_options, tmp_path):
     draw_colours(tmp_path / "data", ("green",), 200, seed=1)
     draw_colours(tmp_path / "data", ("red",), 4, seed=2)
-    model = train_classifier(tmp_path / "data", tmp_path / "out", quick_classifier).model
+    model = train_classifier(tmp_path / "data", tmp_path / "out", tiny_options).model
     fresh = np.stack([draw("red", np.random.default_rng(seed))[:56, :56] for seed in range(20)])
     assert (model(torch.from_numpy(fresh))[0].argmax(dim=1) == 1).all()
 
@@ -112,25 +112,23 @@ def test_encoded_images_stay_on_disk(checkpoint, few, tmp_path):
     assert peaks[1] - peaks[0] < 0.25 * (tmp_path / "2000").stat().st_size
 
 
-def test_twelve_bit_cameras_are_recognised(quick_classifier, tmp_path):
+def test_twelve_bit_cameras_are_recognised(tiny_options, tmp_path):
     (tmp_path / "data/good").mkdir(parents=True)
     for number in range(20):
         grey = draw("red", np.random.default_rng(number))[..., 0].astype(np.uint16) << 4
         Image.fromarray(grey).save(tmp_path / f"data/good/{number}.png")
     assert (
         train_classifier(
-            tmp_path / "data", tmp_path / "out", quick_classifier
+            tmp_path / "data", tmp_path / "out", tiny_options
         ).card.preprocessing.bit_depth
         == 12
     )
 
 
-def test_a_line_with_only_good_parts(quick_classifier, photos, tmp_path):
+def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
     draw_colours(tmp_path / "data", ("red",), 120, seed=30)
     draw_colours(tmp_path / "test", ("red",), 40, seed=31)
-    bundle = build(
-        tmp_path / "data", tmp_path / "bundle", quick_classifier, ExportOptions("cpu")
-    ).path
+    bundle = build(tmp_path / "data", tmp_path / "bundle", tiny_options, ExportOptions("cpu")).path
     evaluation = evaluate(bundle, tmp_path / "test", photos / "test/green")
     assert evaluation.scores[evaluation.deciding_score].unknown_flagged == 1
     assert evaluation.scores[evaluation.deciding_score].known_flagged < 0.2
@@ -154,10 +152,10 @@ def test_a_line_with_only_good_parts(quick_classifier, photos, tmp_path):
 
 
 def test_the_paper_preset_tunes_everything_and_decides_by_the_cae(
-    few, quick_classifier, tiny_vit, tmp_path
+    few, tiny_options, tiny_vit, tmp_path
 ):
     trained = train_classifier(
-        few, tmp_path / "out", replace(quick_classifier, preset="paper", epochs=1)
+        few, tmp_path / "out", replace(tiny_options, preset="paper", epochs=1)
     )
     pretrained, _ = load_backbone(str(tiny_vit), None, None)
     assert trained.card.default_score == "cae"
@@ -183,14 +181,12 @@ def test_the_paper_preset_tunes_everything_and_decides_by_the_cae(
         ({"epochs": 0}, {}, "--epochs is 0"),
     ],
 )
-def test_build_refuses_before_any_work(
-    photos, quick_classifier, tmp_path, changes, calibration, cause
-):
+def test_build_refuses_before_any_work(photos, tiny_options, tmp_path, changes, calibration, cause):
     with pytest.raises(OodEdgeError, match=cause):
         build(
             photos / "train",
             tmp_path / "b",
-            replace(quick_classifier, **changes),
+            replace(tiny_options, **changes),
             None,
             CalibrationOptions(**calibration),
         )

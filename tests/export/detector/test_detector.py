@@ -25,7 +25,11 @@ from tests.boxed import HEIGHT, WIDTH, draw_frames, write_voc, write_yolo
 from tests.in_process import ood_edge_here
 from tests.support import STORED, encode, exif, interrupt_after, ood_edge, rows
 
-ARCHITECTURES = ["fcos", "retinanet", "faster-rcnn"]
+ARCHITECTURES = [
+    "fcos",
+    pytest.param("retinanet", marks=pytest.mark.slow),
+    pytest.param("faster-rcnn", marks=pytest.mark.slow),
+]
 PIXELS, BOXES = next(f for f in draw_frames(("green", "red"), 20, seed=40) if len(f[1]) == 2)
 
 
@@ -36,35 +40,16 @@ def finder(detector_bundle):
 
 
 @pytest.fixture(scope="module")
-def trained(once, detectors, parts, quick_detector):
-    """An architecture -> its checkpoint and its calibrated bundle."""
-
-    def make(arch):
-        if arch == "fcos":
-            return detectors(arch)
-        options, on_cpu = replace(quick_detector, arch=arch), CalibrationOptions(backend="cpu")
-        checkpoint = once(
-            f"narrow-{arch}/checkpoint", lambda to: train_detector(parts / "train", to, options)
-        )
-        return checkpoint, once(
-            f"narrow-{arch}/bundle",
-            lambda to: export(checkpoint, to, calibrate=parts / "calibrate", calibration=on_cpu),
-        )
-
-    return make
-
-
-@pytest.fixture(scope="module")
-def red_only(quick_detector, tmp_path_factory):
+def red_only(detector_options, tmp_path_factory):
     folder = tmp_path_factory.mktemp("red")
     data = write_yolo(folder / "data", draw_frames(("red", "red", "red", "green"), 260, seed=50))
-    options = replace(quick_detector, known=("RED",), epochs=8)
+    options = replace(detector_options, known=("RED",), epochs=8)
     return build(data, folder / "b", options, ExportOptions("cpu"))
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_exported_boxes_and_scores_are_pytorchs(trained, parts, arch):
-    checkpoint, bundle = trained(arch)
+def test_exported_boxes_and_scores_are_pytorchs(detectors, parts, arch):
+    checkpoint, bundle = detectors(arch)
     opened, compared = Bundle.open(bundle), 0
     reference = Detector(opened.model, Checkpoint.load(checkpoint).exportable().in_torch())
     with Model(opened, opened.float_graph, open_backend("cpu")) as model:
@@ -83,8 +68,8 @@ def test_exported_boxes_and_scores_are_pytorchs(trained, parts, arch):
 
 
 @pytest.mark.parametrize("arch", ARCHITECTURES)
-def test_known_objects_are_boxed_and_unknown_ones_stop_the_frame(trained, parts, arch):
-    evaluation = evaluate(trained(arch)[1], parts / "test", parts / "unknown")
+def test_known_objects_are_boxed_and_unknown_ones_stop_the_frame(detectors, parts, arch):
+    evaluation = evaluate(detectors(arch)[1], parts / "test", parts / "unknown")
     assert evaluation.map50 > 0.85
     assert evaluation.frames["unknown"].flagged >= 0.95
     assert evaluation.frames["known"].flagged < 0.2
@@ -184,9 +169,9 @@ def test_one_known_class_among_others(red_only, tmp_path):
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(
-    parts, quick_detector, tmp_path, monkeypatch, caplog
+    parts, detector_options, tmp_path, monkeypatch, caplog
 ):
-    options = replace(quick_detector, epochs=2, preset="paper")
+    options = replace(detector_options, epochs=2, preset="paper")
     with monkeypatch.context() as patch:
         patch.setattr(loop, "SAVE_EVERY_S", 0)
         interrupt_after(patch, loop, "Training the detector", 10)

@@ -1,7 +1,8 @@
-"""Tracing and the CAE are what make these tests slow, so both are done no more than needed."""
+"""Tracing and the CAE are what make training tests slow, so both are done no more than needed."""
 
 import gc
-from dataclasses import asdict, replace
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 
 import onnx
@@ -28,18 +29,8 @@ class QuickDetector(DetectorOptions):
         return replace(super().flow_schedule(boxes), steps=60)
 
 
-@pytest.fixture(scope="session")
-def quick_classifier(tiny_options):
-    return QuickClassifier(**asdict(tiny_options))
-
-
-@pytest.fixture(scope="session")
-def quick_detector(detector_options):
-    return QuickDetector(**asdict(detector_options))
-
-
-@pytest.fixture(scope="package", autouse=True)
-def trace_once():
+@contextmanager
+def tracing_once():
     """A module with the same weights and shapes as an earlier one gets that one's graph."""
     trace, traced = tracing.trace, {}
 
