@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.commands import timed
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.calibrate.evaluation.metrics import auroc, auroc_interval
+from ood_edge.calibrate.evaluation.metrics import auroc, separation
 from ood_edge.runtime import Bundle
 
 
@@ -52,7 +52,7 @@ class Contest:
         sides = (
             part[side] for side in (~self.unknown, self.unknown) for part in (scores, self.groups)
         )
-        low, high = auroc_interval(*sides) or (np.nan, np.nan)
+        low, high = separation(*sides).auroc_interval or (np.nan, np.nan)
         return f"{100 * self.auroc(scores):.1f} ({100 * low:.1f} to {100 * high:.1f})"
 
     def lead(self, ours: np.ndarray, theirs: np.ndarray) -> str:

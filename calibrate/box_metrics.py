@@ -43,14 +43,17 @@ class Truth:
     @classmethod
     def of(cls, sample: Sample, classes: list[str]) -> "Truth":
         boxes = sample.boxes
+        labels = [classes.index(box.label) if box.label in classes else UNKNOWN for box in boxes]
         return cls(
             np.array([box.xyxy for box in boxes], np.float32).reshape(-1, 4),
-            np.array(
-                [classes.index(b.label) if b.label in classes else UNKNOWN for b in boxes], int
-            ),
+            np.array(labels, int),
             np.array([box.kind == "object" for box in boxes], bool),
             np.array([box.kind == "crowd" for box in boxes], bool),
         )
+
+
+def areas(xyxy: np.ndarray) -> np.ndarray:
+    return (xyxy[..., 2:] - xyxy[..., :2]).prod(axis=-1)
 
 
 def overlaps(first: np.ndarray, second: np.ndarray, crowd: np.ndarray | bool = False) -> np.ndarray:
@@ -61,19 +64,15 @@ def overlaps(first: np.ndarray, second: np.ndarray, crowd: np.ndarray | bool = F
 def _iou(first: np.ndarray, second: np.ndarray, crowd: np.ndarray | bool) -> np.ndarray:
     a, b = first.astype(np.float64), second.astype(np.float64)
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0)
-    inside, own, other = (
-        s.prod(axis=-1) for s in (shared, *(x[..., 2:] - x[..., :2] for x in (a, b)))
-    )
-    return inside / np.where(crowd, own, own + other - inside).clip(1e-12)
-
-
-def match(found: Detected, truth: Truth) -> np.ndarray:
-    """Each box's `Outcome`. The most confident box takes an object first."""
-    return Matches([found], [truth]).outcomes
+    inside = shared.prod(axis=-1)
+    return inside / np.where(crowd, areas(a), areas(a) + areas(b) - inside).clip(1e-12)
 
 
 class Matches:
-    """Every box of many frames, in frame order, with its outcome at `IOU`."""
+    """Every box of many frames, in frame order, with its `Outcome` at `IOU`.
+
+    The most confident box takes an object first.
+    """
 
     def __init__(self, found: list[Detected], truths: list[Truth]) -> None:
         self.labels = np.concatenate([one.labels for one in found])
@@ -168,4 +167,5 @@ class Matches:
         return float(np.mean([self._mean_precision(iou) for iou in _COCO_IOUS]))
 
     def _mean_precision(self, iou: float) -> float:
-        return float(np.mean([*self.average_precisions(iou).values()] or [0]))
+        precisions = list(self.average_precisions(iou).values())
+        return float(np.mean(precisions)) if precisions else 0.0

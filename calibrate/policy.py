@@ -58,7 +58,9 @@ class CalibrationOptions:
         """The fields of `Policy` that these options set."""
         given = {name: getattr(self, name, None) for name in Policy.__struct_fields__}
         changes = {name: value for name, value in given.items() if value not in (None, ())}
-        return changes | {"confidence": None} if self.on_average else changes
+        if self.on_average:
+            changes["confidence"] = None
+        return changes
 
     def require_kind(self, kind: str) -> None:
         for name, refusal in _REFUSALS.items():
@@ -75,12 +77,10 @@ def policy_for(bundle: Bundle, options: CalibrationOptions, stored: Policy | Non
     """The `stored` policy, or else the default one, as `options` change it."""
     start = stored or predictor_type(bundle.kind).default_policy(bundle.model)
     policy = _changed(start, options, bundle.kind, bundle.model)
-    if bundle.classifier is None:
-        return policy
     return replace(
         policy,
         classify=_spelt_as_classes(policy.classify, bundle),
-        classifier_score=_deciding_score(bundle.classifier),
+        classifier_score=bundle.classifier_score(),
     )
 
 
@@ -99,13 +99,6 @@ def _spelt_as_classes(names: tuple[str, ...], bundle: Bundle) -> tuple[str, ...]
             f"{', '.join(bundle.model.classes[:50])}."
         )
     return tuple(sorted({classes[label_key(name)] for name in names}))
-
-
-def _deciding_score(classifier: Bundle) -> str:
-    # Pruning was checked for the default score only.
-    if classifier.is_calibrated and not any(graph.pruned for graph in classifier.manifest.graphs):
-        return classifier.calibration().policy.score
-    return classifier.model.default_score
 
 
 def require_usable(score: str, scores: list[str], unusable: dict[str, str]) -> None:

@@ -3,26 +3,19 @@
 import os
 from datetime import datetime, timezone
 
-import msgspec
+from msgspec.structs import asdict, replace
 
-from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
-from ood_edge.calibrate.data.samples import (
-    Sample,
-    class_counts,
-    list_some,
-    unify_labels,
-    without_classes,
-)
-from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
-from ood_edge.calibrate.data.splits import count_groups
+from ood_edge.calibrate.data.samples import class_counts
+from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.frame_sizes import fixed_sizes
-from ood_edge.calibrate.policy import CalibrationOptions, make_policy, policy_for
+from ood_edge.calibrate.held_out import model_inputs, read_known, scan_held_out
+from ood_edge.calibrate.policy import CalibrationOptions, policy_for
 from ood_edge.calibrate.records import make_record
-from ood_edge.calibrate.thresholds import find_threshold, require_groups
-from ood_edge.runtime.backends import candidate_backends, open_backend
+from ood_edge.calibrate.thresholds import find_threshold
+from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
 from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.bundle.manifest import Graph
 from ood_edge.runtime.errors import BackendError, OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
@@ -51,7 +44,7 @@ def calibrate(
         )
     policy = policy_for(opened, options, earlier.policy if earlier else None)
     require_writable(opened.path)
-    samples = read_for_pair(data, opened) if opened.classifier else read_known(data, opened.model)
+    samples = read_known(data, *(part.model for part in opened.parts))
     images = scan_held_out(samples, str(data), opened.seen_hashes(), policy)
     return calibrate_images(opened, images, options)
 
@@ -66,7 +59,7 @@ def _change_settings(bundle: Bundle, options: CalibrationOptions) -> Calibration
     if policy.classify != stored.policy.classify:
         raise OodEdgeError("--classify changes the boxes' scores, so it needs DATA too.")
     require_writable(bundle.path)
-    policy = msgspec.structs.replace(policy, classifier_score=stored.policy.classifier_score)
+    policy = replace(policy, classifier_score=stored.policy.classifier_score)
     return _store(bundle, policy, stored.images, stored.records, stored)
 
 
@@ -75,73 +68,6 @@ def _earlier_calibration(bundle: Bundle) -> Calibration | None:
         return bundle.calibration()
     except OodEdgeError:
         return None
-
-
-def read_known(data: StrPath, card: ModelCard) -> list[Sample]:
-    """The samples of `data`, all of which must belong to the model's classes."""
-    classes = card.classes
-    if card.detector:
-        samples = read_boxed(data, "calibrate", classes)
-        samples = without_classes(samples, card.detector.left_out_classes, str(data))
-    elif card.crops and has_boxes(data):
-        samples = read_for_crops(data, "calibrate", classes)
-    else:
-        samples = unify_labels(read_samples(data), classes)
-    return _only_known(samples, classes, data)
-
-
-def read_for_pair(data: StrPath, pair: Bundle) -> list[Sample]:
-    """Boxes may carry either model's names: `deer`, or just `animal`."""
-    assert pair.classifier is not None
-    classes = list(dict.fromkeys(pair.classifier.model.classes + pair.model.classes))
-    return _only_known(read_boxed(data, "calibrate", classes), classes, data)
-
-
-def _only_known(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:
-    if strangers := sorted(class_counts(samples).keys() - set(classes)):
-        if all(sample.reviewed for sample in samples):
-            raise OodEdgeError(
-                f"{data} was labelled in review, and has new classes: {', '.join(strangers[:20])}. "
-                "Such frames are for training: give them to `build`, after the original data."
-            )
-        raise OodEdgeError(
-            f"{data} has classes that the model was not trained on: {', '.join(strangers[:20])}. "
-            f"Keep only images of the known classes: {', '.join(classes[:20])}. `evaluate` takes "
-            "the others as --unknown."
-        )
-    return samples
-
-
-def read_calibration_images(
-    data: StrPath, card: ModelCard, seen: set[int], options: CalibrationOptions
-) -> list[ScannedImage]:
-    """Read `data`, refusing anything that would void the promise."""
-    return scan_held_out(read_known(data, card), str(data), seen, make_policy(card, options))
-
-
-def scan_held_out(
-    samples: list[Sample], name: str, seen: set[int], policy: Policy
-) -> list[ScannedImage]:
-    if reviewed := [sample.path for sample in samples if sample.reviewed]:
-        raise OodEdgeError(
-            f"{len(reviewed)} of the images in {name} were labelled in review. A model chose them "
-            "for being odd, so they would set the threshold too high. Train on them, and "
-            f"calibrate on images that were picked at random:\n{list_some(reviewed)}"
-        )
-    images = scan(samples)
-    if reused := [image.sample.path for image in images if image.is_among(seen)]:
-        raise OodEdgeError(
-            f"{len(reused)} of the images in {name} were used in training, so they would set the "
-            "threshold too low. Calibrate on held-out images, from other "
-            f"events:\n{list_some(reused)}"
-        )
-    require_groups(count_groups(images), policy.review_rate, policy.confidence, name)
-    return images
-
-
-def model_inputs(images: list[ScannedImage], card: ModelCard) -> list[ScannedImage]:
-    """`images` or, for a classifier of crops, their boxes if they have any."""
-    return (crops_of(images) if card.crops else []) or images
 
 
 def calibrate_images(
@@ -157,22 +83,21 @@ def calibrate_images(
     if earlier and earlier.images.fingerprint == listing.fingerprint:
         # What other backends made of these very images still holds.
         records = {(record.graph, record.backend): record for record in earlier.records}
-    on_chosen = {graph.file for graph in bundle.graphs_for(chosen.target)}
+
+    def record_on(backend: Backend, graph: Graph) -> None:
+        records[graph.file, backend.name] = make_record(bundle, graph, backend, images, policy)
+
     for graph in bundle.manifest.graphs:
-        if graph.file in on_chosen:
+        if graph in bundle.graphs_for(chosen.target):
             try:
-                records[graph.file, chosen.name] = make_record(
-                    bundle, graph, chosen, images, policy
-                )
+                record_on(chosen, graph)
             except BackendError as error:
                 if options.backend != "auto" or chosen.name == "cpu":
                     raise
                 log.warning("Not calibrating %s on %s: %s", graph.file, chosen.name, error)
         if all(file != graph.file for file, _ in records):
             try:
-                records[graph.file, "cpu"] = make_record(
-                    bundle, graph, open_backend("cpu"), images, policy
-                )
+                record_on(open_backend("cpu"), graph)
             except BackendError as error:
                 log.warning("%s stays uncalibrated: %s", graph.file, error)
     if not records:
@@ -205,15 +130,13 @@ def _store(
 ) -> Calibration:
     rates = policy.review_rate, policy.confidence
     records = [
-        msgspec.structs.replace(
-            r, threshold=find_threshold(r.scores[policy.score], images.groups, *rates)
-        )
-        for r in records
+        replace(one, threshold=find_threshold(one.scores[policy.score], images.groups, *rates))
+        for one in records
     ]
     scoring_changed = False
     if earlier:
         scoring_changed = earlier.scoring_changed or earlier.policy.scoring != policy.scoring
-        for name, before in msgspec.structs.asdict(earlier.policy).items():
+        for name, before in asdict(earlier.policy).items():
             if before != (after := getattr(policy, name)):
                 log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")

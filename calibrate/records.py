@@ -29,10 +29,7 @@ def make_record(
     scores: dict[str, list[float]] = {}
     evidence, predicted, found = [], [], []
     with Model(bundle, graph, backend) as model:
-        record = _probed(model, policy.score)
-        if model.classifier:
-            behind = _probed(model.classifier, str(policy.classifier_score))
-            record = msgspec.structs.replace(record, classifier=behind)
+        record = _probed(model.parts(policy))
         for prediction in predict_images(model, policy, images):
             for name, value in prediction.scores.items():
                 scores.setdefault(name, []).append(value)
@@ -52,7 +49,8 @@ def make_record(
     )
 
 
-def _probed(model: Model, score: str) -> Record:
+def _probed(parts: list[tuple[Model, str]]) -> Record:
+    (model, score), *behind = parts
     graph, backend, probes = model.graph, model.backend, model.probes()
     exported = model.bundle.exported_probes(graph)
     if failures := probe_failures(graph, exported, probes, score, _BROKEN_SLACK):
@@ -60,7 +58,8 @@ def _probed(model: Model, score: str) -> Record:
             f"{backend.name} computes {graph.file} wrongly, far beyond rounding: "
             f"{'; '.join(failures)}. Use another --backend, or export with --precision fp32."
         )
-    return Record(graph.file, backend.name, backend.details, model.fingerprint, {}, probes)
+    record = Record(graph.file, backend.name, backend.details, model.fingerprint, {}, probes)
+    return msgspec.structs.replace(record, classifier=_probed(behind)) if behind else record
 
 
 def _box_record(
@@ -68,7 +67,7 @@ def _box_record(
 ) -> BoxRecord:
     truths = [Truth.of(image.sample, classes) for image in images]
     if policy.classify:
-        # The labels may be either model's, so precision and recall look at places alone.
+        # The labels may be either model's, so precision and recall look at positions alone.
         found = [replace(one, labels=np.zeros_like(one.labels)) for one in found]
         truths = [replace(one, labels=np.zeros_like(one.labels)) for one in truths]
     boxes = Matches(found, truths)

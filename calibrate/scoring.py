@@ -26,7 +26,7 @@ def predict_images(
         except ImageError as error:
             raise OodEdgeError(f"{sample.path}: {error}.") from error
         if not prediction.is_finite:
-            graphs = " or ".join(one.graph.file for one in (model, model.classifier) if one)
+            graphs = " or ".join(part.graph.file for part, _ in model.parts(policy))
             raise OodEdgeError(
                 f"{graphs} gives a non-finite score for {sample.path} on {model.backend.name}. "
                 "Export with --precision fp32."

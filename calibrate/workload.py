@@ -88,26 +88,20 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
     flags = (unfamiliar, unfamiliar | unsure, review)
     predicted = [classes[index] for index in record.predicted]
     strangest = [i for i in np.argsort(-scores, kind="stable") if scores[i] >= record.threshold]
+    named = []
+    for i in strangest[:-1][: _IMAGES_NAMED - 1] + strangest[-1:]:
+        guess = predicted[i] if predicted else None
+        named.append(StrangeImage(images.names[i], images.labels[i], guess, float(scores[i])))
     return Workload(
         images=len(scores),
         groups=group_count,
         groups_advised=groups_advised(policy.review_rate, policy.confidence),
         per_frame=_shares(*(float(np.average(f, weights=group_weights(groups))) for f in flags)),
         per_event=_shares(*(len(set(groups[flag])) / group_count for flag in flags)),
-        accuracy=float(np.mean(np.array(predicted) == np.array(images.labels)))
-        if predicted
-        else None,
+        accuracy=float(np.mean(np.array(predicted) == images.labels)) if predicted else None,
         precision=record.boxes.precision if record.boxes else None,
         recall=record.boxes.recall if record.boxes else None,
         objects_unseen=_unseen(record.boxes, images.labels, review) if record.boxes else None,
         missing_classes=sorted(set(classes) - set(images.classes)),
-        threshold_images=[
-            StrangeImage(
-                images.names[i],
-                images.labels[i],
-                predicted[i] if predicted else None,
-                float(scores[i]),
-            )
-            for i in strangest[:-1][: _IMAGES_NAMED - 1] + strangest[-1:]
-        ],
+        threshold_images=named,
     )

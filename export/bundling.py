@@ -7,8 +7,9 @@ import msgspec
 import numpy as np
 
 from ood_edge.calibrate.data.scan import ScannedImage
+from ood_edge.calibrate.held_out import read_known, scan_held_out
 from ood_edge.calibrate.policy import CalibrationOptions, make_policy
-from ood_edge.calibrate.procedure import calibrate_images, read_calibration_images
+from ood_edge.calibrate.procedure import calibrate_images
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs.writer import GraphRejected, GraphWriter
 from ood_edge.runtime.bundle.folder import Bundle
@@ -85,10 +86,8 @@ def export(
     loaded = Checkpoint.load(checkpoint)
     images = []
     if calibrate is not None:
-        make_policy(loaded.card, calibration)
-        images = read_calibration_images(
-            calibrate, loaded.card, set(loaded.kept.seen.tolist()), calibration
-        )
+        policy, seen = make_policy(loaded.card, calibration), set(loaded.kept.seen.tolist())
+        images = scan_held_out(read_known(calibrate, loaded.card), str(calibrate), seen, policy)
     return write_bundle(loaded, Path(output), options or ExportOptions(), images, calibration)
 
 
@@ -147,7 +146,7 @@ def _write_graphs(
                 log.warning(notes[-1])
         if target != "cpu":
             graphs.append(writer.write(target, "fp32"))
-    probes = writer.probes | pruned.probes if pruned else writer.probes
+    probes = writer.probes | (pruned.probes if pruned else {})
     (folder / PROBES).write_bytes(msgspec.json.encode(probes))
     graphs.append(float_graph)
     return sorted(graphs, key=lambda graph: graph.target), notes

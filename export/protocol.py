@@ -40,6 +40,7 @@ class Kind(Protocol):
 
     def examples(self, frames: list[ScannedImage], options: Any) -> list[ScannedImage]:
         """What the model sees of frames, once they are split: each whole, or pieces of it."""
+        return frames
 
     def train(self, job: Job[Any]) -> Trained:
         """Every stage keeps its progress in `job.work`, and resumes from there."""

@@ -40,10 +40,11 @@ def tiny_training(tiny_options, detector_options, monkeypatch):
     """Whatever an example asks for, it trains a tiny backbone, briefly."""
 
     def impose(tiny, names):
-        original = type(tiny).__init__
+        public = type(tiny).__base__
+        original = public.__init__
         imposed = {name: getattr(tiny, name) for name in names}
         monkeypatch.setattr(
-            type(tiny), "__init__", lambda self, **asked: original(self, **asked | imposed)
+            public, "__init__", lambda self, **asked: original(self, **asked | imposed)
         )
 
     shared = ("backbone", "weights", "epochs", "image_size", "device")

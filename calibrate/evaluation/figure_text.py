@@ -5,13 +5,13 @@ from ood_edge.calibrate.evaluation.metrics import Interval
 MISSING = "-"
 
 
-def points(value: float | None, places: int = 1) -> str:
+def points(value: float | None, decimals: int = 1) -> str:
     """A share out of 100. Only none shows as 0, and only all as 100."""
     if value is None:
         return MISSING
-    step = 10.0**-places
+    step = 10.0**-decimals
     shown = min(max(100 * value, step), 100 - step) if 0 < value < 1 else 100 * value
-    return f"{shown:.{places}f}"
+    return f"{shown:.{decimals}f}"
 
 
 def percent(value: float | None) -> str:

@@ -4,14 +4,12 @@ import os
 from collections.abc import Sized
 from typing import NamedTuple
 
-from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
-from ood_edge.calibrate.data.samples import Sample, list_some, unify_labels
+from ood_edge.calibrate.data.samples import Sample, list_some
 from ood_edge.calibrate.data.scan import ScannedImage, scan
-from ood_edge.calibrate.procedure import model_inputs, read_known
+from ood_edge.calibrate.held_out import model_inputs, read_test, read_unknown
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -31,18 +29,8 @@ def read_test_images(
 ) -> EvaluationImages:
     card, labels = bundle.model, bundle.labels(policy)
     names = list(dict.fromkeys(labels + card.classes))
-    finds_boxes = predictor_type(bundle.kind).finds_boxes
-    read_boxes = read_boxed if finds_boxes else read_for_crops
-    if finds_boxes or (card.crops and has_boxes(data)):
-        first = read_boxes(data, "evaluate", names)
-    else:
-        first = read_known(data, card)
-    if unknown is None:
-        second = []
-    elif (finds_boxes or card.crops) and has_boxes(unknown):
-        second = read_boxes(unknown, "evaluate", names)
-    else:
-        second = unify_labels(read_samples(unknown, labelled=False), names)
+    first = read_test(data, card, names)
+    second = [] if unknown is None else read_unknown(unknown, card, names)
     labelled, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
 
     seen = bundle.seen_hashes()
@@ -55,7 +43,7 @@ def read_test_images(
     broad = [name for name in names if name in used and name not in labels]
     known = set(names)
     contents = [_holds(image.sample, known) for image in labelled]
-    if not finds_boxes and "known" not in contents:
+    if labelled[0].sample.crop and "known" not in contents:
         raise _no_boxes(data, "of the model's classes", names)
     if unknown is not None and strange[0].sample.crop:
         strange = _unknown_crops(strange, unknown, names)

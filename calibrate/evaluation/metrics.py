@@ -81,12 +81,6 @@ def separation(known: Any, known_groups: Any, unknown: Any, unknown_groups: Any)
     return Separation(**figures)
 
 
-def auroc_interval(
-    known: Any, known_groups: Any, unknown: Any, unknown_groups: Any
-) -> Interval | None:
-    return separation(known, known_groups, unknown, unknown_groups).auroc_interval
-
-
 def share(hits: Any, groups: Any, tries: Any = None, *, by_group: bool = False) -> Share | None:
     """The share of `tries` (one an entry, unless given) that are `hits`. None if there are none.
 
@@ -104,11 +98,11 @@ def share(hits: Any, groups: Any, tries: Any = None, *, by_group: bool = False) 
     if by_group:
         won, sizes = won / sizes, np.ones(len(sizes))
     # Groups that are alike share one draw, since a sum of exponentials is a gamma.
-    kinds, counts = np.unique(won + 1j * sizes, return_counts=True)
+    sorts, counts = np.unique(won + 1j * sizes, return_counts=True)
     random = np.random.RandomState(0)
     weights = random.standard_gamma(counts, (2 * _ROUNDS, len(counts)))
     extra = random.standard_exponential(len(weights)) * sizes.mean()
-    top, bottom = weights @ kinds.real, weights @ kinds.imag + extra
+    top, bottom = weights @ sorts.real, weights @ sorts.imag + extra
     value = float(won.sum() / sizes.sum())
     low, high = np.quantile(top / bottom, 0.025), np.quantile((top + extra) / bottom, 0.975)
     return Share(value, _around(value, low, high))

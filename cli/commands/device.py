@@ -15,9 +15,8 @@ def engine(
     from ood_edge.cli.text.summaries import table
     from ood_edge.runtime.device.engines import build_engines
 
-    print(
-        table([(file, str(path)) for file, path in build_engines(bundle, rebuild=rebuild).items()])
-    )
+    engines = build_engines(bundle, rebuild=rebuild)
+    print(table([(file, str(path)) for file, path in engines.items()]))
 
 
 def bench(
@@ -44,7 +43,8 @@ def doctor(as_json: o.AsJson = False) -> None:
     from ood_edge.cli.text.summaries import table, to_json
     from ood_edge.runtime.device.doctor import examine
 
-    findings = examine()
-    print(to_json(findings) if as_json else table([(f.name, f.state, f.detail) for f in findings]))
-    if any(finding.state == "problem" for finding in findings):
+    diagnoses = examine()
+    rows = [(one.name, one.state, one.detail) for one in diagnoses]
+    print(to_json(diagnoses) if as_json else table(rows))
+    if any(one.state == "problem" for one in diagnoses):
         raise Exit(1)

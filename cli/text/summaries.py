@@ -6,7 +6,10 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.calibrate import BundleSummary, summarize
-from ood_edge.runtime.bundle.manifest import Pruning
+from ood_edge.calibrate.evaluation.figure_text import rate
+from ood_edge.calibrate.summary import CalibrationSummary
+from ood_edge.calibrate.workload import Shares, Workload
+from ood_edge.runtime.bundle.manifest import Loss, Pruning
 from ood_edge.runtime.device.bench import Timing
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.printable import printable
@@ -35,12 +38,11 @@ def report_new_bundle(path: Path) -> None:
 def describe_bundle(summary: BundleSummary) -> str:
     training, side = summary.training, summary.preprocessing.size_px
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
-    kind = predictor_type(summary.kind)
-    description = kind.describe(summary)
+    description = predictor_type(summary.kind).describe(summary)
     facts = {
         "Bundle": f"{summary.bundle_id}, a {summary.kind} in format {summary.format_version}",
         "Backbone": f"{summary.backbone}, {side}x{side} pixels, recipe {training.recipe}",
-        "Classes": f"{counts} boxes" if kind.finds_boxes else counts,
+        "Classes": f"{counts} {description.count_unit}",
         "Trained": f"{training.created_at}, seed {training.seed}",
         **description.facts,
         "Default score": summary.default_score,
@@ -59,38 +61,28 @@ def describe_bundle(summary: BundleSummary) -> str:
         )
     if summary.pruning != Pruning():
         parts.append(_describe_pruning(summary))
-    graphs = [("Graph", description.check_title, "Score rank correlation")] + [
-        (
-            g.file,
-            f"{g.checks[description.check]:.1%}",
-            f"{1 - g.checks['score_rank_disagreement']:.4f}",
-        )
-        for g in summary.graphs
-    ]
-    parts.append(
-        "\n".join(["Against PyTorch, on validation images:", table(graphs, "  "), *summary.notes])
-    )
-    return "\n\n".join([*parts, describe_calibration(summary)])
+    graphs = [("Graph", description.check_title, "Score rank correlation")]
+    for graph in summary.graphs:
+        correlation = 1 - graph.checks["score_rank_disagreement"]
+        graphs.append((graph.file, f"{graph.checks[description.check]:.1%}", f"{correlation:.4f}"))
+    checks = ["Against PyTorch, on validation images:", table(graphs, "  "), *summary.notes]
+    return "\n\n".join([*parts, "\n".join(checks), describe_calibration(summary)])
 
 
 def _describe_pruning(summary: BundleSummary) -> str:
     pruning, pruned = summary.pruning, [graph.file for graph in summary.graphs if graph.pruned]
     kept = f"{', '.join(pruning.steps)}, in {', '.join(pruned)}" if pruned else "none"
-    rows = [("Step", "Images", "AUROC lost", "Accuracy lost", "")] + [
-        (
-            trial.step,
-            str(trial.images),
-            *(
-                f"{100 * loss.value:.2f} ({100 * loss.low:.2f} to {100 * loss.high:.2f})"
-                for loss in (trial.auroc, trial.accuracy)
-            ),
-            "passed" if trial.passed else "refused",
-        )
-        for trial in pruning.trials
-    ]
+    rows = [("Step", "Images", "AUROC lost", "Accuracy lost", "")]
+    for trial in pruning.trials:
+        end = "passed" if trial.passed else "refused"
+        rows.append((trial.step, str(trial.images), _loss(trial.auroc), _loss(trial.accuracy), end))
     rule = "A step passes if its 95% intervals end within 0.5 AUROC and 1 point of accuracy."
     evidence = [table(rows, "  "), rule] if pruning.trials else []
     return "\n".join([f"Lossy speed-ups: {kept}. {pruning.note}".strip(), *evidence])
+
+
+def _loss(loss: Loss) -> str:
+    return f"{100 * loss.value:.2f} ({100 * loss.low:.2f} to {100 * loss.high:.2f})"
 
 
 def describe_calibration(summary: BundleSummary) -> str:
@@ -98,56 +90,7 @@ def describe_calibration(summary: BundleSummary) -> str:
     if calibration is None:
         return "Not calibrated: run `ood-edge calibrate BUNDLE DATA` with held-out known images."
     load = calibration.workload
-    how = (
-        "on average"
-        if calibration.confidence is None
-        else f"with {100 * calibration.confidence:g}% confidence"
-    )
-    thresholds = [(r.graph, r.backend, f"threshold {r.threshold:.4g}") for r in calibration.records]
-    shares = [
-        (
-            "Expected workload",
-            "unfamiliar",
-            "low confidence only",
-            "crowded or damaged only",
-            "all reviews",
-        )
-    ] + [
-        (f"  {name}", *(f"{share:.1%}" for share in msgspec.structs.astuple(values)))
-        for name, values in (
-            ("known frames", load.per_frame),
-            ("events with such a frame", load.per_event),
-        )
-    ]
-    strangest = [
-        (
-            f"{i.score:.4g}",
-            i.name,
-            f"labelled {i.label or 'background'}"
-            + (f", looks like {i.predicted}" if i.predicted else ""),
-        )
-        for i in load.threshold_images
-    ]
-    if load.accuracy is None:
-        quality = (
-            f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
-            f"cut-off of {calibration.min_confidence:g}"
-        )
-    else:
-        quality = (
-            f"{load.accuracy:.1%} labelled correctly; low confidence is under "
-            f"{calibration.review_below:g}"
-        )
-    parts = [
-        f"Calibrated on {load.images} images in {load.groups} groups ({quality}), "
-        f"by the score `{calibration.score}`.\nAt most "
-        f"{100 * calibration.review_rate:g}% of "
-        f"known frames will be called unfamiliar, {how}, on these cameras "
-        "and in these conditions.\n"
-        f"{table(thresholds, '  ')}",
-        f"{table(shares)}\nUnknown things and unreadable files come on top.",
-        f"These images set the threshold. Check their labels:\n{table(strangest, '  ')}",
-    ]
+    parts = [_promise(calibration), _workload(load), _threshold_images(load)]
     if calibration.idle_graphs:
         parts.append(
             f"The pruned {' and '.join(calibration.idle_graphs)} will not run: pruning was checked "
@@ -186,6 +129,48 @@ def describe_calibration(summary: BundleSummary) -> str:
             "COCO's `seq_id` or a classifier's CSV `group` column, or the rate may not hold."
         )
     return "\n\n".join(parts)
+
+
+def _promise(calibration: CalibrationSummary) -> str:
+    load, confidence = calibration.workload, calibration.confidence
+    if load.accuracy is None:
+        quality = (
+            f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
+            f"cut-off of {calibration.min_confidence:g}"
+        )
+    else:
+        unsure = f"low confidence is under {calibration.review_below:g}"
+        quality = f"{load.accuracy:.1%} labelled correctly; {unsure}"
+    how = "on average" if confidence is None else f"with {rate(confidence)} confidence"
+    thresholds = [(r.graph, r.backend, f"threshold {r.threshold:.4g}") for r in calibration.records]
+    return (
+        f"Calibrated on {load.images} images in {load.groups} groups ({quality}), by the score "
+        f"`{calibration.score}`.\nAt most {rate(calibration.review_rate)} of known frames will be "
+        f"called unfamiliar, {how}, on these cameras and in these conditions.\n"
+        f"{table(thresholds, '  ')}"
+    )
+
+
+def _workload(load: Workload) -> str:
+    def row(name: str, shares: Shares) -> list[str]:
+        return [f"  {name}", *(f"{share:.1%}" for share in msgspec.structs.astuple(shares))]
+
+    reasons = ["unfamiliar", "low confidence only", "crowded or damaged only", "all reviews"]
+    rows = [
+        ["Expected workload", *reasons],
+        row("known frames", load.per_frame),
+        row("events with such a frame", load.per_event),
+    ]
+    return f"{table(rows)}\nUnknown things and unreadable files come on top."
+
+
+def _threshold_images(load: Workload) -> str:
+    rows = []
+    for image in load.threshold_images:
+        guess = f", looks like {image.predicted}" if image.predicted else ""
+        labels = f"labelled {image.label or 'background'}{guess}"
+        rows.append((f"{image.score:.4g}", image.name, labels))
+    return f"These images set the threshold. Check their labels:\n{table(rows, '  ')}"
 
 
 def describe_timings(timings: list[Timing]) -> str:

@@ -1,4 +1,4 @@
-"""What to train, and with which optimisers and schedules."""
+"""What to train, and with which schedules."""
 
 import math
 from dataclasses import dataclass

@@ -61,9 +61,9 @@ def select(
 def _weights(start: Tensor, end: Tensor, cells: int, bins: int) -> Tensor:
     """[boxes, bins, cells]: each cell's share in the bilinear samples of each bin."""
     steps = (torch.arange(SAMPLES, device=start.device).float() + 0.5) / SAMPLES
-    places = ((start + (end - start) * steps) * cells - 0.5).clamp(0, cells - 1)
+    positions = ((start + (end - start) * steps) * cells - 0.5).clamp(0, cells - 1)
     centres = torch.arange(cells, device=start.device).float()
-    tents = (1 - (places[:, :, None] - centres).abs()).relu()
+    tents = (1 - (positions[:, :, None] - centres).abs()).relu()
     return tents.unflatten(1, (bins, SAMPLES // bins)).mean(dim=2)
 
 

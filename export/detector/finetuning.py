@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from ood_edge.calibrate.box_metrics import Truth
+from ood_edge.calibrate.box_metrics import Truth, areas
 from ood_edge.export.detector.boxes import pool
 from ood_edge.export.detector.food_id import Flow
 from ood_edge.export.detector.heads import Targets
@@ -48,12 +48,12 @@ def augment(
     view = np.asarray(window, np.float32)
     moved = (xyxy - np.tile(corner, 2)) / np.tile(size, 2)
     inside = moved.clip(0, 1)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (inside, moved)]
+    visible = areas(inside) >= _LEAST_VISIBLE * areas(moved)
     if random.random() < 0.5:
         view, inside = view[:, ::-1], inside[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (1, 0, 1, 0)
     brightness, contrast = (1 + random.uniform(-_LIGHT_CHANGE, _LIGHT_CHANGE, 2)).tolist()
     view = (view * contrast + view.mean() * (brightness - contrast)).clip(0, 255).round()
-    return view.astype(np.uint8), inside, areas[0] >= _LEAST_VISIBLE * areas[1]
+    return view.astype(np.uint8), inside, visible
 
 
 def train_detection(job: DetectorJob, model: Detector, preprocessing: Preprocessing) -> None:

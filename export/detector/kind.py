@@ -69,9 +69,6 @@ class DetectorKind(Kind):
             )
         return Dataset(name, scan(samples), left_out)
 
-    def examples(self, frames: list[ScannedImage], options: DetectorOptions) -> list[ScannedImage]:
-        return frames
-
     def train(self, job: DetectorJob) -> Trained:
         model = _new_detector(job).to(job.device)
         architecture = model.architecture

@@ -68,10 +68,8 @@ class Heads(nn.Module):
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.head, self.frame_score = detector.head, detector.frame_score
-        self._levels, self._size_px = (
-            len(detector.architecture.strides_px),
-            detector.architecture.size_px,
-        )
+        self._levels = len(detector.architecture.strides_px)
+        self._size_px = detector.architecture.size_px
         device = self.head.anchors.device
         self.fixed = nn.Buffer(torch.tensor(_FIXED_BOXES, device=device))
         classes = torch.arange(len(_FIXED_BOXES), device=device) % detector.class_count
@@ -103,5 +101,5 @@ class Heads(nn.Module):
 def _some(values: Tensor) -> Tensor:
     """Values from all over the tensor. Multiples of a prime cannot keep to one column."""
     flat = values.flatten()
-    places = torch.arange(_PROBED_VALUES, dtype=torch.int64) * 1_000_003 % len(flat)
-    return flat.index_select(0, places.to(flat.device))
+    indices = torch.arange(_PROBED_VALUES, dtype=torch.int64) * 1_000_003 % len(flat)
+    return flat.index_select(0, indices.to(flat.device))

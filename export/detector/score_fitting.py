@@ -12,6 +12,7 @@ from ood_edge.calibrate.box_metrics import (
     Matches,
     Outcome,
     Truth,
+    areas,
 )
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.detector.finetuning import DetectorJob, train_flow
@@ -106,10 +107,8 @@ def choose_by_wrong_boxes(
 
 def _frame_classes(truths: list[Truth], background: int) -> Tensor:
     """The class of each frame's largest box."""
-    areas = [(truth.xyxy[:, 2:] - truth.xyxy[:, :2]).prod(axis=1) for truth in truths]
-    return torch.tensor(
-        [t.labels[a.argmax()] if len(a) else background for t, a in zip(truths, areas, strict=True)]
-    )
+    classes = [t.labels[areas(t.xyxy).argmax()] if len(t.labels) else background for t in truths]
+    return torch.tensor(classes)
 
 
 @torch.no_grad()
@@ -159,7 +158,7 @@ def _describe_found(
         count = max(1, int((named["probabilities"].amax(dim=1) >= LOWEST_CONFIDENCE).sum()))
         wanted = ("boxes", "probabilities", "descriptors")
         found.append({name: named[name][:count].cpu().clone() for name in wanted})
-        described.append(FrameScore.describe(parts[-len(model.pyramid.channels) :]).cpu())
+        described.append(named["features"].cpu())
     return found, torch.cat(described)
 
 

@@ -38,8 +38,8 @@ def dynamic_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
 def convolutions_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
     """For the CPU: seven-bit weights by channel, and activation ranges from `images`."""
     nodes = list(trunk.graph.node)
-    places = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
-    early = [node.name for node in nodes[: places[_FLOAT_CONVOLUTIONS]]]
+    convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
+    early = [node.name for node in nodes[: convolutions[_FLOAT_CONVOLUTIONS]]]
     feeds = ({"pixels": pixels[None]} for pixels in images)
     with _quantizer(trunk) as (tools, source, result):
         tools.quantize_static(

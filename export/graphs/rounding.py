@@ -59,8 +59,8 @@ def _patches(
     top, left, bottom, right = given.get("pads", (0, 0, 0, 0))
     padded = np.pad(inputs[0], ((0, 0), (top, bottom), (left, right)))
     windows = sliding_window_view(padded, kernel, axis=(1, 2))
-    places = windows.shape[1:3]
-    rows, columns = np.unravel_index(random.permutation(math.prod(places))[:_PATCHES], places)
+    grid = windows.shape[1:3]
+    rows, columns = np.unravel_index(random.permutation(math.prod(grid))[:_PATCHES], grid)
     return windows[:, rows, columns].swapaxes(0, 1).reshape(len(rows), -1)
 
 

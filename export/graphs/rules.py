@@ -78,12 +78,12 @@ class _View:
 def _tensor_rules(view: _View) -> Iterator[str]:
     inputs = [value.name for value in view.graph.input]
     for name in (*inputs, *filter(None, view.producers)):
-        kind = view.types.get(name, onnx.TypeProto.Tensor())
-        if not kind.HasField("shape") or any(side.dim_value < 1 for side in kind.shape.dim):
+        tensor = view.types.get(name, onnx.TypeProto.Tensor())
+        if not tensor.HasField("shape") or any(side.dim_value < 1 for side in tensor.shape.dim):
             yield f"{name} has no fixed shape"
-        elif kind.elem_type == TensorProto.DOUBLE:
+        elif tensor.elem_type == TensorProto.DOUBLE:
             yield f"{name} is float64"
-        elif kind.elem_type == TensorProto.UINT8 and (
+        elif tensor.elem_type == TensorProto.UINT8 and (
             name not in inputs or any(node.op_type != "Cast" for node in view.consumers[name])
         ):
             yield f"{name} is uint8, but is not an input that is cast straight away"

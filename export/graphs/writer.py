@@ -37,6 +37,7 @@ class GraphWriter:
     def __init__(self, model: Exportable, card: ModelCard, kept: KeptImages, folder: Path) -> None:
         self.probes: dict[str, ProbeOutputs] = {}
         self._model, self._card, self._kept, self._folder = model, card, kept, folder
+        self._predictor_type = predictor_type(card.kind)
         self._example = torch.from_numpy(kept.validation_pixels[:1].copy())
         log.info("Tracing the model.")
         self._float_trunk = self._trace_trunk(torch.float32)
@@ -74,7 +75,7 @@ class GraphWriter:
         return Graph(file, target, precision, score_file, tolerances, checks, self._score_scales())
 
     def _score_scales(self) -> dict[str, tuple[float, float]]:
-        names = predictor_type(self._card.kind).score_names(self._card)
+        names = self._predictor_type.score_names(self._card)
         table = {name: [one.scores[name] for one in self._expected] for name in names}
         return {
             name: (fmean(values), max(pstdev(values), 0.01 * abs(fmean(values)) + 1e-6))
@@ -120,9 +121,9 @@ class GraphWriter:
 
     def _validate(self, sessions: list[Session], name: str) -> list[Any]:
         pixels = self._kept.validation_pixels
-        answer = partial(self._model.answer, predictor_type(self._card.kind)(self._card, sessions))
+        answer = partial(self._model.answer, self._predictor_type(self._card, sessions))
         return list(track(ordered_map(answer, pixels), f"Checking {name}", len(pixels)))
 
     def _probe(self, sessions: list[Session]) -> ProbeOutputs:
-        predictor = predictor_type(self._card.kind)(self._card, sessions)
+        predictor = self._predictor_type(self._card, sessions)
         return run_probes(predictor.probe, self._card.preprocessing.size_px)

@@ -33,7 +33,7 @@ class Schedule:
     head_rate: float | None = None
     """For a new head, which has further to go than pretrained weights."""
     weight_decay: float = 0.0
-    """Decoupled. At zero the optimiser is plain Adam."""
+    """Decoupled. At zero this is plain Adam."""
     clip: float | None = None
     """The largest norm of the gradient."""
     mixed_precision: bool = True
@@ -81,15 +81,15 @@ def fit(
         loss: a batch -> its loss. Any randomness must come from torch, which is seeded by step.
         state: a file that always holds a recent step; a finished one is not trained again.
     """
-    trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
+    trained = _trainable(module)
     device = next(iter(trained.values())).device
     head_rate = schedule.head_rate or schedule.rate
     rates = {name: head_rate if _is_in_head(name) else schedule.rate for name in trained}
-    groups = [
+    by_rate = [
         {"params": [trained[name] for name in trained if rates[name] == rate], "peak": rate}
         for rate in sorted(set(rates.values()))
     ]
-    optimizer = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
+    optimizer = torch.optim.AdamW(by_rate, weight_decay=schedule.weight_decay, fused=True)
     dtype = low_precision(device) if schedule.mixed_precision else None
     scaler = torch.amp.GradScaler(device.type, enabled=dtype == torch.float16)
     first = _restore(state, module, optimizer) if state.exists() else 0
@@ -101,8 +101,8 @@ def fit(
     module.train()
     for step, batch in enumerate(track(batches, title, schedule.steps - first), first):
         torch.manual_seed(schedule.seed * 1_000_003 + step)
-        for group in optimizer.param_groups:
-            group["lr"] = group["peak"] * schedule.factor(step)
+        for settings in optimizer.param_groups:
+            settings["lr"] = settings["peak"] * schedule.factor(step)
         with torch.autocast(device.type, dtype, enabled=dtype is not None):
             value = loss(batch)
         if not torch.isfinite(value):
@@ -130,9 +130,12 @@ def _batches(schedule: Schedule) -> Iterator[np.ndarray]:
         yield from np.array_split(order, math.ceil(schedule.examples / schedule.batch_size))
 
 
+def _trainable(module: nn.Module) -> dict[str, Tensor]:
+    return {name: p for name, p in module.named_parameters() if p.requires_grad}
+
+
 def _changing(module: nn.Module) -> dict[str, Tensor]:
-    trained = {name: p for name, p in module.named_parameters() if p.requires_grad}
-    return {**trained, **dict(module.named_buffers())}
+    return _trainable(module) | dict(module.named_buffers())
 
 
 def _save(

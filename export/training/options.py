@@ -38,7 +38,7 @@ class Options(ABC):
     bit_depth: int | None = None
     """Bits in use in 16-bit files; by default, what the training images need."""
     ignore_regions: tuple[Region, ...] = ()
-    """Exportable of the frame to paint grey, in training and in every later use."""
+    """Parts of the frame to paint grey, in training and in every later use."""
     device: str = "auto"
     seed: int = 0
 

@@ -21,9 +21,9 @@ def open_backend(name: str) -> Backend:
     """Raises `BackendError`, with the remedy, if this machine lacks the backend."""
     if name not in BACKENDS:
         raise BackendError(f"Unknown backend {name!r}. Choose from: auto, {', '.join(BACKENDS)}.")
-    module, kind = BACKENDS[name]
+    module, class_name = BACKENDS[name]
     try:
-        return getattr(import_module(f"{__name__}.{module}"), kind)()
+        return getattr(import_module(f"{__name__}.{module}"), class_name)()
     except BackendError as error:
         raise BackendError(f"The {name} backend is unavailable: {error}") from error
 

@@ -64,12 +64,10 @@ def probe_gpu() -> Gpu:
     call("cuDeviceTotalMem_v2", ctypes.pointer(memory), device)
     call("cuDriverGetVersion", ctypes.pointer(cuda))
     versions = [f"CUDA {cuda.value // 1000}.{cuda.value % 1000 // 10}"]
+    banner = DRIVER_VERSION.read_text() if DRIVER_VERSION.exists() else ""
     if l4t := l4t_version():
         versions.append(f"L4T {l4t}")
-    elif DRIVER_VERSION.exists() and (
-        found := re.search(r"\d{3}\.[\d.]+", DRIVER_VERSION.read_text())
-    ):
+    elif found := re.search(r"\d{3}\.[\d.]+", banner):
         versions.append(f"driver {found[0]}")
-    return Gpu(
-        name.value.decode(), f"{major.value}.{minor.value}", memory.value, ", ".join(versions)
-    )
+    capability = f"{major.value}.{minor.value}"
+    return Gpu(name.value.decode(), capability, memory.value, ", ".join(versions))

@@ -69,6 +69,11 @@ class Record(msgspec.Struct, frozen=True):
     threshold: float = 0.0
     """A deciding score strictly above this is `unfamiliar`."""
 
+    @property
+    def parts(self) -> list["Record"]:
+        """In the order of `Bundle.parts`."""
+        return [self, self.classifier] if self.classifier else [self]
+
 
 class Calibration(msgspec.Struct, frozen=True):
     bundle_id: str

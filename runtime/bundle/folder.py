@@ -79,12 +79,27 @@ class Bundle:
     def classifier_id(self) -> str | None:
         return self.classifier.manifest.id if self.classifier else None
 
+    @property
+    def parts(self) -> list["Bundle"]:
+        """This bundle and, for a pair, then its classifier."""
+        return [self, self.classifier] if self.classifier else [self]
+
+    def classifier_score(self) -> str | None:
+        """The score by which a pair's classifier should doubt a box."""
+        if self.classifier is None:
+            return None
+        # Pruning was checked for the default score only.
+        is_pruned = any(graph.pruned for graph in self.classifier.manifest.graphs)
+        if self.classifier.is_calibrated and not is_pruned:
+            return self.classifier.calibration().policy.score
+        return self.classifier.model.default_score
+
     def labels(self, policy: Policy) -> list[str]:
         """Every label that a result can have."""
         own = [name for name in self.model.classes if name not in policy.classify]
-        return (
-            list(dict.fromkeys([*self.classifier.model.classes, *own])) if self.classifier else own
-        )
+        if self.classifier is None:
+            return own
+        return list(dict.fromkeys(self.classifier.model.classes + own))
 
     @property
     def calibration_file(self) -> Path:
@@ -141,5 +156,5 @@ class Bundle:
 
     def seen_hashes(self) -> set[int]:
         """Short hashes of the training and validation images."""
-        own = set(np.load(self.path / SEEN, allow_pickle=False).tolist())
-        return own | self.classifier.seen_hashes() if self.classifier else own
+        hashes = [np.load(part.path / SEEN, allow_pickle=False) for part in self.parts]
+        return set(np.concatenate(hashes).tolist())

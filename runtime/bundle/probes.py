@@ -23,17 +23,15 @@ def probe_image(index: int, side: int) -> np.ndarray:
     total = np.zeros((side, side, 3), np.int64)
     weight_sum = 0
     for octave, cells in enumerate((2, 5, 13, 37, 101)):
-        stream = hashlib.shake_128(f"probe {index} {octave}".encode()).digest(
-            1 + (cells + 1) ** 2 * 3
-        )
-        weight = (1 + stream[0] % 8) ** 3
-        layer = np.frombuffer(stream, np.uint8, offset=1).reshape(cells + 1, cells + 1, 3)
+        seed = f"probe {index} {octave}".encode()
+        noise = hashlib.shake_128(seed).digest(1 + (cells + 1) ** 2 * 3)
+        weight = (1 + noise[0] % 8) ** 3
+        layer = np.frombuffer(noise, np.uint8, offset=1).reshape(cells + 1, cells + 1, 3)
         cell, part = np.divmod(np.arange(side, dtype=np.int64) * cells, side)
         for _ in range(2):  # Interpolate along one axis, then along the other.
             share = part[:, None, None]
-            layer = ((layer[cell] * (side - share) + layer[cell + 1] * share) // side).swapaxes(
-                0, 1
-            )
+            layer = (layer[cell] * (side - share) + layer[cell + 1] * share) // side
+            layer = layer.swapaxes(0, 1)
         total += weight * layer
         weight_sum += weight
     if index % 4 == 3:  # Grey, as at night or on a production line.

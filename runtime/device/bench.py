@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
-from itertools import cycle, islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -143,8 +143,8 @@ def _measure(
         """Whole passes over the files, so that every pipeline sees the same mix."""
         end = time.perf_counter() + job.seconds / 2
         yield from job.files
-        for files in takewhile(lambda _: time.perf_counter() < end, cycle([job.files])):
-            yield from files
+        while time.perf_counter() < end:
+            yield from job.files
 
     one(job.files[0])
     latencies_ms = []
@@ -157,9 +157,8 @@ def _measure(
     p50, p99 = np.percentile(latencies_ms, [50, 99]).tolist()
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return Timing(
-        job.backend, job.plain, graph, rate, p50, p99, int(peak[1]) * 1024 / 1e6 if peak else None
-    )
+    peak_mb = int(peak[1]) * 1024 / 1e6 if peak else None
+    return Timing(job.backend, job.plain, graph, rate, p50, p99, peak_mb)
 
 
 def _main() -> None:

@@ -1,7 +1,6 @@
 """What this machine can do."""
 
 import platform
-import shutil
 import subprocess
 from importlib import metadata
 from typing import Literal
@@ -17,6 +16,7 @@ from ood_edge.runtime.storage import cache_dir, require_writable
 
 _OLDEST_L4T = (36, 4)  # JetPack 6.1
 _ORT_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")
+_TRAINING_PACKAGES = ("torch", "timm", "onnx", "onnxscript", "scikit-learn")
 
 
 class Diagnosis(msgspec.Struct, frozen=True):
@@ -28,12 +28,9 @@ class Diagnosis(msgspec.Struct, frozen=True):
 
 def examine() -> list[Diagnosis]:
     libraries = ", ".join(f"{name} {_version(name)}" for name in ("numpy", "pillow", "simplejpeg"))
+    versions = f"{_version('ood-edge')}, Python {platform.python_version()}, {libraries}"
     return [
-        Diagnosis(
-            "ood-edge",
-            "ok",
-            f"{_version('ood-edge')}, Python {platform.python_version()}, {libraries}",
-        ),
+        Diagnosis("ood-edge", "ok", versions),
         Diagnosis("machine", "ok", f"{platform.platform()}, {usable_cores()} cores"),
         *_jetson(),
         _gpu(),
@@ -53,8 +50,6 @@ def _version(package: str) -> str | None:
 
 def _ask(*command: str) -> str:
     """What a system tool prints, on one line; empty if it is missing or fails."""
-    if not shutil.which(command[0]):
-        return ""
     try:
         done = subprocess.run(
             command, capture_output=True, errors="replace", timeout=10, check=True
@@ -70,18 +65,13 @@ def _jetson() -> list[Diagnosis]:
         return [Diagnosis("JetPack", "absent", "This is not a Jetson.")]
     package = _ask("dpkg-query", "--show", "--showformat=${Version}", "nvidia-jetpack")
     release = f"JetPack {package}, L4T {l4t}" if package else f"L4T {l4t}"
-    supported = tuple(int(part) for part in l4t.split(".")[:2]) >= _OLDEST_L4T
-    power = _ask("nvpmodel", "-q")
-    return [
-        Diagnosis("JetPack", "ok", release)
-        if supported
-        else Diagnosis(
-            "JetPack", "problem", f"{release} is too old. Install JetPack 6.1 or newer."
-        ),
-        Diagnosis("power mode", "ok", power)
-        if power
-        else Diagnosis("power mode", "absent", "`nvpmodel -q` gave no answer."),
-    ]
+    jetpack = Diagnosis("JetPack", "ok", release)
+    if tuple(int(part) for part in l4t.split(".")[:2]) < _OLDEST_L4T:
+        remedy = "Install JetPack 6.1 or newer."
+        jetpack = Diagnosis("JetPack", "problem", f"{release} is too old. {remedy}")
+    if power := _ask("nvpmodel", "-q"):
+        return [jetpack, Diagnosis("power mode", "ok", power)]
+    return [jetpack, Diagnosis("power mode", "absent", "`nvpmodel -q` gave no answer.")]
 
 
 def _gpu() -> Diagnosis:
@@ -95,12 +85,8 @@ def _gpu() -> Diagnosis:
 def _onnxruntime() -> Diagnosis:
     installed = [f"{name} {version}" for name in _ORT_PACKAGES if (version := _version(name))]
     if len(installed) > 1:
-        return Diagnosis(
-            "ONNX Runtime",
-            "problem",
-            f"{' and '.join(installed)} overwrite each other's files. "
-            "Uninstall all, then install one.",
-        )
+        clash = f"{' and '.join(installed)} overwrite each other's files."
+        return Diagnosis("ONNX Runtime", "problem", f"{clash} Uninstall all, then install one.")
     try:
         providers = ", ".join(import_onnxruntime().get_available_providers())
     except OodEdgeError as error:
@@ -109,39 +95,33 @@ def _onnxruntime() -> Diagnosis:
 
 
 def _backends() -> list[Diagnosis]:
-    findings = []
+    diagnoses = []
     for name in BACKENDS:
         try:
             backend = open_backend(name)
         except OodEdgeError as error:
-            findings.append(Diagnosis(f"backend {name}", "absent", str(error.__cause__)))
+            diagnoses.append(Diagnosis(f"backend {name}", "absent", str(error.__cause__)))
         else:
             memory = getattr(backend, "memory_library", None)
             detail = f"{backend.details}, with {memory}" if memory else backend.details
-            findings.append(Diagnosis(f"backend {name}", "ok", detail))
-    if all(finding.state != "ok" for finding in findings):
-        findings.append(Diagnosis("run", "problem", "No backend works. Fix one of those above."))
-    return findings
+            diagnoses.append(Diagnosis(f"backend {name}", "ok", detail))
+    if all(one.state != "ok" for one in diagnoses):
+        diagnoses.append(Diagnosis("run", "problem", "No backend works. Fix one of those above."))
+    return diagnoses
 
 
 def _training() -> Diagnosis:
-    versions = {
-        name: _version(name) for name in ("torch", "timm", "onnx", "onnxscript", "scikit-learn")
-    }
+    versions = {name: _version(name) for name in _TRAINING_PACKAGES}
     if all(versions.values()):
         return Diagnosis("training", "ok", ", ".join(f"{name} {v}" for name, v in versions.items()))
-    return Diagnosis(
-        "training", "absent", "Not needed to run or calibrate. To train: pip install '.[train]'"
-    )
+    advice = "Not needed to run or calibrate. To train: pip install '.[train]'"
+    return Diagnosis("training", "absent", advice)
 
 
 def _cache() -> Diagnosis:
     try:
         require_writable(cache_dir())
     except OodEdgeError:
-        return Diagnosis(
-            "cache",
-            "problem",
-            f"Cannot write in {cache_dir()}. Set OOD_EDGE_CACHE to another folder.",
-        )
+        remedy = "Set OOD_EDGE_CACHE to another folder."
+        return Diagnosis("cache", "problem", f"Cannot write in {cache_dir()}. {remedy}")
     return Diagnosis("cache", "ok", str(cache_dir()))

@@ -48,10 +48,8 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
 
 def _check_against_export(model: Model) -> None:
     bundle, graph = model.bundle, model.graph
-    actual = model.probes()
-    if failures := probe_failures(
-        graph, bundle.exported_probes(graph), actual, bundle.model.default_score
-    ):
+    exported = bundle.exported_probes(graph)
+    if failures := probe_failures(graph, exported, model.probes(), bundle.model.default_score):
         raise BackendError(
             f"The engine for {graph.file} does not reproduce the exported answers: "
             f"{'; '.join(failures)}. Calibrate on this machine: `ood-edge calibrate {bundle.path} "

@@ -29,12 +29,13 @@ class Description(NamedTuple):
     check: str
     check_title: str
     """The entry of `Graph.checks` that says most, and its heading."""
+    count_unit: str = ""
+    """What `Training.train_counts` counts, if not images."""
 
 
 class Predictor(ABC):
     """A model's graphs, run together. The class methods need no graph to be loaded."""
 
-    finds_boxes: ClassVar[bool]
     settings: ClassVar[tuple[str, ...]]
     """The fields of `Policy` that the user may set, besides the score and the rates."""
     picture_option: ClassVar[Literal["heatmaps", "annotate"]]
@@ -56,6 +57,11 @@ class Predictor(ABC):
     @classmethod
     def knows_only_good_parts(cls, card: ModelCard) -> bool:
         return False
+
+    @classmethod
+    def background_frames(cls, card: ModelCard) -> int | None:
+        """How many training frames had no box. None if the model gives no boxes."""
+        return None
 
     @classmethod
     @abstractmethod

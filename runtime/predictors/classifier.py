@@ -48,7 +48,6 @@ class Classified:
 class Classifier(Predictor):
     """The second graph is the CAE, which is loaded only if its score is wanted."""
 
-    finds_boxes = False
     settings = ("review_below",)
     picture_option = "heatmaps"
 

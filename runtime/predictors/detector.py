@@ -22,9 +22,13 @@ _PROBED_BOX_SCORES = ("prototype", "flow_likelihood", "mahalanobis")
 class Detector(Predictor):
     """The first graph finds boxes, and the second scores those that reach the cut-off."""
 
-    finds_boxes = True
     settings: ClassVar[tuple[str, ...]] = ("min_confidence",)
     picture_option = "annotate"
+
+    @classmethod
+    def background_frames(cls, card: ModelCard) -> int:
+        assert card.detector is not None
+        return card.detector.background_frames
 
     @classmethod
     def default_policy(cls, card: ModelCard) -> Policy:
@@ -40,7 +44,7 @@ class Detector(Predictor):
             "Detector": f"{detector.arch}, strides {detector.strides_px}, at most "
             f"{detector.max_boxes} boxes a frame, default cut-off {detector.min_confidence:g}",
         }
-        return Description(facts, "on misclassified boxes", "map50_lost", "mAP50 lost")
+        return Description(facts, "on misclassified boxes", "map50_lost", "mAP50 lost", "boxes")
 
     def warm_up(self) -> int:
         side = self.card.preprocessing.size_px

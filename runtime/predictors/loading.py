@@ -56,11 +56,12 @@ def matching_record(model: Model, calibration: Calibration) -> Record:
     records.sort(key=lambda record: record.fingerprint != model.fingerprint)
     problem = f"{model.graph.file} has no calibration record"
     for record in records:
-        failures = _check_once(model, record, calibration.policy.score)
-        if model.classifier and record.classifier and not failures:
-            score = str(calibration.policy.classifier_score)
-            failures = _check_once(model.classifier, record.classifier, score)
-        if not failures:
+        for (part, score), stored in zip(
+            model.parts(calibration.policy), record.parts, strict=True
+        ):
+            if failures := _check_once(part, stored, score):
+                break
+        else:
             return record
         problem = (
             f"The {model.backend.name} backend does not reproduce the answers that "

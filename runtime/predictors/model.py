@@ -25,8 +25,7 @@ class Model:
     ) -> None:
         self.bundle, self.graph, self.backend, self.card = bundle, graph, backend, bundle.model
         self.sessions: list[Session] = []
-        self.classifier: Model | None = None
-        """A pair's second half, which has probes and a fingerprint of its own."""
+        self._classifier: Model | None = None
         try:
             self.predictor = self._load(scores)
         except BaseException:
@@ -47,14 +46,20 @@ class Model:
         if bundle.classifier is None:
             return predictor
         graph = bundle.classifier_graph(self.graph)
-        self.classifier = Model(bundle.classifier, graph, self.backend, scores)
-        return Pair(self.card, self.sessions, self.classifier.predictor, graph)
+        self._classifier = Model(bundle.classifier, graph, self.backend, scores)
+        return Pair(self.card, self.sessions, self._classifier.predictor, graph)
 
     def predict(
         self, image: DecodedImage, original: Original, policy: Policy, faint: float | None = None
     ) -> Prediction:
         prediction = self.predictor.predict(image.pixels, original, policy, faint)
         return replace(prediction, damaged=True) if image.damaged else prediction
+
+    def parts(self, policy: Policy) -> list[tuple["Model", str]]:
+        """For each of `Bundle.parts`, its model and its deciding score. Each is probed apart."""
+        if self._classifier is None:
+            return [(self, policy.score)]
+        return [(self, policy.score), (self._classifier, str(policy.classifier_score))]
 
     def probes(self) -> ProbeOutputs:
         return run_probes(self.predictor.probe, self.card.preprocessing.size_px)
@@ -68,8 +73,8 @@ class Model:
     def close(self) -> None:
         for session in self.sessions:
             session.close()
-        if self.classifier:
-            self.classifier.close()
+        if self._classifier:
+            self._classifier.close()
 
     def __enter__(self) -> "Model":
         return self

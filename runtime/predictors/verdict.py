@@ -21,9 +21,10 @@ def make_pass_rule(
             f"--pass-class {strangers[0]} is not a class of {bundle.path}. Choose from: "
             f"{', '.join(labels[:50])}."
         )
-    if empty and not predictor_type(bundle.kind).finds_boxes:
+    background_frames = predictor_type(bundle.kind).background_frames(card)
+    if empty and background_frames is None:
         raise OodEdgeError(f"{bundle.path} is a {card.kind}. Use --pass-class, not --pass-empty.")
-    if empty and card.detector and not card.detector.background_frames:
+    if empty and background_frames == 0:
         raise _no_good_parts(bundle, "trained", "Build it again")
     if empty and "" not in calibration.images.labels:
         raise _no_good_parts(bundle, "calibrated", "Calibrate it again")

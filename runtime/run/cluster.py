@@ -62,7 +62,7 @@ class Cluster:
         gpus = 0 if options.backend == "cpu" else int(resources.get("GPU", 0))
         self._workers = options.workers or gpus or max(1, int(resources.get("CPU", 1)))
         self._task = _as_task(min(gpus, 1))
-        bundles = [_files_of(one) for one in (bundle, bundle.classifier) if one]
+        bundles = [_files_of(part) for part in bundle.parts]
         threads = _THREADS_A_GPU if gpus else 1
         self._job = ray.put(_Job(bundles, options, os.getcwd(), sighter, threads))
         log.info("Scoring on Ray. %s workers: %d.", "GPU" if gpus else "CPU", self._workers)

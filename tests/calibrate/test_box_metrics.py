@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_edge.calibrate.box_metrics import UNKNOWN, Matches, Outcome, Truth, match
+from ood_edge.calibrate.box_metrics import UNKNOWN, Matches, Outcome, Truth
 from ood_edge.runtime.predictors.prediction import Detected
 from tests.oracles import coco_maps
 
@@ -16,7 +16,7 @@ def test_each_kind_of_mistake_is_told_apart():
     places = np.array([[0, 0, 1, 1], [2, 0, 3, 1], [4, 0, 5, 1], [6, 0, 7, 1], [8, 0, 9, 1]])
     truth = Truth(places[:4], np.array([0, 1, UNKNOWN, 0]), np.arange(4) < 3, np.zeros(4, bool))
     found = detected(places[[0, 0, 1, 2, 3, 4]], [0] * 6, np.linspace(0.9, 0.4, 6))
-    assert [Outcome(outcome).name for outcome in match(found, truth)] == [
+    assert [Outcome(outcome).name for outcome in Matches([found], [truth]).outcomes] == [
         "CORRECT",
         "STRAY",
         "MISCLASSIFIED",

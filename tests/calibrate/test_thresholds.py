@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom, norm
 from sklearn.metrics import roc_auc_score
 
-from ood_edge.calibrate.evaluation.metrics import auroc, auroc_interval
+from ood_edge.calibrate.evaluation.metrics import auroc, separation
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed, lowest_rate, pac_rank
 from ood_edge.runtime import OodEdgeError
 from ood_edge.runtime.bundle.calibration import PValues
@@ -107,8 +107,7 @@ def test_auroc_agrees_with_scikit_learn(known, unknown):
 def test_copies_within_a_group_do_not_narrow_the_interval():
     known, unknown = np.random.default_rng(0).normal([[0], [1]], size=(2, 30))
     groups = np.arange(30)
-    low, high = auroc_interval(known, groups, unknown, groups)
+    low, high = separation(known, groups, unknown, groups).auroc_interval
     assert low + 0.05 < auroc(known, unknown) < high - 0.05
-    assert auroc_interval(
-        *(np.repeat(v, 5) for v in (known, groups, unknown, groups))
-    ) == pytest.approx((low, high))
+    copies = (np.repeat(v, 5) for v in (known, groups, unknown, groups))
+    assert separation(*copies).auroc_interval == pytest.approx((low, high))

@@ -46,9 +46,8 @@ def build(trt: TensorRt, graph: Path, workspace_bytes: int, folder: Path) -> Non
     config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace_bytes)
     config.clear_flag(api.BuilderFlag.TF32)  # It would round the score heads' products to ten bits.
     config.builder_optimization_level = OPTIMIZATION_LEVEL
-    monitor = _progress_monitor(
-        api
-    )  # Both must outlive the build, and `config` does not hold them.
+    # These two must outlive the build, and `config` does not hold them.
+    monitor = _progress_monitor(api)
     config.progress_monitor = monitor
     timings = _attach_timings(trt, config, folder / TIMINGS)
     plan = trt.require(builder.build_serialized_network(network, config), f"build {graph}")
@@ -75,10 +74,8 @@ def _progress_monitor(api: Any) -> Any:
             self._steps[phase_name] = num_steps
 
         def step_complete(self, phase_name: str, step: int) -> bool:
-            print(
-                f"{PROGRESS}{phase_name}, step {step + 1} of {self._steps.get(phase_name)}",
-                flush=True,
-            )
+            steps = self._steps.get(phase_name)
+            print(f"{PROGRESS}{phase_name}, step {step + 1} of {steps}", flush=True)
             return True  # False would cancel the build.
 
         def phase_finish(self, phase_name: str) -> None:

@@ -3,7 +3,6 @@
 import ctypes
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -22,12 +21,6 @@ def _check(result: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
-@dataclass
-class _Buffer:
-    host: np.ndarray
-    address: int
-
-
 class _Stream:
     def __init__(self, cu: Any) -> None:
         self._cu = cu
@@ -43,19 +36,15 @@ class _Stream:
         device = _check(self._cu.cuMemAlloc(size))
         self._owned.callback(self._cu.cuMemFree, device)
         memory = (ctypes.c_byte * size).from_address(int(pinned))
-        return _Buffer(np.frombuffer(memoryview(memory), dtype).reshape(shape), int(device))
+        return Buffer(np.frombuffer(memoryview(memory), dtype).reshape(shape), int(device))
 
     def upload(self, buffer: Buffer) -> None:
-        host = buffer.host
-        _check(
-            self._cu.cuMemcpyHtoDAsync(buffer.address, host.ctypes.data, host.nbytes, self._stream)
-        )
+        host, size = buffer.host.ctypes.data, buffer.host.nbytes
+        _check(self._cu.cuMemcpyHtoDAsync(buffer.address, host, size, self._stream))
 
     def download(self, buffer: Buffer) -> None:
-        host = buffer.host
-        _check(
-            self._cu.cuMemcpyDtoHAsync(host.ctypes.data, buffer.address, host.nbytes, self._stream)
-        )
+        host, size = buffer.host.ctypes.data, buffer.host.nbytes
+        _check(self._cu.cuMemcpyDtoHAsync(host, buffer.address, size, self._stream))
 
     def synchronize(self) -> None:
         _check(self._cu.cuStreamSynchronize(self._stream))

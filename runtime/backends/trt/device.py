@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Protocol
 
@@ -13,14 +14,15 @@ from ood_edge.runtime.errors import BackendError
 MEMORY_LIBRARIES = {"cuda-bindings": "cuda_bindings_device", "pycuda": "pycuda_device"}
 
 
-class Buffer(Protocol):
+@dataclass
+class Buffer:
     """A tensor in GPU memory, with a pinned copy on the host."""
 
     host: np.ndarray
     address: int
 
 
-class Stream(Protocol):
+class CudaStream(Protocol):
     """A non-default stream, and the buffers that are used on it."""
 
     handle: int
@@ -51,7 +53,7 @@ class Device(Protocol):
         CUDA failures inside it are raised as `BackendError`.
         """
 
-    def new_stream(self) -> Stream: ...
+    def new_stream(self) -> CudaStream: ...
 
 
 def cuda_failure(cause: object) -> BackendError:

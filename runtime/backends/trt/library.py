@@ -1,5 +1,6 @@
 """Importing TensorRT, and hearing what it says."""
 
+import re
 from collections import deque
 from functools import cache
 from importlib import import_module
@@ -37,9 +38,7 @@ class TensorRt:
             return result
         cause = "; ".join(self._errors) or "it gave no reason"
         self._errors.clear()
-        memory = any(
-            word in cause.lower() for word in ("out of memory", "outofmemory", "insufficient")
-        )
+        memory = re.search("out ?of ?memory|insufficient", cause, re.IGNORECASE)
         remedy = "Stop other programs to free memory" if memory else "Run `ood-edge doctor`"
         raise BackendError(
             f"TensorRT could not {step}: {cause}. {remedy}, or use another --backend."

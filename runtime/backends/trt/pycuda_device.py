@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -10,12 +9,6 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.backends.trt.device import Buffer, cuda_failure
-
-
-@dataclass
-class _Buffer:
-    host: np.ndarray
-    address: int
 
 
 class _Stream:
@@ -30,7 +23,7 @@ class _Stream:
         self._allocations.append(host.base)
         device = self._cuda.mem_alloc(host.nbytes)
         self._allocations.append(device)
-        return _Buffer(host, int(device))
+        return Buffer(host, int(device))
 
     def upload(self, buffer: Buffer) -> None:
         self._cuda.memcpy_htod_async(buffer.address, buffer.host, self._stream)

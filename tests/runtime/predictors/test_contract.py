@@ -35,7 +35,7 @@ def test_a_prediction_is_what_the_row_says(scoring):
             prediction, row = predict(model, policy, file), scorer.score(file)
             assert list(prediction.scores) == kind.score_names(bundle.model)
             assert prediction.scores[policy.score] == row.ood_score
-            assert (prediction.boxes is not None) == kind.finds_boxes
+            assert (prediction.boxes is None) == (kind.background_frames(bundle.model) is None)
             assert len(prediction.box_labels) == len(row.detections or ())
             assert prediction.features.ndim == 1
             evidence = prediction.evidence(policy.score)
@@ -48,7 +48,7 @@ def test_a_prediction_is_what_the_row_says(scoring):
 def test_a_nan_in_any_graph_goes_to_review(scoring, monkeypatch):
     scorer, files = scoring
     file = next(file for file in files if scorer.score(file).detections != ())
-    for model in filter(None, (scorer.model, scorer.model.classifier)):
+    for model, _ in scorer.model.parts(scorer.calibration.policy):
         for session in model.sessions:
 
             def spoilt(array, run=session.run):

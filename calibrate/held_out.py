@@ -1,0 +1,92 @@
+"""Reading the images that a trained model is calibrated or tested on, as its kind takes them."""
+
+from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
+from ood_edge.calibrate.data.samples import (
+    Sample,
+    class_counts,
+    list_some,
+    unify_labels,
+    without_classes,
+)
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
+from ood_edge.calibrate.data.splits import count_groups
+from ood_edge.calibrate.thresholds import require_groups
+from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.storage import StrPath
+
+
+def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) -> list[Sample]:
+    """The samples of `data`, all of which must belong to the model's classes.
+
+    With a classifier `behind` the model, boxes may carry either one's names: `deer`, or `animal`.
+    """
+    classes = card.classes
+    if behind:
+        classes = list(dict.fromkeys(behind.classes + classes))
+        samples = read_boxed(data, "calibrate", classes)
+    elif card.detector:
+        samples = read_boxed(data, "calibrate", classes)
+        samples = without_classes(samples, card.detector.left_out_classes, str(data))
+    elif card.crops and has_boxes(data):
+        samples = read_for_crops(data, "calibrate", classes)
+    else:
+        samples = unify_labels(read_samples(data), classes)
+    return _only_known(samples, classes, data)
+
+
+def read_test(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
+    """Like `read_known`, but boxes may be on objects of other classes too."""
+    if card.detector:
+        return read_boxed(data, "evaluate", classes)
+    if card.crops and has_boxes(data):
+        return read_for_crops(data, "evaluate", classes)
+    return read_known(data, card)
+
+
+def read_unknown(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
+    """These need no labels."""
+    if (card.detector or card.crops) and has_boxes(data):
+        return read_test(data, card, classes)
+    return unify_labels(read_samples(data, labelled=False), classes)
+
+
+def _only_known(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:
+    if strangers := sorted(class_counts(samples).keys() - set(classes)):
+        if all(sample.reviewed for sample in samples):
+            raise OodEdgeError(
+                f"{data} was labelled in review, and has new classes: {', '.join(strangers[:20])}. "
+                "Such frames are for training: give them to `build`, after the original data."
+            )
+        raise OodEdgeError(
+            f"{data} has classes that the model was not trained on: {', '.join(strangers[:20])}. "
+            f"Keep only images of the known classes: {', '.join(classes[:20])}. `evaluate` takes "
+            "the others as --unknown."
+        )
+    return samples
+
+
+def scan_held_out(
+    samples: list[Sample], name: str, seen: set[int], policy: Policy
+) -> list[ScannedImage]:
+    if reviewed := [sample.path for sample in samples if sample.reviewed]:
+        raise OodEdgeError(
+            f"{len(reviewed)} of the images in {name} were labelled in review. A model chose them "
+            "for being odd, so they would set the threshold too high. Train on them, and "
+            f"calibrate on images that were picked at random:\n{list_some(reviewed)}"
+        )
+    images = scan(samples)
+    if reused := [image.sample.path for image in images if image.is_among(seen)]:
+        raise OodEdgeError(
+            f"{len(reused)} of the images in {name} were used in training, so they would set the "
+            "threshold too low. Calibrate on held-out images, from other "
+            f"events:\n{list_some(reused)}"
+        )
+    require_groups(count_groups(images), policy.review_rate, policy.confidence, name)
+    return images
+
+
+def model_inputs(images: list[ScannedImage], card: ModelCard) -> list[ScannedImage]:
+    """`images` or, for a classifier of crops, their boxes if they have any."""
+    return (crops_of(images) if card.crops else []) or images
