@@ -55,10 +55,9 @@ def matching_record(model: Model, calibration: Calibration) -> Record:
     records = calibration.records_of(model.graph.file, model.backend.name)
     records.sort(key=lambda record: record.fingerprint != model.fingerprint)
     problem = f"{model.graph.file} has no calibration record"
+    parts = model.parts(calibration.policy)
     for record in records:
-        for (part, score), stored in zip(
-            model.parts(calibration.policy), record.parts, strict=True
-        ):
+        for (part, score), stored in zip(parts, record.parts, strict=True):
             if failures := _check_once(part, stored, score):
                 break
         else:

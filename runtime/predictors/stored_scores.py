@@ -1,31 +1,15 @@
 """Judging the rows of an earlier run by the present calibration, with no model loaded."""
 
 from functools import cache
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
+from ood_edge.runtime.results.history import Row
 from ood_edge.runtime.results.row import PassRule, Result
-
-
-class ScoredBy(Protocol):
-    """The fields of a row that say how its scores were made."""
-
-    @property
-    def bundle_id(self) -> str: ...
-    @property
-    def classifier_id(self) -> str | None: ...
-    @property
-    def scoring_id(self) -> str | None: ...
-    @property
-    def graph(self) -> str: ...
-    @property
-    def backend(self) -> str: ...
-    @property
-    def threshold(self) -> float: ...
 
 
 class _Scoring(NamedTuple):
@@ -42,7 +26,7 @@ class StoredScores:
         self._ids = bundle.manifest.id, bundle.classifier_id
         self._scoring = cache(self._find_scoring)
 
-    def fits(self, row: ScoredBy) -> bool:
+    def fits(self, row: Row) -> bool:
         """Whether scoring the row's frame again would give the same raw scores."""
         if (row.bundle_id, row.classifier_id) != self._ids:
             return False
