@@ -69,6 +69,9 @@ class _Printable(io.TextIOWrapper):
         super().write(printable_lines(text))
         return len(text)
 
+    def close(self) -> None:
+        """The stream underneath belongs to the process, and outlives this."""
+
 
 def _shown(value: object) -> str:
     from ood_edge.runtime.printable import printable_message

@@ -23,7 +23,7 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
     """
     require_extra("serve", ("fastapi", "uvicorn", "prometheus_client"), "`review` needs")
     from ood_edge.calibrate.review.app import create_app
-    from ood_edge.runtime.service import listen, serve
+    from ood_edge.runtime.service.server import listen, serve_page
 
     path = Path(results)
     originals, queue = Originals(path, roots), ReviewQueue(path)
@@ -32,4 +32,4 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
         del queue  # So that a reload can free it.
         log.info("%d frames wait for a label. Labels go to %s.", labelling.waiting, labels.path)
         log.info("Open the address below in a browser. Ctrl-C stops; every label is saved.")
-        serve(create_app(labelling), listener)
+        serve_page(create_app(labelling), listener)

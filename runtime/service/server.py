@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import socket
 import time
+from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
@@ -45,9 +46,31 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
     """Until SIGTERM or Ctrl-C, after which the requests in hand are finished."""
+    _run(Server(app), listener)
+
+
+def serve_page(app: FastAPI, listener: socket.socket) -> None:
+    """The same for any other application, which only this machine's browser uses."""
+    _run(uvicorn.Server(_config(app)), listener)
+
+
+def _run(server: uvicorn.Server, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    Server(app).run([listener])
+    server.run([listener])
+
+
+def _config(app: FastAPI, **more: Any) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        ws="none",
+        loop="asyncio",
+        log_level="error",
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        **more,
+    )
 
 
 class Server(uvicorn.Server):
@@ -58,18 +81,7 @@ class Server(uvicorn.Server):
         limits = app.state.limits
         # A little longer, so that the application can say why before the connection is cut.
         self._connections = Connections(limits.head_s, limits.upload_s + 2)
-        config = uvicorn.Config(
-            app,
-            http=self._connections.protocol,  # type: ignore[arg-type]
-            ws="none",
-            loop="asyncio",
-            backlog=_ACCEPTED_AT_ONCE,
-            log_level="error",
-            access_log=False,
-            server_header=False,
-            proxy_headers=False,
-        )
-        super().__init__(config)
+        super().__init__(_config(app, http=self._connections.protocol, backlog=_ACCEPTED_AT_ONCE))
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
