@@ -6,7 +6,6 @@ import os
 import signal
 import sys
 from contextlib import suppress
-from numbers import Number
 from typing import Annotated, TextIO
 
 import typer
@@ -82,18 +81,14 @@ def _shown(value: object) -> str:
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from ood_edge.runtime.printable import printable_lines
-        from ood_edge.runtime.progress import console
-        from ood_edge.runtime.urls import hide_passwords
+        from ood_edge.runtime.progress import terminal
 
-        # Only a message's own wording may start a new line, and not the names that go into it.
-        if isinstance(record.args, tuple):
-            record.args = tuple(
-                value if isinstance(value, Number) else _shown(value) for value in record.args
-            )
-        style = "yellow" if record.levelno > logging.INFO else None
+        text = _shown(record.getMessage())
         with suppress(OSError):  # A log on a full disk must not end the run.
-            console.print(printable_lines(hide_passwords(record.getMessage())), style=style)
+            if console := terminal():
+                console.print(text, style="yellow" if record.levelno > logging.INFO else None)
+            elif sys.stderr:
+                print(text, file=sys.stderr)
 
 
 def _print_version(wanted: bool) -> None:
@@ -133,6 +128,8 @@ def main() -> None:
     # As an exception, SIGTERM closes files and removes half-written outputs, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # Typer uses pydantic, which would search every installed package for plugins at each start.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout = _Printable(sys.stdout)
     if isinstance(sys.stderr, io.TextIOWrapper):
@@ -145,8 +142,6 @@ def main() -> None:
         if isinstance(error, OodEdgeError):
             sys.exit(f"Error: {_shown(error)}")
         if isinstance(error, OSError):
-            sys.exit(
-                f"Error: {_shown(error)}. Check the path, its permissions and the "
-                "free space, then run again."
-            )
+            remedy = "Check the path, its permissions and the free space, then run again."
+            sys.exit(f"Error: {_shown(error)}. {remedy}")
         raise

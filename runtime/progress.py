@@ -1,22 +1,33 @@
 """Progress and messages, on stderr. Silent unless the `ood_edge` logger shows INFO."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-from rich.console import Console
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 from ood_edge.runtime.printable import printable
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 T = TypeVar("T")
 
 LINE_EVERY_S = 30
 
 log = logging.getLogger("ood_edge")
-# The command line escapes what is written to `sys.stderr`, but colours and bars must get through.
-console = Console(file=sys.__stderr__, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@cache
+def terminal() -> "Console | None":
+    """Where colours and bars go, since the command line escapes what `sys.stderr` is given."""
+    if not os.isatty(2):
+        return None
+    from rich.console import Console  # Slow to import, and a service never needs it.
+
+    return Console(file=sys.__stderr__, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class LastingFault:
@@ -38,15 +49,15 @@ class LastingFault:
 
 def track(items: Iterable[T], description: str, total: int | None) -> Iterator[T]:
     """Yield `items` under a progress bar or, when stderr is a log file, a line now and then."""
-    if console.is_terminal and log.isEnabledFor(logging.INFO):
-        from rich import progress  # Slow to import, and a service never shows it.
+    if log.isEnabledFor(logging.INFO) and terminal():
+        from rich import progress
 
         with progress.Progress(
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
             progress.TimeRemainingColumn(),
-            console=console,
+            console=terminal(),
             transient=True,
             redirect_stdout=False,
             redirect_stderr=False,

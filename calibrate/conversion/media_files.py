@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from ood_edge.calibrate.conversion.observations import ObservedFrame, observe
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results.history import path_of, source_folder
 from ood_edge.runtime.results.photos import Photos
@@ -39,7 +40,7 @@ class Omissions:
 
     def listed(self) -> str:
         more = [f"... and {self.count - _EXAMPLES} more"] if self.count > _EXAMPLES else []
-        return "\n".join(f"  {line}" for line in self.examples + more)
+        return "\n".join(f"  {printable(line)}" for line in self.examples + more)
 
     def report(self, what: str, remedy: str) -> None:
         if self.count:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import Region
+from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -64,7 +65,7 @@ def data_name(data: Data) -> str:
 def list_some(items: Iterable[str], most: int = 5) -> str:
     """The first few items as indented lines, and how many more there are."""
     items = list(items)
-    lines = [f"  {item}" for item in items[:most]]
+    lines = [f"  {printable(item)}" for item in items[:most]]
     if len(items) > most:
         lines.append(f"  ... and {len(items) - most} more")
     return "\n".join(lines)

@@ -91,4 +91,5 @@ def _try_out(
 def _show(command: str) -> None:
     from ood_edge.runtime.progress import log
 
-    log.info("\n$ ood-edge %s", command)
+    log.info("")
+    log.info("$ ood-edge %s", command)

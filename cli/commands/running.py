@@ -115,7 +115,8 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
             if result is not None and output is None:
                 sys.stdout.buffer.write(result.to_json())
                 sys.stdout.buffer.flush()
-        log.info(running.tally.describe(time.monotonic() - started))
+        for line in running.tally.describe(time.monotonic() - started).splitlines():
+            log.info(line)
     if (
         running.tally.already_scored
         and (options.heatmaps or options.annotate)

@@ -17,6 +17,7 @@ from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, p
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
 from ood_edge.calibrate.evaluation.summary import Statement, statements
 from ood_edge.cli.text.summaries import table
+from ood_edge.runtime.printable import printable_copy
 
 _FRAMES = {"known": "known objects, or none", "unknown": "unknown objects only", "both": "both"}
 _ROWS_SHOWN = 12
@@ -24,6 +25,7 @@ _ROWS_SHOWN = 12
 
 def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
     """A few plain sentences, and then the tables behind them."""
+    evaluation = printable_copy(evaluation)
     opening = (
         f"In detail, for {evaluation.graph} on {evaluation.backend} at a review rate of "
         f"{rate(evaluation.review_rate)}.\nRanges in brackets are 95% intervals."

@@ -12,7 +12,7 @@ from ood_edge.calibrate.workload import Shares, Workload
 from ood_edge.runtime.bundle.manifest import Loss, Pruning
 from ood_edge.runtime.device.bench import Timing
 from ood_edge.runtime.predictors.kinds import predictor_type
-from ood_edge.runtime.printable import printable
+from ood_edge.runtime.printable import printable, printable_copy
 from ood_edge.runtime.progress import log
 
 
@@ -36,6 +36,7 @@ def report_new_bundle(path: Path) -> None:
 
 
 def describe_bundle(summary: BundleSummary) -> str:
+    summary = printable_copy(summary)
     training, side = summary.training, summary.preprocessing.size_px
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
     description = predictor_type(summary.kind).describe(summary)
@@ -86,6 +87,7 @@ def _loss(loss: Loss) -> str:
 
 
 def describe_calibration(summary: BundleSummary) -> str:
+    summary = printable_copy(summary)
     calibration = summary.calibration
     if calibration is None:
         return "Not calibrated: run `ood-edge calibrate BUNDLE DATA` with held-out known images."

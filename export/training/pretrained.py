@@ -1,6 +1,8 @@
 """Finding a pretrained timm model, by name or in local files."""
 
 import difflib
+import sys
+from contextlib import redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -67,9 +69,10 @@ class Pretrained:
         name, file = self.name, self.file
         overlay = {"file": str(file), "custom_load": file.suffix == ".npz"} if file else None
         try:
-            return timm.create_model(
-                name, pretrained=True, pretrained_cfg_overlay=overlay, **self.arguments | more
-            )
+            with redirect_stderr(sys.__stderr__):  # The command line would escape the hub's bar.
+                return timm.create_model(
+                    name, pretrained=True, pretrained_cfg_overlay=overlay, **self.arguments | more
+                )
         except Exception as error:  # The hub client, safetensors and torch each raise their own.
             cause = " ".join(str(error).split())[:300]
             if file:
