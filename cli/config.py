@@ -42,13 +42,11 @@ def _load(context: Context, path: Path | None) -> None:
                 f"[tables], and choose from: {', '.join(close)}."
             )
         takes_many = parameter.multiple or parameter.nargs == -1
-        values = value if isinstance(value, list) and takes_many else [value]
         try:
-            if not values or not all(isinstance(one, str | int | float) for one in values):
-                raise BadParameter(f"give {'at least ' * takes_many}one plain value.")
-            texts = [
-                _anchor(str(one), path) if parameter.name in _PATHS else str(one) for one in values
-            ]
+            if takes_many and isinstance(value, list) and value:
+                texts = [_as_typed(parameter.name, one, path) for one in value]
+            else:
+                texts = [_as_typed(parameter.name, value, path)]
             defaults[str(parameter.name)] = texts if takes_many else texts[0]
             parameter.process_value(context, defaults[str(parameter.name)])
         except BadParameter as error:
@@ -76,11 +74,16 @@ def _read(path: Path) -> dict[str, Any]:
         ) from error
 
 
-def _anchor(value: str, config: Path) -> str:
+def _as_typed(name: str | None, value: object, config: Path) -> str:
+    """As on the command line. A relative path starts at the folder of `config`."""
     from ood_edge.runtime.urls import is_url
 
-    folder = os.path.dirname(os.path.abspath(config))
-    return value if is_url(value) else os.path.join(folder, os.path.expanduser(value))
+    if not isinstance(value, str | int | float):
+        raise BadParameter("give one plain value, or a list of them where several are taken.")
+    text = str(value)
+    if name not in _PATHS or is_url(text):
+        return text
+    return os.path.join(os.path.dirname(os.path.abspath(config)), os.path.expanduser(text))
 
 
 Config = Annotated[
