@@ -12,6 +12,10 @@ from ood_edge.runtime.media.images import SUFFIXES, UNREADABLE_SUFFIXES
 from ood_edge.runtime.storage import StrPath
 
 UNLISTED = "cannot list the folder"
+VIDEO_SUFFIXES = frozenset(
+    {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
+    | {".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
+)
 
 _SYSTEM_FOLDERS = frozenset(
     {"system volume information", "$recycle.bin", "recycler", "__macosx", "lost+found", "@eadir"}
@@ -57,12 +61,24 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_FOLDERS
 
 
+def is_video(path: str) -> bool:
+    return path[path.rfind(".") :].lower() in VIDEO_SUFFIXES
+
+
+def camera_order(path: str) -> tuple[str, str]:
+    """A key that sorts by the camera's count, whatever letters it puts before that."""
+    name = os.path.basename(path)
+    return re.sub(r"\D", "", os.path.splitext(name)[0]), name
+
+
 def find_images(
     roots: Iterable[StrPath], skipped: Counter[str] | None = None, suffixes: Set[str] = SUFFIXES
 ) -> Iterator[SourceFile]:
     """Yield image files in name order, each folder once however many links lead to it.
 
-    A file named outright is always yielded. `skipped` counts what was passed over, by kind.
+    Stills and videos that share a folder come in `camera_order`, so that an event's files are
+    together. A file named outright is always yielded. `skipped` counts what was passed over,
+    by kind.
 
     Raises:
         OodEdgeError: at once, if a root does not exist.
@@ -94,27 +110,38 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
             except OSError as error:
                 yield SourceFile(folder, root, f"{UNLISTED}: {error.strerror}")
                 continue
-            folders = []
-            for entry in entries:
-                suffix = os.path.splitext(entry.name)[1].lower()
-                if is_clutter(entry.name):
-                    skipped["hidden or system"] += 1
-                    continue
-                try:
-                    is_folder = entry.is_dir()
-                except OSError as error:
-                    if error.errno in (errno.ELOOP, errno.ENOTDIR):
-                        skipped["broken link"] += 1
-                    else:  # It may be a folder of images.
-                        yield SourceFile(entry.path, root, f"cannot examine it: {error.strerror}")
-                    continue
-                if is_folder:
-                    folders.append(entry.path)
-                elif suffix in suffixes:
-                    yield SourceFile(entry.path, root)
-                else:
-                    skipped[suffix or "no extension"] += 1
+            folders, files = _sort_out(entries, root, skipped, suffixes)
+            yield from files
             stack.extend(reversed(folders))
+
+
+def _sort_out(
+    entries: list[os.DirEntry[str]], root: str, skipped: Counter[str], suffixes: Set[str]
+) -> tuple[list[str], list[SourceFile]]:
+    folders, files = [], []
+    for entry in entries:
+        suffix = os.path.splitext(entry.name)[1].lower()
+        if is_clutter(entry.name):
+            skipped["hidden or system"] += 1
+            continue
+        try:
+            is_folder = entry.is_dir()
+        except OSError as error:
+            if error.errno in (errno.ELOOP, errno.ENOTDIR):
+                skipped["broken link"] += 1
+            else:  # It may be a folder of images.
+                problem = f"cannot examine it: {error.strerror}"
+                files.append(SourceFile(entry.path, root, problem))
+            continue
+        if is_folder:
+            folders.append(entry.path)
+        elif suffix in suffixes:
+            files.append(SourceFile(entry.path, root))
+        else:
+            skipped[suffix or "no extension"] += 1
+    if 0 < sum(is_video(file.path) for file in files) < len(files):
+        files.sort(key=lambda file: camera_order(file.path))
+    return folders, files
 
 
 def describe_skipped(skipped: Counter[str]) -> str:

@@ -23,7 +23,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif"}
     | {".pgm", ".ppm"}
 )
-UNREADABLE_SUFFIXES = frozenset(" ".join(opening.UNREADABLE_FORMATS.values()).split())
+UNREADABLE_SUFFIXES = frozenset(opening.UNREADABLE_FORMATS)
 """Pictures that cannot be decoded. Reading one is an error that names its format."""
 
 Region = tuple[float, float, float, float]
@@ -171,7 +171,8 @@ class _Opened:
         side = self._preprocessing.size_px
         if region != _WHOLE:
             image = image.crop(_covering(region, image.size))
-        return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC).convert("RGB"))
+        image = image.resize((side, side), Image.Resampling.BICUBIC)
+        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
     def _scale(self, factor: int) -> Image.Image:
         # JPEG decodes straight to 1/2, 1/4 or 1/8 scale. Other formats are averaged down by the

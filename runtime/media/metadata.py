@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +11,16 @@ from typing import Any
 from PIL import ExifTags, Image, IptcImagePlugin
 from PIL.ExifTags import Base
 
+_PART = r"(\d\d| ?\d(?!\d))"
+"""Two digits are never split, or a date alone would pass for a date and a time."""
 _STAMP = re.compile(
-    r"(\d{4})[-:/. ]?([ \d]?\d)[-:/. ]?([ \d]?\d)[T_:\s]+"
-    r"(\d\d?)[-:.]?([ \d]?\d)(?:[-:.]?([ \d]?\d))?\s*([AP]M)?",
+    rf"(\d{{4}})[-:/. ]?{_PART}[-:/. ]?{_PART}[T_:/\s]+"
+    rf"{_PART}[-:.]?{_PART}(?:[-:.]?{_PART})?\s*([AP]M)?",
     re.IGNORECASE,
 )
 _EDITORS = re.compile("adobe|photo|gimp|paint|picasa|acdsee|view|darktable|digikam", re.IGNORECASE)
+_OUTSIDE_EXIF = frozenset({"xmp", "photoshop", "comment", "Creation Time", "create-date"})
+"""The keys of Pillow's `info` that can hold a time or a camera."""
 _IPTC_DATES_AND_TIMES = (((2, 55), (2, 60)), ((2, 62), (2, 63)))
 _HYPERFIRE = b"\x01\xf1"
 _HYPERFIRE_2 = b"RECONYXH2\0"
@@ -37,6 +41,9 @@ class Metadata:
 
 def metadata_of(image: Image.Image) -> Metadata:
     exif = Image.Image.getexif(image)  # A PNG's own method would decode its pixels.
+    if not exif and _OUTSIDE_EXIF.isdisjoint(image.info):
+        return Metadata()
+    xmp = image.info.get("xmp")
     details: Mapping[int, Any] = {}
     with suppress(*_BROKEN_TAGS):
         details = exif.get_ifd(ExifTags.IFD.Exif)
@@ -47,13 +54,12 @@ def metadata_of(image: Image.Image) -> Metadata:
         or exif.get(Base.CameraSerialNumber)
         or _reconyx_serial(note)
         or _comment(image, "SN")
-        or _xmp(image, "aux:SerialNumber")
-        or _xmp(image, "exifEX:BodySerialNumber")
+        or xmp_property(xmp, "aux:SerialNumber")
+        or xmp_property(xmp, "exifEX:BodySerialNumber")
     )
     names = (exif.get(Base.Make), exif.get(Base.Model), serial)
     camera = " ".join(_text(name).strip("\0 ") for name in names if name)
-    times = (_parse_time(stamp) for stamp in _stamps(image, exif, details, note) if stamp)
-    captured_at = next((time for time in times if time), None)
+    captured_at = next(times_in(_stamps(image, exif, details, note)), None)
     orientation = exif.get(Base.Orientation, 1)
     return Metadata(orientation if orientation in range(1, 9) else 1, captured_at, camera)
 
@@ -62,14 +68,15 @@ def _stamps(
     image: Image.Image, exif: Image.Exif, details: Mapping[int, Any], note: bytes
 ) -> Iterator[object]:
     """Best first. The standard tags lead, since they are where a wrong clock is corrected."""
+    xmp = image.info.get("xmp")
     yield details.get(Base.DateTimeOriginal)
     yield exif.get(Base.DateTimeOriginal)
-    yield _xmp(image, "exif:DateTimeOriginal")
+    yield xmp_property(xmp, "exif:DateTimeOriginal")
     yield details.get(Base.DateTimeDigitized)
     yield exif.get(Base.DateTimeDigitized)
     for name in ("photoshop:DateCreated", "xmp:CreateDate", "xap:CreateDate"):
-        yield _xmp(image, name)
-    yield _xmp(image, "exif:DateTimeDigitized")
+        yield xmp_property(xmp, name)
+    yield xmp_property(xmp, "exif:DateTimeDigitized")
     with suppress(*_BROKEN_TAGS):
         iptc = IptcImagePlugin.getiptcinfo(image) or {}  # type: ignore[arg-type]
         for date, time in _IPTC_DATES_AND_TIMES:
@@ -91,6 +98,13 @@ def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value or "")
 
 
+def times_in(stamps: Iterable[object]) -> Iterator[datetime]:
+    """Of those stamps that hold both a date and a time of day."""
+    for stamp in stamps:
+        if stamp and (time := _parse_time(stamp)):
+            yield time
+
+
 def _parse_time(stamp: object) -> datetime | None:
     """The time on the clock, in any usual spelling. A zone or a fraction of a second is dropped."""
     text = _text(stamp).strip("\0 ")
@@ -107,9 +121,8 @@ def _parse_time(stamp: object) -> datetime | None:
         return None
 
 
-def _xmp(image: Image.Image, name: str) -> str:
+def xmp_property(packet: bytes | str | None, name: str) -> str:
     """A simple property, which is written either as an attribute or as an element."""
-    packet = image.info.get("xmp")
     if not packet:
         return ""
     found = re.search(rf"""[<\s]{name}(?:\s*=\s*["']|(?:\s[^<>]*)?>)([^<"']+)""", _text(packet))

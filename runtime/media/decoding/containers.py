@@ -9,7 +9,7 @@ from typing import Any
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
+from ood_edge.runtime.media.decoding.jpeg import is_doubtful
 from ood_edge.runtime.media.decoding.jpeg_layout import ERASED, ZEROED
 
 _PNG_METADATA = (b"eXIf", b"tEXt", b"zTXt", b"iTXt")
@@ -83,7 +83,5 @@ def _is_honestly_blank(image: TiffImagePlugin.TiffImageFile, strip: bytes) -> bo
     if compression == "jpeg":
         # The tables that all strips share are stored as a JPEG with no picture.
         tables = image.tag_v2.get(TiffImagePlugin.JPEGTABLES, b"")
-        file = strip[:2] + tables[2:-2] + strip[2:]
-        _, damaged = decode_jpeg(file, Image.open(io.BytesIO(file), formats=["JPEG"]), 8)
-        return not damaged
+        return not is_doubtful(strip[:2] + tables[2:-2] + strip[2:])
     return compression != "packbits"  # It stores a run as a count, never as the run itself.

@@ -64,6 +64,12 @@ def decode_jpeg(data: bytes, header: Image.Image, factor: int) -> tuple[Image.Im
     return image, damaged
 
 
+def is_doubtful(data: bytes) -> bool:
+    """For a JPEG within another file. It raises what `decode_jpeg` does."""
+    _, damaged = decode_jpeg(data, Image.open(io.BytesIO(data), formats=["JPEG"]), 8)
+    return damaged
+
+
 def _decode_strictly(data: bytes, size_wh: tuple[int, int]) -> tuple[np.ndarray | None, str]:
     """The pixels, or else libjpeg's first complaint."""
     try:
@@ -74,7 +80,9 @@ def _decode_strictly(data: bytes, size_wh: tuple[int, int]) -> tuple[np.ndarray 
 
 def has_blank_run(data: bytes) -> bool:
     """Whether blank bytes lie in the picture's data, rather than in metadata or after the end."""
-    start = next(segment.end for segment in segments(data) if segment.marker == SCAN)
+    if ZEROED not in data and ERASED not in data:
+        return False
+    start = next(end for marker, _, end in segments(data) if marker == SCAN)
     for run in (ZEROED, ERASED):
         found = data.find(run, start)
         if found >= 0 and data.rfind(END, start, found + 1) < 0:

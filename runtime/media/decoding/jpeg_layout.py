@@ -23,12 +23,6 @@ _RESTART = re.compile(rb"\xff[\xd0-\xd7]")
 _JFIF = b"\xff\xe0\x00\x10JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00"
 
 
-class Segment(NamedTuple):
-    marker: int
-    start: int
-    end: int
-
-
 class Scan(NamedTuple):
     start: int
     """Of its data, in the tidy file."""
@@ -38,8 +32,8 @@ class Scan(NamedTuple):
     """A run of zero bits codes a flat area. Otherwise it codes what no picture holds."""
 
 
-def segments(data: bytes) -> Iterator[Segment]:
-    """Those of the first picture. Padding, or a scan's data, lies between one and the next."""
+def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+    """The first picture's: marker, start and end. Padding, or a scan's data, lies between them."""
     end = 2
     while found := _MARKER.search(data, end):
         start = found.start()
@@ -47,7 +41,7 @@ def segments(data: bytes) -> Iterator[Segment]:
         if marker < 0xC0 or marker in (0xD8, 0xD9):
             return
         end = start + 2 + int.from_bytes(data[start + 2 : start + 4], "big")
-        yield Segment(marker, start, end)
+        yield marker, start, end
 
 
 class Layout:

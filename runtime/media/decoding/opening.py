@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -17,7 +18,7 @@ MAX_SIDE_PX = 200_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 
 _RAW = "camera raw"
-UNREADABLE_FORMATS = {
+_SUFFIXES = {
     "HEIC": ".heic .heif .hif",
     "AVIF": ".avif",
     "JPEG XL": ".jxl",
@@ -29,32 +30,31 @@ UNREADABLE_FORMATS = {
     _RAW: ".3fr .arw .cr2 .cr3 .crw .dng .gpr .iiq .nef .nrw .orf .pef .raf .raw .rw2 .sr2 .srf "
     ".srw .x3f",
 }
+UNREADABLE_FORMATS = {suffix: name for name, some in _SUFFIXES.items() for suffix in some.split()}
+"""Their names, by suffix."""
 # For an upload, or a file under another format's name.
 _SIGNATURES = {
-    "HEIC": (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1"),
-    "AVIF": (b"ftypavi",),
-    "JPEG XL": (b"\x0cJXL ",),
-    "JPEG 2000": (b"\x0cjP  ",),
-    "Photoshop": (b"8BPS",),
-    _RAW: (b"ftypcrx", b"\0\0\0CR\x02", b"FUJIFILM", b"IIRO", b"IIU\0"),
+    "HEIC": re.compile(rb"ftyp(hei|hev|mif1|msf1)"),
+    "AVIF": re.compile(rb"ftypavi"),
+    "JPEG XL": re.compile(rb"\x0cJXL "),
+    "JPEG 2000": re.compile(rb"\x0cjP  "),
+    "Photoshop": re.compile(rb"8BPS"),
+    _RAW: re.compile(rb"ftypcrx|\0\0\0CR\x02|FUJIFILM|IIRO|IIU\0"),
 }
 _MOST_THUMBNAILS = 32
 
 
 def refuse_by_name(path: StrPath) -> None:
     """Many raw files would open as a TIFF, and give their thumbnail."""
-    suffix = os.path.splitext(path)[1].lower()
-    for name, suffixes in UNREADABLE_FORMATS.items():
-        if suffix in suffixes.split():
-            raise _unreadable(name)
+    if name := UNREADABLE_FORMATS.get(os.path.splitext(path)[1].lower()):
+        raise _unreadable(name)
 
 
 def open_image(data: bytes) -> ImageFile.ImageFile:
     if not data:
         raise ImageError("the file is empty (0 bytes); copy it again")
-    start = data[:12]
-    for name, signatures in _SIGNATURES.items():
-        if any(signature in start for signature in signatures):
+    for name, signature in _SIGNATURES.items():
+        if signature.search(data[:12]):
             raise _unreadable(name)
     image = Image.open(io.BytesIO(data), formats=FORMATS)
     if isinstance(image, TiffImagePlugin.TiffImageFile):

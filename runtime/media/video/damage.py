@@ -1,15 +1,12 @@
 """Signs of a failing card that decoders miss: blank sectors, and frames that are gone."""
 
-import io
 import re
 from bisect import bisect
 from collections import deque
 from typing import Any
 
-from PIL import Image
-
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
+from ood_edge.runtime.media.decoding.jpeg import is_doubtful
 
 SECTOR_BYTES = 512
 
@@ -42,7 +39,7 @@ def _jpeg_has_blank_sector(data: bytes) -> bool:
     if _ZEROED[:16] not in scan and _ERASED[:16] not in scan:
         return False
     try:  # A plain area can be all zeros too, and the check for stills tells the two apart.
-        return decode_jpeg(data, Image.open(io.BytesIO(data), formats=["JPEG"]), 8)[1]
+        return is_doubtful(data)
     except (ImageError, OSError):
         return True
 

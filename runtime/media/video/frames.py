@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from itertools import islice
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.files import SourceFile
+from ood_edge.runtime.media.files import VIDEO_SUFFIXES, SourceFile, is_video
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import FileFacts, image_id
 from ood_edge.runtime.media.images import SUFFIXES
@@ -29,15 +30,7 @@ from ood_edge.runtime.media.video.metadata import video_metadata
 from ood_edge.runtime.media.video.neighbours import camera_of, inferred_time, stills_beside
 from ood_edge.runtime.storage import StrPath, sha256_file
 
-VIDEO_SUFFIXES = frozenset(
-    {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
-    | {".mts", ".m2ts", ".ts", ".mpg", ".mpeg"}
-)
 MEDIA_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
-
-
-def is_video(path: str) -> bool:
-    return path[path.rfind(".") :].lower() in VIDEO_SUFFIXES
 
 
 def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Frame]:
@@ -47,27 +40,24 @@ def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Fram
 
 def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
     """Whatever goes wrong becomes a frame with a `problem`."""
-    name, number, facts = b"", 0, FileFacts.of(file.path)
-    frame = partial(Frame, source=file.path, root=file.root)
+    digest, next_number = b"", 0
+    blank = Frame(id="", source=file.path, root=file.root, file=FileFacts.of(file.path))
+
+    def with_id(frame: Frame) -> Frame:
+        return replace(frame, id=image_id(file.path, b"%s %d" % (digest, frame.number or 0)))
+
     try:
         require_file(file.path)
-        name = sha256_file(Path(file.path)).encode()
-        facts = FileFacts.of(file.path, video_hash(file.path))
-        event = image_id(file.path, name)[:16]
-        for fields in _fields(file.path, RateLimit(fps)):
-            number = fields["number"] + 1
-            identifier = image_id(file.path, b"%s %d" % (name, fields["number"]))
-            yield frame(id=identifier, file=facts, event=event, **fields)
-    except OodEdgeError as error:
-        problem = str(error)
-    except OSError as error:
-        problem = f"{error.strerror}; copy it again"
-    else:
-        return
-    # Under the id of the frame that is missing, so that a later success takes its place.
-    identifier = image_id(file.path, b"%s %d" % (name, number))
-    problem = f"cannot read the video: {problem}"
-    yield frame(id=identifier, file=facts, number=number, problem=problem)
+        digest = sha256_file(Path(file.path)).encode()
+        blank = replace(blank, file=FileFacts.of(file.path, video_hash(file.path)))
+        event = image_id(file.path, digest)[:16]
+        for frame in _frames(file.path, replace(blank, event=event), RateLimit(fps)):
+            next_number = (frame.number or 0) + 1
+            yield with_id(frame)
+    except (OodEdgeError, OSError) as error:
+        cause = f"{error.strerror}; copy it again" if isinstance(error, OSError) else error
+        # Under the id of the frame that is missing, so that a later success takes its place.
+        yield with_id(replace(blank, number=next_number, problem=f"cannot read the video: {cause}"))
 
 
 def read_frames(path: StrPath, numbers: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
@@ -89,14 +79,13 @@ def read_frames(path: StrPath, numbers: Iterable[int]) -> Iterator[tuple[int, np
         raise OodEdgeError(f"Cannot read the video {path}: {error}.") from error
 
 
-def _fields(path: str, limit: RateLimit) -> Iterator[dict[str, Any]]:
+def _frames(path: str, blank: Frame, limit: RateLimit) -> Iterator[Frame]:
     own, stills = video_metadata(path), stills_beside(path)
     began = own.captured_at or inferred_time(path, stills)
     with open_video(path) as container:
         stream = picture_stream(container)
         rate = float(stream.average_rate or stream.guessed_rate or 0) or None
-        camera = camera_of(own.camera, began, stills)
-        shared: dict[str, Any] = {"frame_rate": rate, "camera": camera}
+        blank = replace(blank, frame_rate=rate, camera=camera_of(own.camera, began, stills))
         step_s = 1 / (rate or math.inf)
         first_s, time_s, number, was_lost = None, -step_s, -1, False
         for number, (frame, garbled) in enumerate(decode_frames(container)):
@@ -109,22 +98,25 @@ def _fields(path: str, limit: RateLimit) -> Iterator[dict[str, Any]]:
             is_new_loss, was_lost = frame is None and not was_lost, frame is None
             if not is_new_loss and not limit.allows(time_s):
                 continue
-            fields = shared | {"number": number, "damaged": garbled}
             if frame is None:
-                fields["problem"] = "this frame of the video is damaged; copy the file again"
-            else:
-                fields["image"] = partial(to_pixels, frame)
-                if began is not None:
-                    fields["captured_at"] = began + timedelta(seconds=time_s)
-                    fields["time_is_inferred"] = own.captured_at is None
-            yield fields
+                problem = "this frame of the video is damaged; copy the file again"
+                yield replace(blank, number=number, damaged=True, problem=problem)
+                continue
+            yield replace(
+                blank,
+                number=number,
+                damaged=garbled,
+                image=partial(to_pixels, frame),
+                captured_at=None if began is None else began + timedelta(seconds=time_s),
+                time_is_inferred=began != own.captured_at,
+            )
         shown_s, stated_s = time_s + step_s, stated_length_s(container)
         if number < 0 or is_cut_off(path, container, shown_s):
             if shown_s + step_s < stated_s:
                 problem = f"the video ends after {shown_s:.1f} of its {stated_s:.1f} s"
             else:
                 problem = f"the video is cut off after {shown_s:.1f} s"
-            yield shared | {"number": number + 1, "problem": f"{problem}; copy it again"}
+            yield replace(blank, number=number + 1, problem=f"{problem}; copy it again")
 
 
 def _stamp_s(container: Any, frame: Any) -> float | None:

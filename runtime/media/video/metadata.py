@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 from PIL import Image
 
-from ood_edge.runtime.media.metadata import Metadata, metadata_of
+from ood_edge.runtime.media.metadata import Metadata, metadata_of, times_in, xmp_property
 from ood_edge.runtime.media.video.container import asf_properties, open_video, picture_stream
 
 _MOST_BYTES = 1 << 20
@@ -23,18 +23,13 @@ _MOST_BYTES = 1 << 20
 _MOST_EXIFS = 4
 _LOCAL_TAGS = ("com.apple.quicktime.creationdate", "date_recorded", "date", "date-eng")
 _NAME_TAGS = ("com.apple.quicktime.make", "com.apple.quicktime.model", "make", "model")
+_EARLIEST, _LATEST = datetime(1970, 1, 2), datetime(9999, 1, 1)
+"""Beyond these lie the values that stand for no time."""
 
-_MONTHS = b"jan feb mar apr may jun jul aug sep oct nov dec".split()
-_STAMP = re.compile(rb"(\d{4})[-:/] ?(\d\d?)[-:/] ?(\d\d?)/?[ T]+(\d\d?): ?(\d\d?)(?:: ?(\d\d?))?")
-_SPELLED_STAMP = re.compile(rb"([a-z]{3}) +(\d\d?) +(\d\d?): ?(\d\d?): ?(\d\d?) +(\d{4})", re.I)
 _EXIF_STAMP = re.compile(rb"\d{4}:\d\d:\d\d \d\d:\d\d:\d\d")
 _TIFF = re.compile(rb"II\*\0\x08\0\0\0|MM\0\*\0\0\0\x08")
-_LABELS = (
-    rb"IDIT.{0,4}?",  # AVI's, which QuickTime has borrowed.
-    rb"\0\0\0.date",  # QuickTime's own
-    rb"DateTimeOriginal(?:>|=.)",  # XMP
-    rb"<CreationDate value=.",  # Sony's XML
-)
+# AVI's chunk, which QuickTime has borrowed, and QuickTime's own.
+_LABELLED_STAMP = re.compile(rb"(?:IDIT.{0,4}?|\0\0\0.date)([\w :/-]{14,30})", re.DOTALL)
 _AVCHD = re.compile(rb"MDPM.(?:.{5})*?\x18.(...)\x19(....)", re.DOTALL)
 
 
@@ -44,21 +39,25 @@ def video_metadata(path: str) -> Metadata:
         tags = {name.lower(): value for name, value in container.metadata.items()}
         header = _header(file, container.format.name)
         first_frame = _first_frame(container)
-        exifs = list(_exifs(header + first_frame))
-        times = [
-            *(exif.captured_at for exif in exifs),
-            *(_labelled_time(header, label) for label in _LABELS),
-            *(_parse(tags.get(name, "").encode()) for name in _LOCAL_TAGS),
-            _avchd_time(first_frame),
-            *map(_parse, _EXIF_STAMP.findall(header)),
-            # Most cameras write their own clock in these too, though the formats call it UTC.
-            _parse(tags.get("creation_time", "").encode()),
-            _labelled_time(header, rb"CreateDate(?:>|=.)"),
-            _asf_time(header),
-        ]
+    exifs = list(_exifs(header + first_frame))
+    stamps = [
+        *(exif.captured_at for exif in exifs),
+        *_LABELLED_STAMP.findall(header),
+        xmp_property(header, "exif:DateTimeOriginal"),
+        xmp_property(header, "CreationDate value"),  # Sony's XML
+        *(tags.get(name) for name in _LOCAL_TAGS),
+        _avchd_stamp(first_frame),
+        *_EXIF_STAMP.findall(header),
+        # Most cameras write their own clock in these too, though the formats call it UTC.
+        tags.get("creation_time"),
+        xmp_property(header, "xmp:CreateDate"),
+        xmp_property(header, "xap:CreateDate"),
+        _asf_time(header),
+    ]
+    times = (time for time in times_in(stamps) if _EARLIEST < time < _LATEST)
     names = [exif.camera for exif in exifs if exif.camera]
     names.append(" ".join(tags[name] for name in _NAME_TAGS if name in tags))
-    return Metadata(captured_at=next(filter(None, times), None), camera=names[0])
+    return Metadata(captured_at=next(times, None), camera=names[0])
 
 
 def _header(file: BinaryIO, kind: str) -> bytes:
@@ -126,40 +125,17 @@ def _exifs(data: bytes) -> Iterator[Metadata]:
             yield metadata_of(holder)
 
 
-def _labelled_time(header: bytes, label: bytes) -> datetime | None:
-    found = re.search(label + rb"([\w :/-]{14,30})", header, re.DOTALL)
-    return _parse(found[1]) if found else None
-
-
-def _avchd_time(frame: bytes) -> datetime | None:
+def _avchd_stamp(frame: bytes) -> str | None:
+    """The date and the time of day are in binary-coded decimal."""
     found = _AVCHD.search(frame.replace(b"\0\0\3", b"\0\0"))
     if found is None:
         return None
-    digits = (found[1] + found[2]).hex()  # Binary-coded decimal.
-    return _time(digits[:4], *re.findall("..", digits[4:]))
+    digits = (found[1] + found[2]).hex()
+    return f"{digits[:8]} {digits[8:]}"
 
 
 def _asf_time(header: bytes) -> datetime | None:
-    ticks = asf_properties(header)[1]
+    _, ticks = asf_properties(header)
     with suppress(OverflowError):
-        return _time(*(datetime(1601, 1, 1) + timedelta(seconds=ticks // 10**7)).timetuple()[:6])
+        return datetime(1601, 1, 1) + timedelta(seconds=ticks // 10**7)
     return None
-
-
-def _parse(text: bytes) -> datetime | None:
-    """A date without a time of day is of no use."""
-    if found := _STAMP.search(text):
-        return _time(*found.groups(b"0"))
-    if (found := _SPELLED_STAMP.search(text)) and found[1].lower() in _MONTHS:
-        return _time(found[6], _MONTHS.index(found[1].lower()) + 1, *found.group(2, 3, 4, 5))
-    return None
-
-
-def _time(*parts: bytes | str | int) -> datetime | None:
-    """None for nonsense, and for the zeros that stand for no time."""
-    try:
-        year, month, day, hour, minute, second = map(int, parts)
-        time = datetime(year, month, day, hour, minute, second)
-    except ValueError:
-        return None
-    return time if datetime(1970, 1, 2) < time < datetime(9999, 1, 1) else None

@@ -1,7 +1,6 @@
 """What the stills beside a clip say about it: a hybrid camera takes both at each trigger."""
 
 import os
-import re
 from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.files import is_clutter
+from ood_edge.runtime.media.files import camera_order, is_clutter
 from ood_edge.runtime.media.images import read_file, read_metadata
 
 _EACH_SIDE = 2
@@ -27,13 +26,13 @@ class Still:
 
 
 def stills_beside(path: str) -> list[Still]:
-    """The nearest JPEGs by the camera's count, whatever letters it puts before that."""
+    """The nearest JPEGs by the camera's count."""
     folder, name = os.path.split(os.path.abspath(path))
     try:
         listing = _listing(folder, os.stat(folder).st_mtime_ns)
     except OSError:
         return []
-    place, stills = bisect_left(listing, _order(name)), []
+    place, stills = bisect_left(listing, camera_order(name)), []
     for _, neighbour in listing[max(0, place - _EACH_SIDE) : place + _EACH_SIDE]:
         with suppress(ImageError, OSError):  # It gets an error row of its own.
             still = os.path.join(folder, neighbour)
@@ -81,12 +80,8 @@ def _modified_at(path: str) -> datetime:
     return datetime(1970, 1, 1) + timedelta(microseconds=os.stat(path).st_mtime_ns // 1000)
 
 
-def _order(name: str) -> tuple[str, str]:
-    return re.sub(r"\D", "", os.path.splitext(name)[0]), name
-
-
 @lru_cache(maxsize=4)
 def _listing(folder: str, modified_ns: int) -> list[tuple[str, str]]:
     """`modified_ns` has a folder listed again once it changes."""
     names = (name for name in os.listdir(folder) if name.lower().endswith((".jpg", ".jpeg")))
-    return sorted(_order(name) for name in names if not is_clutter(name))
+    return sorted(camera_order(name) for name in names if not is_clutter(name))

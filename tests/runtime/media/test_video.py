@@ -3,7 +3,8 @@ import shutil
 import socket
 import struct
 import subprocess
-from datetime import datetime
+from collections import Counter
+from datetime import datetime, timedelta
 
 import av
 import numpy as np
@@ -15,6 +16,7 @@ from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.video import read_frames, video_hash
 from ood_edge.runtime.media.video.frames import video_frames
 from tests.live import scenes, write_video
+from tests.support import exif
 
 
 def score(bundle, source, **options):
@@ -225,6 +227,9 @@ def test_local_time_goes_before_utc_and_is_no_part_of_the_hash(tmp_path, tag):
     [
         (b"IDIT", b"SAT MAR 09 21:05:07 2024\n\0"),
         (b"IDIT", b"2024/03/09/ 21:05:07"),
+        (b"IDIT", b"2024/ 3/ 9  9:05:07PM\0"),
+        (b"note", b'<CreationDate value="2024-03-09T21:05:07+09:00"/>\0'),
+        (b"note", b"<xmp:CreateDate>2024-03-09T21:05:07</xmp:CreateDate>"),
         (
             b"strd",
             b"AVIF\0\0\0\0"
@@ -260,10 +265,8 @@ def test_an_avi_gives_its_own_time(tmp_path, name, content):
 def test_a_clip_takes_its_time_from_file_times_only_if_the_camera_set_them(
     tmp_path, still_s, clip_s, expected
 ):
-    exif = Image.Exif()
-    exif[0x010F] = "Maker"
-    exif.get_ifd(0x8769)[0x9003] = "2024:03:09 21:05:07"
-    Image.new("RGB", (32, 32)).save(tmp_path / "IMG_7.JPG", exif=exif)
+    tags = exif(taken="2024:03:09 21:05:07", camera="Maker")
+    Image.new("RGB", (32, 32)).save(tmp_path / "IMG_7.JPG", exif=tags)
     video = write_video(tmp_path / "CLIP8.AVI", scenes(("red", 1)), codec="mjpeg")
     for path, later_s in ((tmp_path / "IMG_7.JPG", still_s), (video, clip_s)):
         os.utime(path, (TAKEN.timestamp() + later_s,) * 2)
@@ -272,3 +275,17 @@ def test_a_clip_takes_its_time_from_file_times_only_if_the_camera_set_them(
     assert found == (
         (TAKEN.replace(second=expected), True, "Maker") if expected else (None, False, "")
     )
+
+
+def test_each_clip_joins_its_stills_event_whatever_letters_their_names_have(bundle, tmp_path):
+    clip = write_video(tmp_path / "a.avi", scenes(("red", 1)), codec="mjpeg")
+    (card := tmp_path / "card").mkdir()
+    for trigger in range(40):
+        taken = TAKEN + timedelta(hours=trigger)
+        still, video = card / f"IM_{2 * trigger:03}.JPG", card / f"VD_{2 * trigger + 1:03}.AVI"
+        Image.new("RGB", (32, 32)).save(still, exif=exif(taken=f"{taken:%Y:%m:%d %H:%M:%S}"))
+        shutil.copy(clip, video)
+        for path, later_s in ((still, 0), (video, 2)):
+            os.utime(path, (taken.timestamp() + later_s,) * 2)
+    events = Counter(result.event for result in score(bundle, card))
+    assert list(events.values()) == [2] * 40
