@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterator
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 
 KNOWN: tuple[str, ...] = ("circle", "square", "triangle")
 UNKNOWN: tuple[str, ...] = ("star", "cross")
@@ -13,6 +14,8 @@ UNKNOWN: tuple[str, ...] = ("star", "cross")
 _PHOTO_WH = (320, 240)
 _PART_PX = 128
 _CARD_FRAMES = 50
+_CARD_STARTS = {"card": datetime(2026, 5, 1, 6), "next-card": datetime(2026, 6, 1, 6)}
+_BETWEEN_PHOTOS = timedelta(hours=7, minutes=13)
 _QUARTERS = np.array([0.25 + 0.25j, 0.75 + 0.25j, 0.25 + 0.75j, 0.75 + 0.75j])
 _CROSS = [(1, 3), (1, 1), (3, 1), (3, -1), (1, -1), (1, -3)]
 
@@ -63,9 +66,13 @@ def _part(shapes: tuple[str, ...], random: np.random.Generator) -> tuple[Image.I
     return image, "".join(lines)
 
 
-def _save(image: Image.Image, path: Path) -> None:
+def _save(image: Image.Image, path: Path, taken: datetime | None = None) -> None:
+    exif = Image.Exif()
+    if taken is not None:
+        details = {ExifTags.Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}"}
+        exif[ExifTags.IFD.Exif] = details
     path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, quality=90)
+    image.save(path, quality=90, exif=exif)
 
 
 def _card() -> Iterator[tuple[str, str]]:
@@ -81,14 +88,18 @@ def _card() -> Iterator[tuple[str, str]]:
 
 
 def draw_photos(root: Path) -> None:
-    """For a classifier: class folders in `photos`, `test` and `unknown`, and a `card`."""
+    """For a classifier: class folders in `photos`, `test` and `unknown`, and two cards.
+
+    `next-card` has other pictures under the same names as `card`, as a reformatted card does.
+    """
     random = np.random.default_rng(0)
     folders = [("photos", KNOWN, 60), ("test", KNOWN, 15), ("unknown", UNKNOWN, 12)]
     for folder, shapes, count in folders:
         for shape, number in itertools.product(shapes, range(count)):
             _save(_photo(shape, random), root / folder / shape / f"IMG_{number:04}.JPG")
-    for name, shape in _card():
-        _save(_photo(shape, random), root / "card" / name)
+    for card, start in _CARD_STARTS.items():
+        for number, (name, shape) in enumerate(_card()):
+            _save(_photo(shape, random), root / card / name, start + number * _BETWEEN_PHOTOS)
 
 
 def draw_parts(root: Path) -> None:
