@@ -11,8 +11,9 @@ import typer.main
 from ood_edge.cli.app import app
 from tests.support import REPOSITORY
 
-# These set up a machine or show a file. Nothing in them can go stale with the product.
+# These set up a machine, or show or arrange files. Nothing in them can go stale with the product.
 OTHER_PROGRAMS = {".", "source", "cd", "export", "ssh", "sudo", "cat", "head", "tail", "curl"}
+OTHER_PROGRAMS |= {"mkdir", "cp", "mv", "exiftool"}
 OUTPUTS = {"output", "export", "report", "heatmaps", "annotate", "keep"}
 
 

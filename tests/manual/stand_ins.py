@@ -41,14 +41,20 @@ class StandIns:
             "calibrate.csv": lambda path: self._table(path, "calibrate"),
             "held-out.csv": lambda path: self._table(path, "calibrate"),
             "test.csv": lambda path: self._table(path, "test"),
-            "strangers": lambda path: shutil.copytree(self._fixture("photos") / "unknown", path),
+            "test": lambda path: shutil.copytree(self._fixture("photos") / "test", path),
+            "strangers": self._unknowns,
+            "unknown": self._unknowns,
             "card": self._card,
             "season": self._card,
             "inbox": self._card,
             "line-camera": self._card,
             "IMG_0001.JPG": self._photo,
             "part.jpg": self._photo,
+            "002_known_square.jpg": self._photo,
             "results.jsonl": self._results,
+            "season.jsonl": self._results,
+            "line.jsonl": self._results,
+            "trial.jsonl": self._results,
             "deployments.csv": self._deployments,
             "names.csv": self._names,
         }
@@ -85,6 +91,9 @@ class StandIns:
 
     def _class_folders(self, path):
         shutil.copytree(self._fixture("photos") / "train", path)
+
+    def _unknowns(self, path):
+        shutil.copytree(self._fixture("photos") / "unknown", path)
 
     def _parts(self, path):
         if self._for_detector:
