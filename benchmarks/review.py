@@ -129,7 +129,7 @@ def tally(groups: list[list[str]]) -> str:
 
 def groups(results: Path) -> None:
     found = [
-        [Path(row.source).parent.name for row in group] for group in ReviewQueue(results).groups
+        [Path(row.source).parent.name for row in rows] for rows in ReviewQueue(results).clusters
     ]
     print("Grouped:", tally(found), dict(Counter(name for group in found for name in group)))
     shuffled = iter(np.random.default_rng(0).permutation(np.concatenate(found)))

@@ -32,26 +32,26 @@ def create_app(labelling: Labelling) -> FastAPI:
     app.exception_handler(OodEdgeError)(lambda _, error: _json({"detail": str(error)}, 409))
     page = {f.name: f.read_bytes() for f in (files(__package__) / "page").iterdir() if f.is_file()}
 
-    def show(group: int | None, **more: Any) -> Response:
-        return _json(describe(labelling, group) | more)
+    def show(cluster: int | None, **more: Any) -> Response:
+        return _json(describe(labelling, cluster) | more)
 
     @app.get("/api/group")
-    async def group(start: int = 0, back: bool = False, done: bool = False) -> Response:
-        """The first group from `start` that waits or, with `done`, that very one."""
-        if not labelling.queue.groups:
+    async def cluster(start: int = 0, back: bool = False, done: bool = False) -> Response:
+        """The first cluster from `start` that waits or, with `done`, that very one."""
+        if not labelling.queue.clusters:
             return show(None)
-        start %= len(labelling.queue.groups)
+        start %= len(labelling.queue.clusters)
         return show(start if done else labelling.waiting_from(start, -1 if back else 1))
 
     @app.post("/api/labels")
     async def label(request: Request) -> Response:
         answers = await _read_answers(request)
         labelling.label(answers)
-        return show(labelling.waiting_from(labelling.queue.group_of[next(iter(answers))]))
+        return show(labelling.waiting_from(labelling.queue.cluster_of[next(iter(answers))]))
 
     @app.post("/api/undo")
     async def undo() -> Response:
-        undone, places = labelling.undo(), labelling.queue.group_of
+        undone, places = labelling.undo(), labelling.queue.cluster_of
         if not undone:
             raise OodEdgeError("There is nothing to undo.")
         return show(places.get(undone[0], labelling.waiting_from(0)), undone=undone)

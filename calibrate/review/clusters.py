@@ -1,13 +1,13 @@
-"""Gathering frames into groups that one key can label: whole bursts that look alike."""
+"""Gathering frames into clusters that one key can label: whole bursts that look alike."""
 
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-MAX_GROUP = 36
+MAX_CLUSTER = 36
 """Frames. A person must be able to see all that a key labels."""
 MIN_COSINE = 0.7
-"""Between a group's strangest burst and each other one. `docs/reviewing.md` has its origin."""
+"""Between a cluster's strangest burst and each other one. `docs/reviewing.md` has its origin."""
 
 _NEIGHBOURHOOD = 1024
 _POWER_STEPS = 4
@@ -16,29 +16,29 @@ _POWER_STEPS = 4
 def gather(
     vectors: np.ndarray, bursts: Sequence[Hashable | None], min_cosine: float = MIN_COSINE
 ) -> list[list[int]]:
-    """Put each frame in one group, in O(n log n) time.
+    """Put each frame in one cluster, in O(n log n) time.
 
     Args:
         vectors: [frames, width], strangest first. Zeros resemble nothing.
         bursts: each frame's burst, or None for a frame on its own.
 
     Returns:
-        Frame numbers, with the groups in order of their strangest frame. A burst is cut only if
-        it is over `MAX_GROUP` frames, and then its groups follow one another.
+        Frame numbers, with the clusters in order of their strangest frame. A burst is cut only if
+        it is over `MAX_CLUSTER` frames, and then its clusters follow one another.
     """
     members: dict[Hashable, list[int]] = {}
     for number, burst in enumerate(bursts):
         members.setdefault(number if burst is None else (burst,), []).append(number)
-    short = [burst for burst in members.values() if len(burst) <= MAX_GROUP]
-    runs = [[group] for group in _join(vectors, short, min_cosine)]
+    short = [burst for burst in members.values() if len(burst) <= MAX_CLUSTER]
+    runs = [[cluster] for cluster in _join(vectors, short, min_cosine)]
     for frames in members.values():
-        if len(frames) > MAX_GROUP:
+        if len(frames) > MAX_CLUSTER:
             runs.append(sorted(_join(vectors, [[number] for number in frames], -np.inf)))
-    return [group for run in sorted(runs) for group in run]
+    return [cluster for run in sorted(runs) for cluster in run]
 
 
 def _join(vectors: np.ndarray, bursts: list[list[int]], min_cosine: float) -> Iterator[list[int]]:
-    """The strangest free burst starts a group, and takes the nearest free ones that fit."""
+    """The strangest free burst starts a cluster, and takes the nearest free ones that fit."""
     if not bursts:
         return
     sizes = np.array([len(burst) for burst in bursts])
@@ -52,13 +52,13 @@ def _join(vectors: np.ndarray, bursts: list[list[int]], min_cosine: float) -> It
         for seed in range(len(near)):
             if not free[seed]:
                 continue
-            free[seed], group = False, list(bursts[near[seed]])
+            free[seed], cluster = False, list(bursts[near[seed]])
             alike = np.flatnonzero(free & (cosines[seed] >= min_cosine))
-            for other in alike[np.argsort(-cosines[seed, alike], kind="stable")[:MAX_GROUP]]:
-                if len(group) + sizes[near[other]] <= MAX_GROUP:
+            for other in alike[np.argsort(-cosines[seed, alike], kind="stable")[:MAX_CLUSTER]]:
+                if len(cluster) + sizes[near[other]] <= MAX_CLUSTER:
                     free[other] = False
-                    group += bursts[near[other]]
-            yield group
+                    cluster += bursts[near[other]]
+            yield cluster
 
 
 def _neighbourhoods(centres: np.ndarray, numbers: np.ndarray) -> Iterator[np.ndarray]:

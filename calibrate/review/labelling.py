@@ -12,6 +12,7 @@ from ood_edge.calibrate.review.originals import Originals
 from ood_edge.calibrate.review.queue import ReviewQueue
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
+from ood_edge.runtime.results.photos import label_of
 from ood_edge.runtime.results.row import Result
 
 MAX_NAME = 100
@@ -34,7 +35,7 @@ class Labelling:
     def _use(self, queue: ReviewQueue) -> None:
         self.queue = queue
         self.originals.expect(queue.rows.values())
-        self._waiting = np.array([self._count(n) for n in range(len(queue.groups))], int)
+        self._waiting = np.array([self._count(n) for n in range(len(queue.clusters))], int)
         self._list_classes()
 
     def _list_classes(self) -> None:
@@ -54,11 +55,11 @@ class Labelling:
             raise OodEdgeError("That frame is not under review. Reload the page.")
         return row
 
-    def waiting_from(self, group: int, step: int = 1) -> int | None:
-        """The first group with frames that wait, from `group` on, going round at the end."""
-        if not len(open_groups := np.flatnonzero(self._waiting)):
+    def waiting_from(self, cluster: int, step: int = 1) -> int | None:
+        """The first cluster with frames that wait, from `cluster` on, going round at the end."""
+        if not len(open_clusters := np.flatnonzero(self._waiting)):
             return None
-        return int(open_groups[(step * (open_groups - group) % len(self._waiting)).argmin()])
+        return int(open_clusters[(step * (open_clusters - cluster) % len(self._waiting)).argmin()])
 
     def label(self, answers: dict[str, Answer]) -> None:
         """Save the answers as one decision, or refuse them all."""
@@ -76,13 +77,14 @@ class Labelling:
         self._list_classes()  # A mistyped name goes with its last label.
         return identifiers
 
-    def _count(self, group: int) -> int:
+    def _count(self, cluster: int) -> int:
         labels = self.file.labels
-        return sum(row.id not in labels for row in self.queue.groups[group])
+        return sum(label_of(row, labels) is None for row in self.queue.clusters[cluster])
 
     def _recount(self, identifiers: list[str]) -> None:
-        for group in {self.queue.group_of[key] for key in identifiers if key in self.queue.rows}:
-            self._waiting[group] = self._count(group)
+        cluster_of = self.queue.cluster_of
+        for cluster in {cluster_of[key] for key in identifiers if key in cluster_of}:
+            self._waiting[cluster] = self._count(cluster)
 
     def _learn(self, labels: dict[str, Label]) -> None:
         things = (thing for label in labels.values() for thing in label.boxes or (label,))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ood_edge.calibrate.review.clusters import MAX_GROUP
+from ood_edge.calibrate.review.clusters import MAX_CLUSTER
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.frames import as_jpeg
 from ood_edge.runtime.media.images import Preprocessing, decode, read_file
@@ -129,9 +129,9 @@ class _VideoFrames:
             if (video, wanted) in self._jpegs:
                 return self._jpegs[video, wanted]
             if video != self._video or wanted not in self._ahead:
-                # The page asks for a group's frames all at once, so those just before are next.
+                # The page asks for a cluster's frames all at once, so those just before are next.
                 expected = sorted(self._expected[row.source] | {wanted})
-                self._ahead = set(expected[max(0, expected.index(wanted) - MAX_GROUP) :])
+                self._ahead = set(expected[max(0, expected.index(wanted) - MAX_CLUSTER) :])
                 self._video, self._frames = video, read_frames(path, sorted(self._ahead))
             for number, pixels in self._frames:
                 self._ahead.discard(number)

@@ -1,4 +1,4 @@
-"""The rows of a results file that went to review, in groups, strangest first."""
+"""The rows of a results file that went to review, in clusters, strangest first."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,7 +12,7 @@ from ood_edge.runtime.results.row import Result
 
 
 class ReviewQueue:
-    """A snapshot. Labels play no part in it, so the same file always gives the same groups.
+    """A snapshot. Labels play no part in it, so the same file always gives the same clusters.
 
     Attributes:
         classes: the names that the models used, commonest first.
@@ -42,8 +42,8 @@ class ReviewQueue:
         self.classes = [name for name, _ in names.most_common()]
         excesses = ((row.ood_score or 0) - row.threshold for row in self.rows.values() if row.looks)
         self.widest_margin = max(excesses, default=0.0)
-        self.groups = _groups(list(self.rows.values()))
-        self.group_of = {row.id: n for n, group in enumerate(self.groups) for row in group}
+        self.clusters = _clusters(list(self.rows.values()))
+        self.cluster_of = {row.id: n for n, cluster in enumerate(self.clusters) for row in cluster}
 
     @property
     def stale(self) -> bool:
@@ -62,7 +62,7 @@ def strangeness(row: Result) -> tuple[float, float]:
     return row.p_value or 0.0, -(row.ood_score or 0.0)
 
 
-def _groups(rows: list[Result]) -> list[list[Result]]:
+def _clusters(rows: list[Result]) -> list[list[Result]]:
     by_bundle: dict[str, list[Result]] = {}
     for row in sorted(rows, key=strangeness):
         by_bundle.setdefault(row.bundle_id, []).append(row)
@@ -74,21 +74,22 @@ def _groups(rows: list[Result]) -> list[list[Result]]:
                 vector[:] = row.looks.vector()
         starts: dict[str, tuple[float, float]] = {}
         for numbers in gather(vectors, [row.event for row in own]):
-            group = [own[number] for number in numbers]
-            rank = strangeness(group[0])  # The pieces of a long burst all take the first's.
-            ranked.append((starts.setdefault(_burst(group[0]), rank), _in_time_order(group)))
-    return [group for _, group in sorted(ranked, key=lambda pair: pair[0])]
+            cluster = [own[number] for number in numbers]
+            rank = strangeness(cluster[0])  # The pieces of a long burst all take the first's.
+            ranked.append((starts.setdefault(_burst(cluster[0]), rank), _in_time_order(cluster)))
+    return [cluster for _, cluster in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _burst(row: Result) -> str:
     return row.event or row.id
 
 
-def _in_time_order(group: list[Result]) -> list[Result]:
+def _in_time_order(cluster: list[Result]) -> list[Result]:
     """The bursts stay in their order, and each one's frames go as they were taken."""
-    if len(group) == 1:
-        return group
-    places = {burst: place for place, burst in enumerate(map(_burst, group))}
+    if len(cluster) == 1:
+        return cluster
+    places = {burst: place for place, burst in enumerate(map(_burst, cluster))}
     return sorted(
-        group, key=lambda r: (places[_burst(r)], r.captured_at or "", r.source or "", r.frame or 0)
+        cluster,
+        key=lambda r: (places[_burst(r)], r.captured_at or "", r.source or "", r.frame or 0),
     )

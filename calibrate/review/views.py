@@ -1,4 +1,7 @@
-"""What the page is told: one group at a time, so that its cost does not grow with the queue."""
+"""What the page is told: one cluster at a time, so that its cost does not grow.
+
+The page calls a cluster a group.
+"""
 
 from typing import Any
 
@@ -7,7 +10,7 @@ import msgspec
 from ood_edge.calibrate.review.labelling import Labelling
 from ood_edge.calibrate.review.queue import strangeness
 from ood_edge.runtime.labels import Label
-from ood_edge.runtime.results.photos import turned_like
+from ood_edge.runtime.results.photos import label_of
 from ood_edge.runtime.results.row import Result
 
 REASONS = {
@@ -25,14 +28,14 @@ _SHOWN = (
 
 
 def describe(labelling: Labelling, number: int | None) -> dict[str, Any]:
-    """The queue's progress and, unless `number` is None, that group."""
+    """The queue's progress and, unless `number` is None, that cluster."""
     queue, labels = labelling.queue, labelling.file.labels
     view: dict[str, Any] = {
         "file": queue.path.name,
         "statuses": queue.statuses,
         "total": len(queue.rows),
         "waiting": labelling.waiting,
-        "groups": len(queue.groups),
+        "groups": len(queue.clusters),
         "widest_margin": queue.widest_margin,
         "stale": queue.stale,
         "classes": list(labelling.classes.values()),
@@ -40,14 +43,14 @@ def describe(labelling: Labelling, number: int | None) -> dict[str, Any]:
         "group": None,
     }
     if number is not None:
-        rows, following = queue.groups[number], labelling.waiting_from(number + 1)
-        upcoming = [] if following is None else queue.groups[following]
+        rows, following = queue.clusters[number], labelling.waiting_from(number + 1)
+        upcoming = [] if following is None else queue.clusters[following]
         view["group"] = {
             "number": number,
             "boxed": rows[0].bundle_id in queue.detectors,
             "strangest": min(rows, key=strangeness).id,
-            "frames": [_frame(row, labels.get(row.id)) for row in rows],
-            "upcoming": [row.id for row in upcoming if row.id not in labels],
+            "frames": [_frame(row, label_of(row, labels)) for row in rows],
+            "upcoming": [row.id for row in upcoming if label_of(row, labels) is None],
         }
     return view
 
@@ -56,5 +59,5 @@ def _frame(row: Result, label: Label | None) -> dict[str, Any]:
     return {name: msgspec.to_builtins(getattr(row, name)) for name in _SHOWN} | {
         "why": [REASONS.get(reason, reason) for reason in row.reasons],
         "heat": list(row.looks.heat) if row.looks and row.looks.heat else None,
-        "answer": msgspec.to_builtins(turned_like(label, row) if label else None),
+        "answer": msgspec.to_builtins(label),
     }

@@ -21,6 +21,7 @@ from ood_edge.runtime.storage import StrPath, require_writable
 SYNC_EVERY_S = 1.0
 PART_SPAN = 2**44
 """The positions that each part has to itself."""
+_PART = re.compile(r"(.+)\.part(\d{6})(\.[^.]*|)")
 
 
 def part_path(path: Path, number: int) -> Path:
@@ -31,10 +32,8 @@ def part_path(path: Path, number: int) -> Path:
 def earlier_parts(path: Path) -> list[int]:
     if not path.parent.is_dir():
         return []
-    name = re.compile(rf"{re.escape(path.stem)}\.part(\d{{6}}){re.escape(path.suffix)}")
-    return sorted(
-        int(found[1]) for one in os.listdir(path.parent) if (found := name.fullmatch(one))
-    )
+    parts = filter(None, map(_PART.fullmatch, os.listdir(path.parent)))
+    return sorted(int(part[2]) for part in parts if part[1] + part[3] == path.name)
 
 
 class ResultsReader:
@@ -45,6 +44,10 @@ class ResultsReader:
         if self.path.name.endswith(LABELS_SUFFIX):
             results = results_path(self.path).name
             raise OodEdgeError(f"{path} holds labels. Give the results beside it: {results}.")
+        if part := _PART.fullmatch(self.path.name):  # Its labels and later rows would be missed.
+            raise OodEdgeError(
+                f"{path} is one part. Give {part[1]}{part[3]}, which reads them all."
+            )
         self._current = self.path.open("rb", buffering=0) if self.path.is_file() else None
         self._earlier = earlier_parts(self.path)
         if self._current is None and not self._earlier:

@@ -11,6 +11,11 @@ def text_hash(text: str) -> int:
     return xxhash.xxh3_64_intdigest(text.encode("utf-8", "surrogatepass")) >> 2
 
 
+def frame_key(text: str, number: int | None) -> int:
+    """For a path or a picture hash, which all the frames of a video share."""
+    return text_hash(text) + (number or 0)
+
+
 class HashIndex:
     """A key may have many values, which stay in the order in which they were added."""
 

@@ -55,12 +55,16 @@ class History:
     """A few numbers for each row, in the order of the rows. Each array has one entry a row.
 
     Attributes:
+        ids, paths, pictures: the `text_hash` of each, or 0.
         unlisted: the folders that could not be listed, and in which nothing was seen since.
+        merged: the hashes of the ids that turned out to be another photo's.
+        moved_with: for a frame whose video has moved since its row, the first frame's latest row.
     """
 
     def __init__(self, rows: Iterable[tuple[int, Row]]) -> None:
         self.unlisted: dict[str, list[int]] = {}
         self._listed_again: list[int] = []
+        self.merged: set[int] = set()
         table, first_frames = array("q"), {}
         for index, (position, row) in enumerate(rows):
             identifier = holder = text_hash(row.id)
@@ -70,6 +74,8 @@ class History:
                 first_frames[path_key] = identifier
             elif row.frame is not None:
                 holder = first_frames.get(path_key, 0)
+            if row.earlier_ids:
+                self.merged.update(map(text_hash, row.earlier_ids))
             flags = self._flags(row, path, index)
             table.extend(
                 (position, identifier, path_key, holder, picture_key(row), row.frame or 0, flags)
@@ -77,11 +83,26 @@ class History:
         columns = np.frombuffer(table, np.int64).reshape(-1, 7).T
         self.positions, self.ids, self.paths, self._holders = columns[:4]
         self.pictures, self.frames, self._row_flags = columns[4:]
+        self.failed = self._row_flags & _FAILED > 0
+        self.moved_with = self._move_frames_with_their_videos()
+
+    def _move_frames_with_their_videos(self) -> dict[int, int]:
+        """A run at another --fps meets only some of the frames that have rows."""
+        frames = np.flatnonzero((self.frames > 0) & (self._holders != 0) & ~self.failed)
+        if not len(frames):
+            return {}
+        order = self.ids.argsort()
+        firsts = self.latest[order[self.ids.searchsorted(self._holders[frames], sorter=order)]]
+        is_behind = (self.paths[firsts] != self.paths[frames]) & (self.latest[frames] < firsts)
+        frames, firsts = frames[is_behind], firsts[is_behind]
+        self.paths[frames] = self.paths[firsts]
+        return dict(zip(frames.tolist(), firsts.tolist(), strict=True))
 
     def _flags(self, row: Row, path: str | None, index: int) -> int:
         if row.status != "error":
             if self.unlisted and path:
-                self._note_listed(path)
+                for folder in folders_above(path, self.unlisted):
+                    self._listed_again += self.unlisted.pop(folder)
             return 0
         flags = _FAILED
         if path and (row.error or "").startswith(UNLISTED):
@@ -91,10 +112,6 @@ class History:
         if row.verdict:
             flags |= _HAS_VERDICT
         return flags
-
-    def _note_listed(self, path: str) -> None:
-        for folder in folders_above(path, self.unlisted):
-            self._listed_again += self.unlisted.pop(folder)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -110,20 +127,20 @@ class History:
     @cached_property
     def latest(self) -> np.ndarray:
         """For each row, the index of its photo's latest scored row, else of its latest failure."""
-        scored = self._row_flags & _FAILED == 0
-        return _last_with_same(self.ids, prefer=scored)
+        return _last_with_same(self.ids, prefer=~self.failed)
 
     @cached_property
     def replaced(self) -> np.ndarray:
         """Whether another picture has been seen under the row's name since."""
         last = _last_with_same(self.paths)
-        other_picture = (self._row_flags & _FAILED > 0) & (self.pictures != self.pictures[last])
+        other_picture = self.failed & (self.pictures != self.pictures[last])
         return (self.paths != 0) & ((self._holders != self._holders[last]) | other_picture)
 
     def true_rows(self) -> np.ndarray:
         """The index of one row for each photo, and of each failure that is not past."""
         indices = np.arange(len(self))
-        return indices[(self.latest == indices) & ~self._past_failures()]
+        is_merged = np.isin(self.ids, np.fromiter(self.merged, np.int64))
+        return indices[(self.latest == indices) & ~is_merged & ~self._past_failures()]
 
     def true_rows_by_file(self) -> tuple[np.ndarray, np.ndarray]:
         """`true_rows` with each video's frames together and in order; and each one's file."""
@@ -143,7 +160,7 @@ class History:
         first_seen = len(self) - 1 - _last_with_same(self._holders[::-1])[::-1]
         came_back = first_seen[_last_with_same(self.paths)] < indices
         is_lost = (flags & _TIMED > 0) | ((flags & _HAS_VERDICT > 0) & ~came_back)
-        past = (flags & _FAILED > 0) & self.replaced & ~is_lost
+        past = self.failed & self.replaced & ~is_lost
         past[self._listed_again] = True
         return past
 

@@ -92,15 +92,20 @@ class Photos:
         return folders
 
     def _photos(self, indices: Iterable[int]) -> Iterator[Photo]:
-        positions, replaced = self.history.positions, self.history.replaced
         for index in indices:
-            result = self._reader.row_at(int(positions[index]))
-            if result is None or self._has_moved_on(result, index):
-                continue
-            label = None if result.status == "error" else self._labels.get(result.id)
-            yield Photo(
-                result, turned_like(label, result) if label else None, bool(replaced[index])
-            )
+            result = self._row(index)
+            if result is not None and not self._has_moved_on(result, index):
+                yield Photo(
+                    result, label_of(result, self._labels), bool(self.history.replaced[index])
+                )
+
+    def _row(self, index: int) -> Result | None:
+        row = self._reader.row_at(int(self.history.positions[index]))
+        first_index = self.history.moved_with.get(index)
+        if row and first_index is not None and (first := self._row(first_index)):
+            place = {name: getattr(first, name) for name in ("source", "root", "file", "camera")}
+            return msgspec.structs.replace(row, **place)
+        return row
 
     def _has_moved_on(self, result: Result, index: int) -> bool:
         """A file that failed may have no picture to follow it by. It went with those around it."""
@@ -131,7 +136,16 @@ def read_results(path: StrPath) -> Iterator[Result]:
     return rows()
 
 
-def turned_like(label: Label, result: Result) -> Label:
+def label_of(result: Result, labels: dict[str, Label]) -> Label | None:
+    """What a person said of the photo, under any id that it has had."""
+    if result.status != "error":
+        for identifier in (result.id, *result.earlier_ids):
+            if identifier in labels:
+                return _turned_like(labels[identifier], result)
+    return None
+
+
+def _turned_like(label: Label, result: Result) -> Label:
     """`label`, with its boxes still on their objects after a change of EXIF orientation."""
     now = result.file.orientation if result.file else None
     if not label.boxes or now is None or label.orientation in (None, now):

@@ -49,6 +49,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     id: str
     sequence: int | None = None
     repeat: bool = False
+    earlier_ids: tuple[str, ...] = ()
     source: str | None
     root: str | None
     file: FileFacts | None = None
@@ -97,6 +98,7 @@ class Digest(Entry, frozen=True, kw_only=True, gc=False):
 
     id: str
     sequence: int | None = None
+    earlier_ids: tuple[str, ...] = ()
     source: str | None
     file: FileFacts | None = None
     frame: int | None = None

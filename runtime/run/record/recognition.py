@@ -1,4 +1,7 @@
-"""Whether a frame is a photo that the results already know. `docs/photos.md` has the rules."""
+"""Whether a frame is a photo that the results already know. `docs/photos.md` has the rules.
+
+A frame's *place* is its file's path and, in a video, its number. An *old* row has no `file`.
+"""
 
 import os
 from collections.abc import Iterator
@@ -6,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.results.file import ResultsFile
-from ood_edge.runtime.results.hash_index import HashIndex, text_hash
+from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
 from ood_edge.runtime.results.history import History, Row, folders_above, path_of, picture_key
 from ood_edge.runtime.results.holding import holds
 from ood_edge.runtime.results.row import PassRule, Result
+from ood_edge.runtime.run.record import likeness
 from ood_edge.runtime.run.record.sighting import Sighting
 
 _OLDEST_TRIED, _NEWEST_TRIED = 24, 8
@@ -30,210 +33,202 @@ class Circumstances:
         """Whether the row is by this run's calibration, and so its bundle, and its pass rule."""
         return (row.calibration_id, row.pass_rule) == (self.calibration_id, self.pass_rule)
 
+    def covers(self, path: str) -> bool:
+        return path in self.sources or bool(folders_above(path, self.sources))
 
-def hints(row: Row) -> list[int]:
-    """The keys that find a row with no `file`: its exact score, and its file's name and time."""
-    name = os.path.basename(row.source or "")
-    by_name = text_hash(f"{name} {row.frame} {row.captured_at}")
-    return [by_name] if row.ood_score is None else [by_name, text_hash(repr(row.ood_score))]
+
+def name_key(row: Row) -> int:
+    return text_hash(f"{os.path.basename(row.source or '')} {row.frame} {row.captured_at}")
+
+
+def score_key(row: Row) -> int:
+    return text_hash(repr(row.ood_score))
 
 
 class Recogniser:
+    """`old_rows` has the position of each old row by its `name_key`, and by its `score_key`."""
+
     def __init__(
-        self, file: ResultsFile, history: History, hinted: HashIndex, circumstances: Circumstances
+        self, file: ResultsFile, history: History, old_rows: HashIndex, circumstances: Circumstances
     ) -> None:
-        self._file, self._hinted, self._run = file, hinted, circumstances
-        self._unlisted = set(history.unlisted)
+        self._reader, self._old_rows, self._run = file.reader, old_rows, circumstances
         self._started_at = file.end
+        self._unlisted, self._merged = set(history.unlisted), history.merged
         positions, has_picture = history.positions, history.pictures != 0
         self._by_id = HashIndex(history.ids, positions)
         self._by_place = HashIndex(history.paths + history.frames, positions)
         self._by_picture = HashIndex(
             (history.pictures + history.frames)[has_picture], positions[has_picture]
         )
-        self._ruled_out: dict[int, int] = {}
+        self._cut_videos = set(history.pictures[history.failed & (history.frames > 0)].tolist())
+        self._settled: dict[int, int] = {}
         """For a picture that many files have: how many of its oldest rows are of no more use."""
 
     def add(self, row: Result, position: int) -> None:
         if row.file is None:
             return
         self._by_id.add(text_hash(row.id), position)
-        self._by_place.add(text_hash(row.file.path) + (row.frame or 0), position)
+        self._by_place.add(frame_key(row.file.path, row.frame), position)
         if row.file.picture:
-            self._by_picture.add(picture_key(row) + (row.frame or 0), position)
+            self._by_picture.add(frame_key(row.file.picture, row.frame), position)
+        if row.error and row.frame:
+            self._cut_videos.add(picture_key(row))
+        self._merged.update(map(text_hash, row.earlier_ids))
         self._unlisted -= folders_above(row.file.path, self._unlisted)
 
     def is_taken(self, identifier: str) -> bool:
         return self._by_id.last(text_hash(identifier)) is not None
-
-    def last_at(self, sighting: Sighting) -> Result | None:
-        """The last row about the place of this frame, unless its folder has failed since."""
-        path = _facts(sighting).path
-        position = self._by_place.last(text_hash(path) + (sighting.frame.number or 0))
-        if position is None or folders_above(path, self._unlisted):
-            return None
-        return self._file.reader.row_at(position)
 
     def was_met(self, identifier: str) -> bool:
         """Whether a run that passes each file once has already written of this photo."""
         position = self._by_id.last(text_hash(identifier))
         return not self._run.is_watching and position is not None and position >= self._started_at
 
+    def last_at(self, sighting: Sighting) -> Result | None:
+        """The last row about the place of this frame, unless its folder has failed since."""
+        position = self._by_place.last(frame_key(sighting.file.path, sighting.frame.number))
+        if position is None or folders_above(sighting.file.path, self._unlisted):
+            return None
+        return self._reader.row_at(position)
+
+    def precedes_first_frame(self, sighting: Sighting) -> bool:
+        """A frame's row belongs to the video whose first frame was written before it."""
+        if not sighting.frame.number:
+            return False
+        own = self._by_place.last(frame_key(sighting.file.path, sighting.frame.number))
+        first = self._by_place.last(frame_key(sighting.file.path, 0))
+        return own is not None and first is not None and own < first
+
     def find(self, sighting: Sighting) -> Result | None:
         """The row that is now true of the sighting's photo; None if that is a new one."""
         last = self.last_at(sighting)
-        known = last and self._true_row(last.id)
-        if known and path_of(known) == _facts(sighting).path and _is_still(known, sighting):
+        known = self._true_row(last.id) if last else None
+        if known and likeness.same_path(known, sighting) and self._is_still(known, sighting):
             return None if self._is_next_part(known, sighting) else known
-        candidates = [*self._with_picture(sighting), *self._with_hints(sighting)]
-        candidates.sort(key=lambda row: _likeness(row, sighting), reverse=True)
+        candidates = [*self._with_picture(sighting), *self._old_with_picture(sighting)]
+        candidates.sort(key=lambda row: likeness.closeness(row, sighting), reverse=True)
         return next((row for row in candidates if self._has_come_here(row, sighting)), None)
 
-    def _true_row(self, identifier: str) -> Result | None:
-        """As in `History.latest`: a failure to read a photo does not undo its score."""
-        failure = None
-        for position in self._by_id.all(text_hash(identifier))[::-1]:
-            row = self._file.reader.row_at(int(position))
-            if row and row.status != "error":
-                return row
-            failure = failure or row
-        return failure
+    def doubles(self, known: Result, sighting: Sighting) -> tuple[str, ...]:
+        """The other ids of an old row's photo: 0.1.0 gave it one for each path and metadata."""
+        if known.file is not None or known.verdict or known.error:
+            return ()
+        others = [row for row in self._old_rows_like(known) if row.id != known.id]
+        return tuple(row.id for row in others if self._is_double(row, known, sighting))
 
-    def _with_picture(self, sighting: Sighting) -> Iterator[Result]:
-        if (picture := _facts(sighting).picture) is None:
-            return
-        key = text_hash(picture) + (sighting.frame.number or 0)
-        positions = self._by_picture.all(key)
-        if not self._run.is_watching:
-            positions = positions[: positions.searchsorted(self._started_at)]
-        if len(positions) > _OLDEST_TRIED + _NEWEST_TRIED:
-            oldest = positions[self._skip_settled(key, positions) :][:_OLDEST_TRIED]
-            positions = np.union1d(oldest, positions[-_NEWEST_TRIED:])
-        for row in self._photos_at(positions):
-            if row.file and row.file.picture == picture:
-                yield row
-
-    def _skip_settled(self, key: int, positions: np.ndarray) -> int:
-        """Files are met in the same order each time, so the oldest that is left is the next."""
-        count = self._ruled_out.get(key, 0)
-        while count < len(positions):
-            row = next(self._photos_at(positions[count : count + 1]), None)
-            if row and not holds(path_of(row) or "", row):
-                break
-            count += 1
-        self._ruled_out[key] = count
-        return count
-
-    def _with_hints(self, sighting: Sighting) -> Iterator[Result]:
-        if not self._hinted:
-            return
-        keys = hints(sighting.result) if sighting.result else []
-        positions = [self._by_id.all(text_hash(sighting.frame.id)), *map(self._hinted.all, keys)]
-        for row in self._photos_at(np.unique(np.concatenate(positions))):
-            if row.file is None and _has_same_picture(row, sighting):
-                yield row
-
-    def _photos_at(self, positions: np.ndarray) -> Iterator[Result]:
-        """Those of the rows that are still true of their photos."""
-        for position in positions.tolist():
-            row = self._file.reader.row_at(position)
-            if row and row == self._true_row(row.id):
-                yield row
-
-    def _has_come_here(self, known: Result, sighting: Sighting) -> bool:
-        """`known` has the sighting's picture. Is it the same photo, or only its twin?"""
-        here, there = _facts(sighting), path_of(known) or ""
-        if there == here.path:
-            return not self._is_next_part(known, sighting)
-        # A move keeps a file's modification time, and the next part on a line has its own.
-        may_be_part = self._is_on_a_line(known) or (self._run.is_watching and not known.captured_at)
-        if may_be_part and _has_another_time(known, here):
+    def _is_double(self, row: Result, known: Result, sighting: Sighting) -> bool:
+        if row.verdict or row.error:
             return False
-        if sighting.frame.rewritten and may_be_part:
+        if not (likeness.same_score(row, known) or likeness.same_picture(row, sighting)):
             return False
-        if there not in self._run.sources and not folders_above(there, self._run.sources):
-            if os.path.realpath(there) == os.path.realpath(here.path):
-                return True
-            if not may_be_part and _is_copy(known, sighting):
-                return True
-        return not holds(there, known)
+        if path_of(row) in (path_of(known), sighting.file.path):
+            return True
+        if row.captured_at != known.captured_at or not self._has_come_here(row, sighting):
+            return False
+        if likeness.same_name(row, sighting):
+            return True
+        # Under another name, it may be an identical file that has moved too and is still to be met.
+        return row.captured_at is not None and likeness.same_path(known, sighting)
+
+    def _is_still(self, known: Result, sighting: Sighting) -> bool:
+        """Whether the file under a photo's name is still that photo."""
+        if likeness.same_picture(known, sighting):
+            return True
+        if known.frame is None:
+            return likeness.is_damaged_or_mended(known, sighting)
+        # A video may have been cut off and copied again. But two videos can begin alike.
+        is_same_video = (
+            known.captured_at is not None
+            or picture_key(known) in self._cut_videos
+            or likeness.same_size(known, sighting)
+        )
+        is_same_frame = likeness.same_score(known, sighting.result)
+        return is_same_video and is_same_frame and likeness.same_capture_time(known, sighting)
 
     def _is_next_part(self, known: Result, sighting: Sighting) -> bool:
         """The same picture under the same name, which a line's camera may write again and again."""
-        if not self._run.is_watching:
+        was_retagged = known.file is not None and not likeness.same_size(known, sighting)
+        if not self._run.is_watching or (was_retagged and not known.error):
             return False
-        here, rewritten = _facts(sighting), sighting.frame.rewritten
-        if self._is_on_a_line(known):
-            return rewritten or _has_another_time(known, here)
-        was_retagged = known.file is not None and known.file.size_bytes != here.size_bytes
-        return rewritten and not known.captured_at and not was_retagged
+        if not self._is_on_a_line(known):
+            return sighting.frame.rewritten and not known.captured_at
+        if known.captured_at:
+            return sighting.frame.rewritten
+        return sighting.frame.rewritten or likeness.written_since(known, sighting)
+
+    def _has_come_here(self, known: Result, sighting: Sighting) -> bool:
+        """`known` has the sighting's picture. Is it the same photo, or only its twin?"""
+        if likeness.same_path(known, sighting):
+            return not self._is_next_part(known, sighting)
+        there = path_of(known) or ""
+        may_be_part = self._is_on_a_line(known) or (self._run.is_watching and not known.captured_at)
+        if may_be_part and sighting.frame.rewritten:
+            return False
+        if not self._run.covers(there):
+            is_linked = os.path.realpath(there) == os.path.realpath(sighting.file.path)
+            if is_linked or likeness.same_source(known, sighting):
+                return True
+            if likeness.is_copy(known, sighting):
+                return True
+        if may_be_part and likeness.written_since(known, sighting):
+            return False
+        return not holds(there, known)
 
     def _is_on_a_line(self, known: Result) -> bool:
         return self._run.pass_rule is not None or known.verdict is not None
 
+    def _with_picture(self, sighting: Sighting) -> Iterator[Result]:
+        if (picture := sighting.file.picture) is None:
+            return
+        key = frame_key(picture, sighting.frame.number)
+        positions = self._by_picture.all(key)
+        if not self._run.is_watching:
+            positions = positions[: positions.searchsorted(self._started_at)]
+        for row in self._true_rows_at(self._worth_trying(key, positions)):
+            if row.file and row.file.picture == picture:
+                yield row
 
-def _facts(sighting: Sighting) -> FileFacts:
-    return sighting.origin["file"]
+    def _old_with_picture(self, sighting: Sighting) -> list[Result]:
+        if not self._old_rows:
+            return []
+        rows = list(self._true_rows_at(self._by_id.all(text_hash(sighting.frame.id))))
+        if sighting.result:
+            rows += self._old_rows_like(sighting.result)
+        return [row for row in rows if row.file is None and likeness.same_picture(row, sighting)]
 
+    def _old_rows_like(self, row: Result) -> Iterator[Result]:
+        key = score_key(row)
+        by_score = self._worth_trying(key, self._old_rows.all(key))
+        return self._true_rows_at(np.union1d(self._old_rows.all(name_key(row)), by_score))
 
-def _has_another_time(known: Result, here: FileFacts) -> bool:
-    return known.file is not None and known.file.modified_us != here.modified_us
+    def _worth_trying(self, key: int, positions: np.ndarray) -> np.ndarray:
+        """Files are met in the same order each time, so the oldest that is missing is the next."""
+        if len(positions) <= _OLDEST_TRIED + _NEWEST_TRIED:
+            return positions
+        start = self._settled.get(key, 0)
+        while start < len(positions):
+            row = next(self._true_rows_at(positions[start : start + 1]), None)
+            if row and not holds(path_of(row) or "", row):
+                break
+            start += 1
+        self._settled[key] = start
+        return np.union1d(positions[start : start + _OLDEST_TRIED], positions[-_NEWEST_TRIED:])
 
+    def _true_rows_at(self, positions: np.ndarray) -> Iterator[Result]:
+        """Those of the rows that are still true of their photos."""
+        for position in positions.tolist():
+            row = self._reader.row_at(position)
+            if row and row == self._true_row(row.id):
+                yield row
 
-def _has_same_name(known: Result, sighting: Sighting) -> bool:
-    return os.path.basename(known.source or "") == os.path.basename(_facts(sighting).path)
-
-
-def _is_copy(known: Result, sighting: Sighting) -> bool:
-    """As when a card that was read in place is copied to an archive."""
-    captured_at = sighting.origin["captured_at"]
-    return (
-        bool(captured_at) and known.captured_at == captured_at and _has_same_name(known, sighting)
-    )
-
-
-def _likeness(known: Result, sighting: Sighting) -> tuple[bool, ...]:
-    here = _facts(sighting)
-    return (
-        not _has_another_time(known, here),
-        path_of(known) == here.path,
-        known.captured_at == sighting.origin["captured_at"],
-        _has_same_name(known, sighting),
-    )
-
-
-def _has_same_picture(known: Result, sighting: Sighting) -> bool:
-    here = _facts(sighting)
-    if known.frame != sighting.frame.number:
-        return False
-    if known.file is not None:
-        return known.file.picture == here.picture
-    return (
-        known.id == sighting.frame.id or _has_same_score(known, sighting) or holds(here.path, known)
-    )
-
-
-def _has_same_score(known: Result, sighting: Sighting) -> bool:
-    """Two pictures all but never get the very same raw score and guesses."""
-    new = sighting.result
-    if new is None or new.ood_score is None:
-        return False
-    fields = ("bundle_id", "width", "height", "ood_score", "frame_score", "top_labels")
-    return all(getattr(known, name) == getattr(new, name) for name in fields)
-
-
-def _is_still(known: Result, sighting: Sighting) -> bool:
-    """Whether the file under a photo's name is still that photo, maybe damaged or mended."""
-    if _has_same_picture(known, sighting):
-        return True
-    here, new = _facts(sighting), sighting.result
-    same_size = known.file is not None and known.file.size_bytes == here.size_bytes
-    same_time = known.captured_at == sighting.origin["captured_at"]
-    if known.frame is not None:  # Its video may have been cut off, and copied again.
-        return same_time and _has_same_score(known, sighting)
-    if known.status == "error" or sighting.failed:
-        is_untouched = same_size and not _has_another_time(known, here)
-        return is_untouched or (same_time and known.captured_at is not None)
-    if "damaged" in known.reasons or (new and "damaged" in new.reasons):
-        return same_time and same_size
-    return False
+    def _true_row(self, identifier: str) -> Result | None:
+        """As in `History.latest`: a failure to read a photo does not undo its score."""
+        key, failure = text_hash(identifier), None
+        if key in self._merged:
+            return None
+        for position in self._by_id.all(key)[::-1].tolist():
+            row = self._reader.row_at(position)
+            if row and row.status != "error":
+                return row
+            failure = failure or row
+        return failure

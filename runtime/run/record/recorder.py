@@ -2,7 +2,7 @@
 
 import secrets
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
 
 import numpy as np
@@ -12,11 +12,12 @@ from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.predictors.stored_scores import StoredScores
 from ood_edge.runtime.results.file import ResultsFile
-from ood_edge.runtime.results.hash_index import HashIndex, text_hash
-from ood_edge.runtime.results.history import History, Row, path_of
+from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
+from ood_edge.runtime.results.history import History, Row
 from ood_edge.runtime.results.row import Digest, Result
-from ood_edge.runtime.run.record.recognition import Circumstances, Recogniser, hints
-from ood_edge.runtime.run.record.sighting import Sighting, answer_key
+from ood_edge.runtime.run.record.likeness import same_path
+from ood_edge.runtime.run.record.recognition import Circumstances, Recogniser, name_key, score_key
+from ood_edge.runtime.run.record.sighting import Sighting
 
 
 class Recorder:
@@ -45,34 +46,27 @@ class Recorder:
         self._file, self._stored, self._score = file, stored, score
         self._run, self._wants_pictures = circumstances, wants_pictures
         self.next_sequence = self.earlier_verdicts = 0
-        answers, hinted = array("q"), array("q")
-        rows = file.resume(latest_only=not circumstances.sources)
-        history = History(self._survey(rows, recall, answers, hinted))
-        self.answers = _index(answers)
-        self._recogniser = Recogniser(file, history, _index(hinted), circumstances)
+        answers, old_rows = array("q"), array("q")
 
-    def _survey(
-        self,
-        rows: Iterable[tuple[int, Digest]],
-        recall: Callable[[Digest], None],
-        answers: array,
-        hinted: array,
-    ) -> Iterator[tuple[int, Digest]]:
-        """Pass on the rows of files. A camera's frames never come again, so they take no room."""
-        for position, row in rows:
-            self.next_sequence = 1 + (self.next_sequence if row.sequence is None else row.sequence)
-            if row.calibration_id == self._run.calibration_id:
-                recall(row)
-            if row.file is None:
-                if is_stream(row.source):
-                    continue
-                for key in hints(row):
-                    hinted.extend((key, position))
-            if row.status != "error" and (row.verdict or self._serves(row)):
-                picture = row.file and row.file.picture
-                key = answer_key(picture, row.frame) if picture else answer_key(row.id)
-                answers.extend((key, position))
-            yield position, row
+        def rows_of_files() -> Iterator[tuple[int, Digest]]:
+            for position, row in file.resume(latest_only=not circumstances.sources):
+                last_sequence = self.next_sequence if row.sequence is None else row.sequence
+                self.next_sequence = last_sequence + 1
+                if row.calibration_id == circumstances.calibration_id:
+                    recall(row)
+                if row.file is None:
+                    if is_stream(row.source):  # Its frames never come again, so take no room.
+                        continue
+                    old_rows.extend((name_key(row), position))
+                    if row.ood_score is not None:
+                        old_rows.extend((score_key(row), position))
+                if self._needs_no_scoring(row):
+                    answers.extend((_answer_key(row), position))
+                yield position, row
+
+        history = History(rows_of_files())
+        self.answers = _index(answers)
+        self._recogniser = Recogniser(file, history, _index(old_rows), circumstances)
 
     def row_for(self, sighting: Sighting) -> Result | None:
         """None if the results already say all that there is to say."""
@@ -83,22 +77,26 @@ class Recorder:
             return self._with_new_id(self._answer(sighting))
         last = self._recogniser.last_at(sighting)
         if sighting.failed:
-            is_said = last and (last.id, last.status) == (known.id, "error")
-            return None if is_said else replace(self._answer(sighting), id=known.id)
+            if last and (last.id, last.status) == (known.id, "error"):
+                return None
+            return replace(self._answer(sighting), id=known.id)
+        doubles = self._recogniser.doubles(known, sighting)
+        earlier_ids = known.earlier_ids + doubles
         if not self._stands(known, sighting):
-            return replace(self._answer(sighting, known), id=known.id, kept=known.kept)
+            answer = self._answer(sighting, known)
+            return replace(answer, id=known.id, earlier_ids=earlier_ids, kept=known.kept)
         if known.verdict and not self._run.gave(known):
             self.earlier_verdicts += 1
-        is_said = last and (last.id, last.status) == (known.id, known.status)
-        if is_said and (self._recogniser.was_met(known.id) or not _has_changed(known, sighting)):
+        if last and not doubles and self._is_up_to_date(known, last, sighting):
             return None
         ends_a_failure = last is not None and last.status == "error"  # Listeners must hear that.
-        return replace(_as_seen(known, sighting), repeat=not ends_a_failure)
+        return replace(known, **sighting.origin, earlier_ids=earlier_ids, repeat=not ends_a_failure)
 
     def repeat_of(self, sighting: Sighting) -> Result | None:
         """The row that `row_for` saw no need to write again."""
-        known = None if sighting.failed else self._recogniser.find(sighting)
-        return known and replace(_as_seen(known, sighting), repeat=True)
+        if sighting.failed or (known := self._recogniser.find(sighting)) is None:
+            return None
+        return replace(known, **sighting.origin, repeat=True)
 
     def write(self, result: Result) -> Result:
         result = replace(result, sequence=self.next_sequence)
@@ -106,8 +104,22 @@ class Recorder:
         self.next_sequence += 1
         return result
 
-    def _serves(self, row: Row) -> bool:
-        return self._run.gave(row) or self._stored.fits(row)
+    def _needs_no_scoring(self, row: Row) -> bool:
+        if row.status == "error":
+            return False
+        return row.verdict is not None or self._run.gave(row) or self._stored.fits(row)
+
+    def _is_up_to_date(self, known: Result, last: Result, sighting: Sighting) -> bool:
+        """`last` is the last row about the sighting's place."""
+        if (last.id, last.status) != (known.id, known.status):
+            return False
+        if self._recogniser.precedes_first_frame(sighting):
+            return False
+        if self._recogniser.was_met(known.id):
+            return True
+        fields = ("source", "root", "captured_at")
+        is_as_written = all(getattr(known, name) == sighting.origin[name] for name in fields)
+        return is_as_written and same_path(known, sighting)
 
     def _stands(self, known: Result, sighting: Sighting) -> bool:
         """A verdict is history, and stands whatever has changed since."""
@@ -120,12 +132,14 @@ class Recorder:
     def _answer(self, sighting: Sighting, known: Result | None = None) -> Result:
         if sighting.result is not None:
             return replace(sighting.result, **sighting.origin)
-        twin = None
+        stored = [known]
         if sighting.stored_at is not None and not self._wants_pictures:
             twin = self._file.reader.row_at(sighting.stored_at)
-        for row in (known, twin and replace(twin, kept=None, picture=None)):
+            if twin is not None:
+                stored.append(replace(twin, kept=None, picture=None, earlier_ids=()))
+        for row in stored:
             if row and not row.error and self._stored.fits(row) and _shows_the_same(row, sighting):
-                judged = self._stored.judge(_as_seen(row, sighting))
+                judged = self._stored.judge(replace(row, **sighting.origin))
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
                 return replace(judged, id=sighting.frame.id, processed_at=now, repeat=False)
         return self._score(sighting.frame)
@@ -165,20 +179,15 @@ def _index(pairs: array) -> HashIndex:
     return HashIndex(keys, positions)
 
 
-def _as_seen(row: Result, sighting: Sighting) -> Result:
-    return replace(row, **sighting.origin)
+def _answer_key(row: Row) -> int:
+    if row.file and row.file.picture:
+        return frame_key(row.file.picture, row.frame)
+    return text_hash(row.id)
 
 
 def _shows_the_same(row: Result, sighting: Sighting) -> bool:
     """Whether the model would be given the pixels that it was given for `row`."""
     if row.file is None:
         return True
-    here = sighting.origin["file"]
+    here = sighting.file
     return (row.file.picture, row.file.orientation) == (here.picture, here.orientation)
-
-
-def _has_changed(known: Result, sighting: Sighting) -> bool:
-    fields = ("source", "root", "captured_at")
-    if any(getattr(known, name) != sighting.origin[name] for name in fields):
-        return True
-    return path_of(known) != sighting.origin["file"].path

@@ -7,10 +7,11 @@ from typing import Any
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame, read_still
+from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.media.images import read_metadata
 from ood_edge.runtime.media.metadata import Metadata
 from ood_edge.runtime.media.name_times import NamePattern
-from ood_edge.runtime.results.hash_index import HashIndex, text_hash
+from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
 from ood_edge.runtime.results.origin import origin_of
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.scorer import Scorer
@@ -27,6 +28,11 @@ class Sighting:
     """In place of a `result`: the position of a row about the same picture."""
 
     @property
+    def file(self) -> FileFacts:
+        """Only for a frame that has one."""
+        return self.origin["file"]
+
+    @property
     def failed(self) -> bool:
         return self.result is not None and self.result.status == "error"
 
@@ -36,7 +42,7 @@ class Sighter:
     """It changes nothing, so any thread or machine can use it."""
 
     answers: HashIndex
-    """The positions of the rows that need no scoring again, by `answer_key`."""
+    """The positions of the rows that need no scoring again, by picture or else by id."""
     name_pattern: NamePattern | None
     keeps_reviews: bool
 
@@ -59,13 +65,8 @@ class Sighter:
     def _stored_at(self, frame: Frame) -> int | None:
         if frame.file is None or frame.file.picture is None or frame.problem:
             return None
-        position = self.answers.last(answer_key(frame.file.picture, frame.number))
-        return self.answers.last(answer_key(frame.id)) if position is None else position
-
-
-def answer_key(picture_or_id: str, number: int | None = None) -> int:
-    """A row is found by its picture and frame number or, if it has no `file`, by its id."""
-    return text_hash(picture_or_id) + (number or 0)
+        position = self.answers.last(frame_key(frame.file.picture, frame.number))
+        return self.answers.last(text_hash(frame.id)) if position is None else position
 
 
 def _metadata(frame: Frame) -> Metadata:

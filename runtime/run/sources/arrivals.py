@@ -26,6 +26,8 @@ REMOVED = "the file was removed before it could be scored; keep files longer"
 _END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
 _MARKED = (".jpg", ".jpeg", ".png")
 _TAIL_BYTES = 16
+_LONGEST_HEADER_BYTES = 1162
+"""A BMP's, with its palette."""
 _ANY_TIME_ZONE_S = 26 * 3600
 
 
@@ -69,8 +71,11 @@ class Arrival:
         """The frames that are ready, given the file's present `status`."""
         outgoing: list[Frame] = []
         if self.version.differs_from(status):
-            outgoing = self._take_new_version(status)
-        elif self._frame is None:
+            if frame := self._outgoing(status):
+                outgoing.append(frame)
+                self._earlier = self.version
+            self._begin(status)
+        if self._frame is None:
             self._read()
         if not self._is_finished(timeout_s):
             return outgoing
@@ -85,35 +90,35 @@ class Arrival:
             return self._frame
         return missed(self.file, problem)
 
-    def _take_new_version(self, status: os.stat_result) -> list[Frame]:
-        before, outgoing = self.version, []
-        if not self._is_continued(status):
-            outgoing = [self.last_frame(OVERWRITTEN)]
-            self._earlier = before
-        self._begin(status)
-        self._read()
-        return outgoing
-
-    def _is_continued(self, status: os.stat_result) -> bool:
-        """Whether the file was only written further, and is not another picture."""
+    def _outgoing(self, status: os.stat_result) -> Frame | None:
+        """The row of the version that has just changed; None if it was only written further."""
         before = self.version
         if not before.status.st_size or before.is_only_touched(status):
-            return True
+            return None
         if before.status.st_ino != status.st_ino or status.st_size < before.status.st_size:
-            return False
+            return self.last_frame(OVERWRITTEN)
+        has_grown = status.st_size > before.status.st_size
         if before.content is None:
-            return status.st_size > before.status.st_size or is_video(self.file.path)
+            return None if has_grown or is_video(self.file.path) else self.last_frame(OVERWRITTEN)
         if not self._is_decodable():
-            return True
+            return None
         try:
-            written = _common_start(before.content, read_file(self.file.path))
+            changed_at = _common_start(before.content, read_file(self.file.path))
         except ImageError:
-            return False
-        if written == len(before.content):
-            return status.st_size > written
-        return self._is_unwritten_from(written)
+            return self.last_frame(OVERWRITTEN)
+        if changed_at == len(before.content):
+            return None if has_grown else self.last_frame(OVERWRITTEN)
+        if not self._may_be_unwritten_from(changed_at):
+            return self.last_frame(OVERWRITTEN)
+        # A writer goes on from where it paused. Else this may have been a black or plain picture.
+        has_paused_there = changed_at > _LONGEST_HEADER_BYTES and not self._may_be_unwritten_from(
+            changed_at - _TAIL_BYTES
+        )
+        if has_paused_there or self._idle_s < QUIET_S:
+            return None
+        return missed(self.file, OVERWRITTEN)
 
-    def _is_unwritten_from(self, start: int) -> bool:
+    def _may_be_unwritten_from(self, start: int) -> bool:
         """Some writers set the length first, or write over the last picture without clearing it."""
         content, earlier = self.version.content or b"", self._earlier
         if content.count(0, start) == len(content) - start:
@@ -157,7 +162,7 @@ class Arrival:
             return False
         if self.file.path.lower().endswith(_MARKED):
             return content.endswith(_END_MARKERS) or (idle_s >= SETTLE_S and self._is_decodable())
-        may_grow = self._is_unwritten_from(max(0, len(content) - _TAIL_BYTES))
+        may_grow = self._may_be_unwritten_from(max(0, len(content) - _TAIL_BYTES))
         return (idle_s >= SETTLE_S or not may_grow) and self._is_decodable()
 
     def _is_decodable(self) -> bool:

@@ -91,8 +91,8 @@ def review_all(bundle, images, folder, answer, name):
         results.write_bytes(b"".join(row.to_json() for row in scorer.score_many(images)))
     with LabelsFile(results) as file:
         session = Labelling(ReviewQueue(results), file, Originals(results))
-        for group in session.queue.groups:
-            session.label({row.id: answer for row in group})
+        for cluster in session.queue.clusters:
+            session.label({row.id: answer for row in cluster})
     assert export_labels(results, folder / name) >= 10
     return folder / name
 

@@ -1,12 +1,12 @@
+import json
 import shutil
 
 import psutil
 import pytest
 
-from ood_edge.runtime import OodEdgeError
+from ood_edge.runtime import OodEdgeError, Run, RunOptions
 from ood_edge.runtime.run.cluster import _as_task, _require_archive
 from tests.live import Live, scenes, write_video
-from tests.support import ood_edge, rows
 
 
 def test_ray_resumes_and_outlives_a_worker_with_the_rows_of_a_local_run(
@@ -17,8 +17,10 @@ def test_ray_resumes_and_outlives_a_worker_with_the_rows_of_a_local_run(
         shutil.copytree(photos / "unknown", tmp_path / "archive/0").parent,
         tmp_path / "out",
     )
-    ood_edge("run", bundle, "archive", "-o", out, cwd=tmp_path)
-    for copy in range(1, 7):
+    monkeypatch.chdir(tmp_path)
+    with Run(bundle, "archive", RunOptions(output=out)) as run:
+        list(run)
+    for copy in range(1, 5):
         shutil.copytree(photos / "train", archive / str(copy))
     write_video(archive / "3/clip.mp4", scenes(("red", 5)))
     (archive / "4/broken.jpg").touch()
@@ -30,14 +32,15 @@ def test_ray_resumes_and_outlives_a_worker_with_the_rows_of_a_local_run(
             return [p for p in family if "_score_files" in " ".join(p.cmdline())]
 
         live.wait_for(busy)[0].kill()
-        assert len(live.rows()) < 1000
+        assert len(live.rows()) < 800
         assert live.process.wait(120) == 0, live.said
     assert not psutil.wait_procs(family, timeout=20)[1]
     assert "20 more were already" in live.said
-    local = rows(ood_edge("run", bundle, "archive", cwd=tmp_path).stdout)
+    with Run(bundle, "archive") as run:
+        local = [json.loads(result.to_json()) for result in run]
     timeless = {"processed_at": None}
     assert [row | timeless for row in live.rows()] == [row | timeless for row in local]
-    assert len(local) == 1286
+    assert len(local) == 866
 
 
 def test_a_node_without_the_archive_is_a_failure(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
-from ood_edge.calibrate.review import export_labels
+from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue, export_labels
 from ood_edge.runtime import Scorer, read_results
 from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
 from ood_edge.runtime.media.identity import picture_hash
@@ -51,7 +51,7 @@ def seen(season):
 
 def as_released(season):
     """Take out of the results what the first release did not write."""
-    later = ("file", "repeat", "scoring_id")
+    later = ("file", "repeat", "scoring_id", "earlier_ids")
     rows = [{name: row[name] for name in row if name not in later} for row in season.rows()]
     season.results.write_text("".join(json.dumps(row) + "\n" for row in rows))
 
@@ -160,6 +160,63 @@ def test_released_results_are_followed_even_by_another_model(season, detector_bu
     assert len(list(read_results(season.results))) == 2
 
 
+@pytest.mark.parametrize("then_moved", [False, True])
+@pytest.mark.parametrize("how", ["folder renamed", "other path", "clock corrected"])
+def test_photos_that_the_release_doubled_become_one_again(season, how, then_moved, monkeypatch):
+    first, expected = season.results.read_bytes(), list(FIRST_CARD)
+    source = season.folder
+    if how == "folder renamed":
+        source = season.folder = season.folder.rename(season.home / "renamed")
+    elif how == "other path":
+        monkeypatch.chdir(season.home)
+        source = "season"
+    else:
+        season.put("1.jpg", retagged(picture(1), MAY))
+        expected[0] = ("1.jpg", "2026-05-01T06:00:00", "elk")
+    season.results.unlink()
+    season.run(source)
+    season.results.write_bytes(first + season.results.read_bytes())
+    as_released(season)
+    assert len(season.csv()) > 2
+    if then_moved:
+        source = season.folder.rename(season.home / "moved")
+    assert season.run(source) == []
+    assert season.camtrap_dp() == expected
+    season.run(Path(source).rename(season.home / "last"))
+    assert season.megadetector() == [("1.jpg", "elk"), ("2.jpg", "needs_review")]
+    with LabelsFile(season.results) as file:
+        assert Labelling(ReviewQueue(season.results), file, Originals(season.results)).waiting == 1
+
+
+@pytest.mark.parametrize("count", [3, 40])
+@pytest.mark.parametrize("taken", [MAY, None])
+def test_identical_files_in_released_results_stay_apart(empty, count, taken):
+    for number in range(count):
+        empty.put(f"{number:02}.jpg", picture(1, taken=taken))
+    before = [result.id for result in empty.run()]
+    as_released(empty)
+    assert empty.run() == empty.run(empty.folder.rename(empty.home / "moved")) == []
+    assert [result.id for result in read_results(empty.results)] == before
+
+
+@pytest.mark.parametrize("pass_classes", [(), ("red",)])
+@pytest.mark.parametrize("whole_project", [False, True])
+def test_a_copy_needs_no_capture_time(empty, whole_project, pass_classes, monkeypatch):
+    empty.put("1.jpg", picture(1, taken=None))
+    os.utime(empty.folder / "1.jpg", (1000, 1000))
+    monkeypatch.chdir(empty.home)
+    empty.run("season", pass_classes=pass_classes)
+    empty.label("1.jpg", "elk")
+    if whole_project:  # Its files get new times, as from `cp -r`.
+        shutil.copytree(empty.folder, empty.home / "copy/season", copy_function=shutil.copy)
+        monkeypatch.chdir(empty.home / "copy")
+        source = "season"
+    else:
+        source = shutil.copytree(empty.folder, empty.home / "archive")
+    assert empty.run(source, pass_classes=pass_classes) == []
+    assert empty.megadetector() == [("1.jpg", "elk")]
+
+
 def test_a_deleted_photo_does_not_change_the_paths_of_a_renamed_folder(season):
     (season.folder / "1.jpg").unlink()
     season.run(season.folder.rename(season.home / "renamed"))
@@ -242,6 +299,49 @@ def test_a_video_follows_its_file_and_is_reviewed_from_it(empty):
     assert np.abs(np.asarray(Image.open(copy), float) - stripes).mean() < 12
     empty.run(fps=1, keep=empty.home / "kept", keep_free_mib=0)
     assert [bool(row["kept"]) for row in empty.csv()] == [False, True, True]
+
+
+def frames(season):
+    rows = [row for row in season.csv() if not row["replaced"]]
+    return sorted((Path(r["source"]).name, int(r["frame"]), r["labelled_by"]) for r in rows)
+
+
+@pytest.fixture
+def clip(empty):
+    """Its last frame is labelled."""
+    path = write_video(empty.folder / "a.avi", scenes(("stripes", 30)))
+    empty.run(fps=1)
+    empty.label("a.avi", "elk")
+    return path
+
+
+def test_a_video_stays_whole_when_the_row_of_its_first_frame_is_lost(empty, clip):
+    before = frames(empty)
+    empty.results.write_bytes(bytes(512) + empty.results.read_bytes()[512:])
+    assert [result.frame for result in empty.run(fps=1)] == [0]
+    assert frames(empty) == before
+
+
+def test_frames_that_a_run_skips_move_with_their_video(empty, clip):
+    clip.rename(empty.folder / "b.avi")
+    empty.run(fps=0.1)
+    assert frames(empty) == [
+        ("b.avi", 0, "machine"),
+        ("b.avi", 10, "machine"),
+        ("b.avi", 20, "human"),
+    ]
+    assert [name for name, _ in empty.megadetector()] == ["b.avi"]
+    assert export_labels(empty.results, empty.home / "reviewed.csv") == 1
+
+
+def test_two_videos_that_begin_alike_are_not_mixed(empty, clip):
+    first, before = clip.read_bytes(), frames(empty)
+    write_video(clip, scenes(("stripes", 10), ("red", 10)))
+    empty.run(fps=1)
+    assert frames(empty) == [("a.avi", 0, "machine"), ("a.avi", 10, "machine")]
+    clip.write_bytes(first)
+    assert empty.run(fps=1) == []
+    assert frames(empty) == before
 
 
 @pytest.mark.parametrize(("before", "after"), [(1, 6), (6, 1), (8, 3), (5, 2), (4, 7)])

@@ -3,15 +3,16 @@
 import os
 import threading
 import time
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ood_edge.runtime import Run, RunOptions, Scorer, read_results
+from ood_edge.runtime import OodEdgeError, Scorer, read_results
+from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.run.sources import arrivals, watching
 from tests.live import wait_until
+from tests.season import MAY, picture, retagged
 from tests.support import draw, encode
 
 KINDS = ["red", "green", "blue"] * 2
@@ -19,25 +20,6 @@ KINDS = ["red", "green", "blue"] * 2
 
 def bitmap(kind, seed=0):
     return encode(draw(kind, np.random.default_rng(seed)), "BMP")
-
-
-@pytest.fixture
-def watch(bundle, tmp_path):
-    (tmp_path / "inbox").mkdir()
-
-    @contextmanager
-    def watch_inbox(**options):
-        found, options = [], {"output": tmp_path / "out.jsonl", "workers": 1} | options
-        with Run(bundle, tmp_path / "inbox", RunOptions(watch=True, **options)) as run:
-            thread = threading.Thread(target=lambda: [found.append(result) for result in run])
-            thread.start()
-            try:
-                yield found
-            finally:
-                run.stop()
-                thread.join()
-
-    return watch_inbox
 
 
 def write(path, content, how):
@@ -102,6 +84,35 @@ def test_a_file_of_the_right_length_is_not_read_by_halves(watch, tmp_path, monke
     assert [result.label for result in found] == ["red", "green"]
 
 
+@pytest.mark.parametrize("kind", ["black", "plain between two spots"])
+def test_a_picture_that_looks_unfinished_is_never_dropped(tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(arrivals, "QUIET_S", 0)
+    pictures = np.full((3, 64, 80, 3), 200, np.uint8)
+    pictures[0, 40], pictures[2, 10] = 90, 90
+    if kind == "black":
+        pictures[1] = 0
+    path, earlier = tmp_path / "part.bmp", None
+    for number, pixels in enumerate(pictures):
+        path.write_bytes(encode(pixels, "BMP"))
+        os.utime(path, (0, number))
+        if number < 2:
+            arrival = arrivals.Arrival(SourceFile(str(path), str(tmp_path)), path.stat(), earlier)
+        found = [frame.problem for frame in arrival.poll(path.stat(), None, 600)]
+        earlier = arrival.version
+        assert found[:1] == [[None], [], [arrivals.OVERWRITTEN]][number]
+
+
+def test_new_metadata_gives_a_part_no_second_verdict(watch, tmp_path):
+    path = tmp_path / "inbox/1.jpg"
+    for number, content in enumerate([picture(1), retagged(picture(1), MAY)]):
+        path.write_bytes(content)
+        (tmp_path / f"inbox/next-{number}.bmp").write_bytes(bitmap("red", number))
+        with watch(pass_classes=("red",)) as found:
+            wait_until(lambda: any("next" in result.source for result in found))
+    times = [row.captured_at for row in read_results(tmp_path / "out.jsonl")]
+    assert times == [None, MAY.isoformat(), None]
+
+
 def test_a_picture_that_cannot_be_read_is_reported(watch, tmp_path):
     with watch(timeout=0.5) as found:
         (tmp_path / "inbox/IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic" + bytes(99))
@@ -120,6 +131,8 @@ def test_a_live_run_rotates_and_resumes_across_the_parts(watch, tmp_path):
     with watch(rotate_mib=0.005) as found:
         wait_until(lambda: found)
     assert [row.sequence for row in read_results(tmp_path / "out.jsonl")] == list(range(21))
+    with pytest.raises(OodEdgeError, match=r"Give out\.jsonl"):
+        read_results(tmp_path / "out.part000000.jsonl")
 
 
 def test_a_backlog_is_read_no_faster_than_memory_allows(watch, tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import shutil
@@ -8,15 +9,10 @@ from itertools import islice
 
 import pytest
 
+from ood_edge.runtime import OodEdgeError, Run, RunOptions
 from ood_edge.runtime.run.sources import feeds
-from tests.live import Live, scenes, write_video
+from tests.live import Live, scenes, wait_until, write_video
 from tests.support import COMMAND, encode, ood_edge, rows
-
-
-@pytest.fixture
-def inbox(tmp_path):
-    (tmp_path / "inbox").mkdir()
-    return tmp_path / "inbox"
 
 
 @pytest.fixture
@@ -31,7 +27,7 @@ def names(found):
 def test_files_are_scored_once_each_is_whole(bundle, inbox, red, photos, tmp_path):
     (inbox / "before.jpg").write_bytes(red)
     bitmap = encode(scenes(("blue", 1))[0], "BMP")
-    with Live(tmp_path / "out.jsonl", bundle, inbox, "--watch", "--timeout", 4) as live:
+    with Live(tmp_path / "out.jsonl", bundle, inbox, "--watch", "--timeout", 3) as live:
         live.wait_for(live.rows)
         with (inbox / "slow.jpg").open("wb", 0) as jpeg, (inbox / "slow.bmp").open("wb", 0) as bmp:
             jpeg.write(red[:900])
@@ -86,13 +82,13 @@ def test_a_file_that_goes_back_to_a_bad_picture_ends_on_that(bundle, inbox, red,
     assert "was moved or deleted" in live.said
 
 
-def test_a_file_that_fails_the_same_way_twice_ends_on_the_failure(bundle, inbox, red, tmp_path):
-    with Live(tmp_path / "out", bundle, inbox, "--watch", "--timeout", 0.5) as live:
+def test_a_file_that_fails_the_same_way_twice_ends_on_the_failure(watch, inbox, red):
+    with watch(timeout=0.5) as found:
         for count, picture in enumerate((b"", red, b"", red), 1):
             (inbox / ".next").write_bytes(picture)
             (inbox / ".next").replace(inbox / "latest.jpg")
-            live.wait_for(lambda count=count: len(live.rows()) == count)
-    assert [row["label"] for row in live.rows()] == [None, "red", None, "red"]
+            wait_until(lambda count=count: len(found) == count)
+    assert [result.label for result in found] == [None, "red", None, "red"]
 
 
 def test_a_share_that_hangs_leaves_a_row(monkeypatch):
@@ -104,7 +100,7 @@ def test_a_share_that_hangs_leaves_a_row(monkeypatch):
     assert (row.source, "has not answered" in row.problem) == ("share", True)
 
 
-def test_an_unplugged_folder_and_downtime_lose_nothing(bundle, inbox, red, tmp_path):
+def test_an_unplugged_folder_and_downtime_lose_nothing(bundle, watch, inbox, red, tmp_path):
     other, out = tmp_path / "other", tmp_path / "out.jsonl"
     other.mkdir()
     (inbox / "1.jpg").write_bytes(red)
@@ -119,8 +115,8 @@ def test_an_unplugged_folder_and_downtime_lose_nothing(bundle, inbox, red, tmp_p
         live.wait_for(lambda: len(live.rows("scored")) == 3)
     assert (failure["source"], "folder is gone" in failure["error"]) == (str(inbox), True)
     (inbox / "4.jpg").write_bytes(red)
-    with Live(out, bundle, inbox, "--watch", "--max-silence", 0.5, "--pass-class", "red") as live:
-        live.wait_for(lambda: len(live.rows("error")) == 2 and len(live.rows("scored")) == 6)
+    with watch(max_silence=0.5, pass_classes=("red",)):
+        wait_until(lambda: len(live.rows("error")) == 2 and len(live.rows("scored")) == 6)
     assert live.rows("error")[1]["verdict"] == "error"
     assert "nothing has arrived" in live.rows("error")[1]["error"]
     assert [row["sequence"] for row in live.rows()] == list(range(8))
@@ -141,8 +137,6 @@ def test_a_live_run_outlasts_a_full_disk(bundle, inbox, red, tmp_path):
 
 
 def test_a_card_pulled_mid_run_is_a_failure_not_a_thousand_rows(bundle, photos, tmp_path):
-    from ood_edge.runtime import OodEdgeError, Run, RunOptions
-
     card, options = (
         shutil.copytree(photos / "test", tmp_path / "card"),
         RunOptions(output=tmp_path / "out"),
@@ -161,14 +155,22 @@ def test_a_card_pulled_mid_run_is_a_failure_not_a_thousand_rows(bundle, photos, 
 
 @pytest.mark.skipif(not shutil.which("faketime"), reason="faketime is not installed: see .ci/run")
 def test_a_clock_in_1970_is_flagged_and_changes_no_decision(bundle, photos):
-    command = ["run", bundle, photos / "unknown"]
     wrong = subprocess.run(
-        ["faketime", "--exclude-monotonic", "1970-01-02", *COMMAND, *command],
+        [
+            "faketime",
+            "--exclude-monotonic",
+            "1970-01-02",
+            *COMMAND,
+            "run",
+            bundle,
+            photos / "unknown",
+        ],
         capture_output=True,
         text=True,
     )
     assert wrong.stderr.count("clock says 1970-01-02") == 1
-    late, right = rows(wrong.stdout), rows(ood_edge(*command).stdout)
+    with Run(bundle, photos / "unknown") as run:
+        late, right = rows(wrong.stdout), [json.loads(result.to_json()) for result in run]
     assert {(r["processed_at"][:4], r["warnings"][-1]) for r in late} == {("1970", "clock")}
     timeless = {"processed_at": None, "warnings": None}
     assert [row | timeless for row in late] == [row | timeless for row in right]
