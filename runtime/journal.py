@@ -66,8 +66,11 @@ class JournalReader(Generic[E]):
         start = self._file.seek(0)
         while line := self._file.readline(MAX_LINE_BYTES):
             try:
-                entry = decode(line)
+                # The decoder would miss an erased sector within a field that it skips.
+                entry = None if b"\xff" in line else decode(line)
             except UNREADABLE:
+                entry = None
+            if entry is None:
                 if _is_torn(line):  # A writer may be about to finish it.
                     break
                 yield from self._salvage(line, start)

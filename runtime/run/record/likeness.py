@@ -64,7 +64,7 @@ def is_copy(known: Result, sighting: Sighting) -> bool:
 
 
 def is_damaged_or_mended(known: Result, sighting: Sighting) -> bool:
-    """Whether a still with other picture data, under a photo's name, is that photo even so."""
+    """Whether a file with other picture data, under a photo's name, is that photo even so."""
     same_time = same_capture_time(known, sighting)
     if known.status == "error" or sighting.failed:
         is_untouched = same_size(known, sighting) and not written_since(known, sighting)

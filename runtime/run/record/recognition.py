@@ -134,7 +134,7 @@ class Recogniser:
         """Whether the file under a photo's name is still that photo."""
         if likeness.same_picture(known, sighting):
             return True
-        if known.frame is None:
+        if known.frame is None or (known.frame == 0 and sighting.failed):
             return likeness.is_damaged_or_mended(known, sighting)
         # A video may have been cut off and copied again. But two videos can begin alike.
         is_same_video = (

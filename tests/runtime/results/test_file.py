@@ -72,6 +72,13 @@ def test_a_bad_sector_costs_only_the_rows_in_it(tmp_path_factory, start, length,
     assert filler[:1] in path.with_name("out.jsonl.damaged").read_bytes()
 
 
+def test_erased_bytes_are_damage_even_in_a_field_that_resuming_skips(tmp_path):
+    path, start = tmp_path / "out.jsonl", WHOLE.index(b'"processed_at": "') + 17
+    path.write_bytes(WHOLE[:start] + b"\xff" + WHOLE[start:])
+    with resumed(path) as (_, found):
+        assert found == [str(number) for number in range(1, 12)]
+
+
 def test_damage_is_reported_until_it_is_set_aside(tmp_path, caplog):
     path = tmp_path / "out.jsonl"
     path.write_bytes(WHOLE[:1000] + bytes(4096) + WHOLE[5096:])

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -332,6 +333,16 @@ def test_frames_that_a_run_skips_move_with_their_video(empty, clip):
     ]
     assert [name for name, _ in empty.megadetector()] == ["b.avi"]
     assert export_labels(empty.results, empty.home / "reviewed.csv") == 1
+
+
+def test_a_video_that_cannot_be_opened_is_not_replaced(empty, clip, monkeypatch):
+    before = frames(empty)
+    with monkeypatch.context() as patch:
+        patch.setattr("av.open", Mock(side_effect=PermissionError(13, "Permission denied")))
+        assert [result.status for result in empty.run(fps=1)] == ["error"]
+    assert frames(empty) == before
+    empty.run(fps=1)
+    assert frames(empty) == before
 
 
 def test_two_videos_that_begin_alike_are_not_mixed(empty, clip):
