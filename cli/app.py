@@ -1,5 +1,7 @@
 """The command table, and the one place where failures become messages and exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -130,6 +132,7 @@ def main() -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     # Typer uses pydantic, which would search every installed package for plugins at each start.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    atexit.register(gc.freeze)  # Or Python searches every module for garbage as it exits.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout = _Printable(sys.stdout)
     if isinstance(sys.stderr, io.TextIOWrapper):
