@@ -27,6 +27,7 @@ LONGEST_RETRY_S = 10
 
 _POLL_S = 0.02
 _IDLE_POLL_S = 0.2
+_LAST_CHANCE_S = 1.0
 _FAREWELL_S = 1.0
 _ESSENTIAL = ("id", "status", "verdict")
 _USEFUL = ("schema", "sequence", "part_id", "label", "reasons", "source", "camera", "captured_at")
@@ -80,7 +81,7 @@ class Publisher:
         return True
 
     def close(self) -> None:
-        if not self.drain(1, limit_s=2):
+        if not self.drain(_LAST_CHANCE_S, limit_s=2 * _LAST_CHANCE_S):
             log.warning("%s lacks some results. The next run sends them.", self._broker.name)
         self._closing.set()
         self._news.set()

@@ -182,7 +182,7 @@ def test_a_held_last_frame_is_no_cut(tmp_path, name):
 @pytest.mark.parametrize("y", [1, -1])
 @pytest.mark.parametrize("is_turned", [False, True])
 def test_every_display_matrix_is_shown_as_ffmpeg_shows_it(tmp_path, x, y, is_turned):
-    video = film(tmp_path / "a.mp4", "-an -crf 5", seconds=0.1)
+    video = write_video(tmp_path / "a.mp4", scenes(("red", 1)))
     data = bytearray(video.read_bytes())
     a, b, c, d = (0, x, y, 0) if is_turned else (x, 0, 0, y)
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a << 16, b << 16, 0, c << 16, d << 16)

@@ -54,7 +54,7 @@ def test_overload_is_refused_at_once_and_loses_nothing(scorer, monkeypatch):
 
 
 def test_bad_requests_are_refused_and_free_their_place(scorer):
-    with serving(scorer, queue=1, body_bytes=len(RED), upload_s=1) as port:
+    with serving(scorer, queue=1, body_bytes=len(RED), upload_s=0.5) as port:
         assert ask(port, "/score", RED + b"!")[0] == 413
         assert ask(port, "/score", iter([RED, b"!"]))[0] == 413
         assert ask(port, f"/score?part_id={'x' * 257}", RED)[0] == 400
@@ -95,19 +95,16 @@ def test_unsafe_or_taken_addresses_are_refused():
         listen("127.0.0.1", first.getsockname()[1], None)
 
 
-@pytest.mark.parametrize(
-    ("path", "said"),
-    [
-        ("/score?recipe=x&camera=y", "'recipe'"),
-        ("/score?part_id=1&PART_ID=2", "'PART_ID'"),
-        ("/score?part_id=1&strict", "'strict'"),
-        ("/score?part_id=1&part_id=1", "more than once"),
-        ("/ready?camera=2", "'camera'"),
-        ("/metrics?part_id=2", "'part_id'"),
-    ],
-)
-def test_a_query_that_would_be_ignored_is_refused(scorer, path, said):
+def test_a_query_that_would_be_ignored_is_refused(scorer):
+    complaints = {
+        "/score?recipe=x&camera=y": "'recipe'",
+        "/score?part_id=1&PART_ID=2": "'PART_ID'",
+        "/score?part_id=1&strict": "'strict'",
+        "/score?part_id=1&part_id=1": "more than once",
+        "/ready?camera=2": "'camera'",
+        "/metrics?part_id=2": "'part_id'",
+    }
     with serving(scorer) as port:
-        code, text = ask(port, path, RED if "score" in path else None)
-    assert code == 400
-    assert said in text
+        for path, said in complaints.items():
+            code, text = ask(port, path, RED if "score" in path else None)
+            assert (code, said in text) == (400, True), path

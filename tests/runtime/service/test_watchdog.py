@@ -15,7 +15,6 @@ def feedings(tmp_path_factory, monkeypatch):
     """A function that says how often the watchdog was fed since it was last called."""
     address = str(tmp_path_factory.mktemp("s") / "notify")
     monkeypatch.setenv("NOTIFY_SOCKET", address)
-    monkeypatch.setattr("ood_edge.runtime.service.server._TICK_S", 0.02)
 
     def count():
         messages = []

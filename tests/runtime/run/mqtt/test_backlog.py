@@ -69,7 +69,8 @@ def test_the_status_names_a_silent_folder_until_it_is_heard_from(bundle, tmp_pat
 
 def test_a_run_that_waits_for_its_broker_feeds_the_watchdog(bundle, tmp_path, monkeypatch):
     (tmp_path / "1.jpg").write_bytes(picture(1))
-    options = RunOptions(output=tmp_path / "out", mqtt=Broker(tmp_path).url, timeout=2.5)
+    options = RunOptions(output=tmp_path / "out", mqtt=Broker(tmp_path).url, timeout=0.8)
+    monkeypatch.setattr("ood_edge.runtime.systemd._BEAT_EVERY_S", 0.2)
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(name := f"\0ood-edge-test-{os.getpid()}-{time.monotonic()}")
         monkeypatch.setenv("NOTIFY_SOCKET", f"@{name[1:]}")

@@ -72,7 +72,7 @@ def test_tls_checks_the_broker_and_sends_the_password(bundle, photos, tmp_path, 
     key, certificate, users = tmp_path / "key.pem", tmp_path / "ca.pem", tmp_path / "users"
     settings = f"certfile {certificate}", f"keyfile {key}", f"password_file {users}"
     broker = Broker(tmp_path, *settings)
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext"
+    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext"
     where = ["subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
     subprocess.run([*request.split(), *where], check=True, capture_output=True)
     subprocess.run(["mosquitto_passwd", "-b", "-c", users, "trap", "p@ss/#1"], check=True)
