@@ -118,11 +118,8 @@ class LabelsFile:
         self._journal.append(msgspec.json.encode(decision) + b"\n", sync=True)
         self._decisions.apply(decision)
 
-    def close(self) -> None:
-        self._journal.close()
-
     def __enter__(self) -> "LabelsFile":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._journal.close()

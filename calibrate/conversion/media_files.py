@@ -34,7 +34,8 @@ class Omissions:
 
     def add(self, text: str, is_labelled: bool = False) -> None:
         self.count += 1
-        self.labelled += is_labelled
+        if is_labelled:
+            self.labelled += 1
         if len(self.examples) < _EXAMPLES:
             self.examples.append(text)
 

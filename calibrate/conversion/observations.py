@@ -22,7 +22,7 @@ class Observation:
 
     @classmethod
     def of(cls, scored: Result | Detection) -> "Observation":
-        box = (scored.xyxy_px, scored.detector) if isinstance(scored, Detection) else ()
+        box = scored if isinstance(scored, Detection) else None
         return cls(
             scored.label,
             scored.status,
@@ -30,7 +30,8 @@ class Observation:
             scored.ood_score,
             scored.p_value,
             scored.top_labels,
-            *box,
+            box.xyxy_px if box else None,
+            box.detector if box else None,
         )
 
 
@@ -60,14 +61,17 @@ class ObservedFrame:
 
 def observe(photo: Photo) -> ObservedFrame:
     result, human = photo.result, photo.label
+    boxes = None
     if human is None:
         whole = Observation.of(result)
-        boxes = tuple(map(Observation.of, result.detections or ()))
-        is_boxed = result.detections is not None
-    else:
-        # A frame that the person could not make out stays in doubt, without the model's guesses.
-        status: Status = "accept" if human.decided else "review"
-        whole = Observation(human.label, status, ood_score=result.ood_score)
-        boxes = tuple(Observation(b.label, "accept", xyxy_px=b.xyxy_px) for b in human.boxes or ())
-        is_boxed = (human.boxes if human.decided else result.detections) is not None
-    return ObservedFrame(result, human, whole, boxes if is_boxed else None, photo.replaced)
+        if result.detections is not None:
+            boxes = tuple(map(Observation.of, result.detections))
+    elif human.decided:
+        whole = Observation(human.label, "accept", ood_score=result.ood_score)
+        if human.boxes is not None:
+            boxes = tuple(Observation(b.label, "accept", xyxy_px=b.xyxy_px) for b in human.boxes)
+    else:  # The person could not make it out, so it stays in doubt, without the model's guesses.
+        whole = Observation(None, "review", ood_score=result.ood_score)
+        if result.detections is not None:
+            boxes = ()
+    return ObservedFrame(result, human, whole, boxes, photo.replaced)

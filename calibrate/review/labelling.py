@@ -87,10 +87,10 @@ class Labelling:
             self._waiting[cluster] = self._count(cluster)
 
     def _learn(self, labels: dict[str, Label]) -> None:
-        things = (thing for label in labels.values() for thing in label.boxes or (label,))
-        for name in dict.fromkeys(thing.label for thing in things):
-            if name is not None:
-                self.classes.setdefault(label_key(name), name)
+        names = [label.label for label in labels.values()]
+        names += [box.label for label in labels.values() for box in label.boxes or ()]
+        for name in dict.fromkeys(filter(None, names)):
+            self.classes.setdefault(label_key(name), name)
 
     def _check(self, row: Result, answer: Answer, now: str) -> Label:
         if answer.label is None and answer.boxes is None:

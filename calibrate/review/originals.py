@@ -51,15 +51,15 @@ class Originals:
         """
         copies = [path for path in self._copies(row) if path.is_file()]
         sources = [path for path in self._sources(row) if path.is_file()]
+        content = None
         if row.frame is None:
             # The source goes first, since its metadata may have been corrected.
-            found = next((path for path in sources + copies if holds(path, row)), None)
-            content = found and read_file(found)
+            if found := next((path for path in sources + copies if holds(path, row)), None):
+                content = read_file(found)
         elif copies:  # A frame's JPEG is known by its name alone.
             content = read_file(copies[0])
-        else:
-            found = next((path for path in sources if holds(path, row)), None)
-            content = found and self._videos.jpeg(found, row)
+        elif found := next((path for path in sources if holds(path, row)), None):
+            content = self._videos.jpeg(found, row)
         if not content:
             raise ImageError(_why_missing(row, sources + copies))
         self._found.add(row.id)

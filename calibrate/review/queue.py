@@ -33,12 +33,12 @@ class ReviewQueue:
                 self.rows[row.id] = row
             if row.detections is not None:
                 self.detectors.add(row.bundle_id)
-            for guess in row.top_labels:
-                names[guess.label] += guess.label == row.label
+            for guess in row.top_labels:  # A runner-up is listed, but not counted.
+                names[guess.label] += 1 if guess.label == row.label else 0
             for box in row.detections or ():
                 names[box.label] += 1
                 for guess in box.top_labels:
-                    names[guess.label] += 0
+                    names.setdefault(guess.label, 0)
         self.classes = [name for name, _ in names.most_common()]
         excesses = ((row.ood_score or 0) - row.threshold for row in self.rows.values() if row.looks)
         self.widest_margin = max(excesses, default=0.0)
@@ -86,10 +86,6 @@ def _burst(row: Result) -> str:
 
 def _in_time_order(cluster: list[Result]) -> list[Result]:
     """The bursts stay in their order, and each one's frames go as they were taken."""
-    if len(cluster) == 1:
-        return cluster
     places = {burst: place for place, burst in enumerate(map(_burst, cluster))}
-    return sorted(
-        cluster,
-        key=lambda r: (places[_burst(r)], r.captured_at or "", r.source or "", r.frame or 0),
-    )
+    in_time = sorted(cluster, key=lambda r: (r.captured_at or "", r.source or "", r.frame or 0))
+    return sorted(in_time, key=lambda row: places[_burst(row)])

@@ -117,11 +117,8 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
                 sys.stdout.buffer.flush()
         for line in running.tally.describe(time.monotonic() - started).splitlines():
             log.info(line)
-    if (
-        running.tally.already_scored
-        and (options.heatmaps or options.annotate)
-        and not options.watch
-    ):
+    wants_pictures = options.heatmaps or options.annotate
+    if wants_pictures and running.tally.already_scored and not options.watch:
         log.warning("Images that were already scored get no picture. For those, use a new -o.")
     for note in running.closing_notes():
         log.warning("%s", note)

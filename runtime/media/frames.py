@@ -36,6 +36,8 @@ class Frame:
     problem: str | None = None
     rewritten: bool = False
     """It was written to a watched name that has held a file before."""
+    touched: bool = False
+    """Its watched file was seen to get new times and nothing else."""
 
 
 def read_still(still: SourceFile) -> Frame:

@@ -69,8 +69,9 @@ class ResultsReader:
 
     def scan_parts(self, numbers: list[int]) -> Iterator[tuple[int, Digest]]:
         for number in numbers:
-            with part_path(self.path, number).open("rb", 2**20) as file:
-                yield from _scan(file, part_path(self.path, number), number)
+            path = part_path(self.path, number)
+            with path.open("rb", 2**20) as file:
+                yield from _scan(file, path, number)
 
     def read(self, position: int, size: int) -> bytes:
         """It stops at the end of the part. A part that has been taken away is empty."""
@@ -89,7 +90,8 @@ class ResultsReader:
         while more and b"\n" not in more:
             more = self.read(position + len(line), len(line))
             line += more
-        return line[: line.find(b"\n") + 1 or None]
+        text, newline, _ = line.partition(b"\n")
+        return text + newline
 
     def row_at(self, position: int) -> Result | None:
         """None if its part is gone, or if it is damaged in a field that `scan` skips."""
@@ -218,16 +220,13 @@ class ResultsFile:
                 self._journal.sync()
                 self.synced_end = end
 
-    def close(self) -> None:
+    def __enter__(self) -> "ResultsFile":
+        return self
+
+    def __exit__(self, *_: object) -> None:
         self._closing.set()
         self._syncer.join()
         with closing(self._journal), closing(self.reader):
             self._sync()
         if self._is_new and not self.end:  # An empty file would look like a run that found nothing.
             self.path.unlink(missing_ok=True)
-
-    def __enter__(self) -> "ResultsFile":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -157,8 +157,9 @@ class History:
         was there before has not come back.
         """
         flags, indices = self._row_flags, np.arange(len(self))
-        first_seen = len(self) - 1 - _last_with_same(self._holders[::-1])[::-1]
-        came_back = first_seen[_last_with_same(self.paths)] < indices
+        _, firsts, holders = np.unique(self._holders, return_index=True, return_inverse=True)
+        holder_first_seen = firsts[holders]
+        came_back = holder_first_seen[_last_with_same(self.paths)] < indices
         is_lost = (flags & _TIMED > 0) | ((flags & _HAS_VERDICT > 0) & ~came_back)
         past = self.failed & self.replaced & ~is_lost
         past[self._listed_again] = True

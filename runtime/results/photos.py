@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -46,16 +46,14 @@ class Photos:
     """The results as they are when this is made. Only a few numbers a row are held in memory."""
 
     def __init__(self, results: StrPath) -> None:
-        self._reader = ResultsReader(results)
-        try:
+        with ExitStack() as stack:
+            self._reader = stack.enter_context(closing(ResultsReader(results)))
             self.history = History(self._reader.scan())
             if not len(self.history):
                 raise OodEdgeError(
                     f"{results} holds no results. Give the file that `ood-edge run -o` wrote."
                 )
-        except BaseException:
-            self.close()
-            raise
+            stack.pop_all()
         self._labels: dict[str, Label] = {}
 
     def with_labels(self) -> "Photos":
@@ -95,9 +93,8 @@ class Photos:
         for index in indices:
             result = self._row(index)
             if result is not None and not self._has_moved_on(result, index):
-                yield Photo(
-                    result, label_of(result, self._labels), bool(self.history.replaced[index])
-                )
+                is_replaced = bool(self.history.replaced[index])
+                yield Photo(result, label_of(result, self._labels), is_replaced)
 
     def _row(self, index: int) -> Result | None:
         row = self._reader.row_at(int(self.history.positions[index]))
@@ -115,14 +112,11 @@ class Photos:
             return False
         return self.folders_left.get(source_folder(result), 0) > index
 
-    def close(self) -> None:
-        self._reader.close()
-
     def __enter__(self) -> "Photos":
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._reader.close()
 
 
 def read_results(path: StrPath) -> Iterator[Result]:
@@ -130,7 +124,7 @@ def read_results(path: StrPath) -> Iterator[Result]:
     photos = Photos(path)
 
     def rows() -> Iterator[Result]:
-        with closing(photos):
+        with photos:
             yield from (photo.result for photo in photos)
 
     return rows()

@@ -18,7 +18,7 @@ from ood_edge.runtime.storage import atomic_path, lock_exclusively, require_writ
 _LEDGER = ".results"
 """Lists each folder whose results name frames here, since that is where their labels are."""
 # Numbered, since the clock cannot be trusted to say which is oldest. No other file is touched.
-_OURS = re.compile(r"(\d{9})-([0-9a-f]{32})(\.\w+)?")
+_OURS = re.compile(r"(?P<number>\d{9})-(?P<id>[0-9a-f]{32})(\.\w+)?")
 _ROOMY, _ROOMY_BYTES = 0.9, 32 * 2**20
 """A full folder has room again below this share of its quota, and this far above the floor."""
 
@@ -44,9 +44,13 @@ class Keeper:
             raise
         self._labelled: set[str] = set()
         self._label_stamps: list[tuple[Path, int, int]] = []
-        ours = [found for name in sorted(os.listdir(folder)) if (found := _OURS.fullmatch(name))]
-        self._files = OrderedDict((f[2], (f[0], (folder / f[0]).stat().st_size)) for f in ours)
-        self._number = int(ours[-1][1]) if ours else 0
+        self._files: OrderedDict[str, tuple[str, int]] = OrderedDict()
+        """Each copy's name and size, by its result's id, oldest first."""
+        self._number = 0
+        for name in sorted(os.listdir(folder)):
+            if found := _OURS.fullmatch(name):
+                self._number = int(found["number"])
+                self._files[found["id"]] = name, (folder / name).stat().st_size
         self._bytes = sum(size for _, size in self._files.values())
 
     def _register(self, home: Path) -> list[Path]:
@@ -59,8 +63,10 @@ class Keeper:
 
     def __call__(self, result: Result, image: bytes | np.ndarray) -> str | None:
         """The path of the copy, or None if there is no room for it."""
-        suffix = ".jpg" if isinstance(image, np.ndarray) else Path(result.source or "").suffix
-        data = as_jpeg(image) if isinstance(image, np.ndarray) else image
+        if isinstance(image, np.ndarray):
+            suffix, data = ".jpg", as_jpeg(image)
+        else:
+            suffix, data = Path(result.source or "").suffix, image
         try:
             name = self._save(result.id, suffix if re.fullmatch(r"\.\w+", suffix) else "", data)
         except (OSError, OodEdgeError) as error:

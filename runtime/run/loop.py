@@ -194,7 +194,7 @@ class Run:
         alarms = {
             "disk_full": self._disk.is_on,
             "drift": self.cameras.drifting,
-            "keep_full": self._keeper and self._keeper.is_full,
+            "keep_full": self._keeper is not None and self._keeper.is_full,
         }
         faults = [name for name, is_on in alarms.items() if is_on] + self.inputs.alarms
         counts = [f"{count} {status}" for status, count in sorted(self.tally.statuses.items())]

@@ -56,11 +56,9 @@ def same_picture(known: Result, sighting: Sighting) -> bool:
 
 def is_copy(known: Result, sighting: Sighting) -> bool:
     """Of a file with the same picture, as when a card that was read in place is archived."""
-    if not (same_name(known, sighting) and same_capture_time(known, sighting)):
+    if known.captured_at is None:
         return False
-    if known.captured_at is not None:
-        return True
-    return known.file is not None and not written_since(known, sighting)
+    return same_name(known, sighting) and same_capture_time(known, sighting)
 
 
 def is_damaged_or_mended(known: Result, sighting: Sighting) -> bool:

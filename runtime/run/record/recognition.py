@@ -147,8 +147,10 @@ class Recogniser:
 
     def _is_next_part(self, known: Result, sighting: Sighting) -> bool:
         """The same picture under the same name, which a line's camera may write again and again."""
-        was_retagged = known.file is not None and not likeness.same_size(known, sighting)
-        if not self._run.is_watching or (was_retagged and not known.error):
+        was_retagged = not (
+            known.file is None or known.error or likeness.same_size(known, sighting)
+        )
+        if not self._run.is_watching or was_retagged or sighting.frame.touched:
             return False
         if not self._is_on_a_line(known):
             return sighting.frame.rewritten and not known.captured_at
@@ -161,18 +163,24 @@ class Recogniser:
         if likeness.same_path(known, sighting):
             return not self._is_next_part(known, sighting)
         there = path_of(known) or ""
-        may_be_part = self._is_on_a_line(known) or (self._run.is_watching and not known.captured_at)
-        if may_be_part and sighting.frame.rewritten:
+        if not self._run.covers(there) and (
+            likeness.same_source(known, sighting)
+            or likeness.is_copy(known, sighting)
+            or os.path.realpath(there) == os.path.realpath(sighting.file.path)
+        ):
+            return True
+        return not self._is_identical_part(known, sighting) and not holds(there, known)
+
+    def _is_identical_part(self, known: Result, sighting: Sighting) -> bool:
+        """The same picture under another path, which does not mean a move if parts look alike."""
+        is_on_a_line = self._is_on_a_line(known)
+        if not is_on_a_line and (known.captured_at or not self._run.is_watching):
             return False
-        if not self._run.covers(there):
-            is_linked = os.path.realpath(there) == os.path.realpath(sighting.file.path)
-            if is_linked or likeness.same_source(known, sighting):
-                return True
-            if likeness.is_copy(known, sighting):
-                return True
-        if may_be_part and likeness.written_since(known, sighting):
+        if sighting.frame.rewritten:
+            return True
+        if likeness.same_name(known, sighting) and (known.captured_at or not is_on_a_line):
             return False
-        return not holds(there, known)
+        return likeness.written_since(known, sighting)
 
     def _is_on_a_line(self, known: Result) -> bool:
         return self._run.pass_rule is not None or known.verdict is not None

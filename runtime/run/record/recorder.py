@@ -4,6 +4,7 @@ import secrets
 from array import array
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
+from itertools import count
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from ood_edge.runtime.results.file import ResultsFile
 from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
 from ood_edge.runtime.results.history import History, Row
 from ood_edge.runtime.results.row import Digest, Result
-from ood_edge.runtime.run.record.likeness import same_path
+from ood_edge.runtime.run.record.likeness import same_path, written_since
 from ood_edge.runtime.run.record.recognition import Circumstances, Recogniser, name_key, score_key
 from ood_edge.runtime.run.record.sighting import Sighting
 
@@ -45,13 +46,13 @@ class Recorder:
     ) -> None:
         self._file, self._stored, self._score = file, stored, score
         self._run, self._wants_pictures = circumstances, wants_pictures
-        self.next_sequence = self.earlier_verdicts = 0
+        self._next_sequence = self.earlier_verdicts = 0
         answers, old_rows = array("q"), array("q")
 
         def rows_of_files() -> Iterator[tuple[int, Digest]]:
             for position, row in file.resume(latest_only=not circumstances.sources):
-                last_sequence = self.next_sequence if row.sequence is None else row.sequence
-                self.next_sequence = last_sequence + 1
+                last_sequence = self._next_sequence if row.sequence is None else row.sequence
+                self._next_sequence = last_sequence + 1
                 if row.calibration_id == circumstances.calibration_id:
                     recall(row)
                 if row.file is None:
@@ -99,9 +100,9 @@ class Recorder:
         return replace(known, **sighting.origin, repeat=True)
 
     def write(self, result: Result) -> Result:
-        result = replace(result, sequence=self.next_sequence)
+        result = replace(result, sequence=self._next_sequence)
         self._recogniser.add(result, self._file.append(result))
-        self.next_sequence += 1
+        self._next_sequence += 1
         return result
 
     def _needs_no_scoring(self, row: Row) -> bool:
@@ -115,6 +116,8 @@ class Recorder:
             return False
         if self._recogniser.precedes_first_frame(sighting):
             return False
+        if known.verdict and not known.captured_at and written_since(known, sighting):
+            return False  # Its file's time is all that tells it from an identical part.
         if self._recogniser.was_met(known.id):
             return True
         fields = ("source", "root", "captured_at")
@@ -156,7 +159,8 @@ class PassingRecorder:
 
     def __init__(self, is_watching: bool) -> None:
         self.answers = HashIndex()
-        self.next_sequence = self.earlier_verdicts = 0
+        self.earlier_verdicts = 0
+        self._sequence = count()
         self._seen = HashIndex() if is_watching else None
 
     def row_for(self, sighting: Sighting) -> Result | None:
@@ -170,8 +174,7 @@ class PassingRecorder:
         return replace(result, id=secrets.token_hex(16)) if sighting.frame.rewritten else None
 
     def write(self, result: Result) -> Result:
-        self.next_sequence += 1
-        return replace(result, sequence=self.next_sequence - 1)
+        return replace(result, sequence=next(self._sequence))
 
 
 def _index(pairs: array) -> HashIndex:

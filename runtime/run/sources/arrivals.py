@@ -63,9 +63,10 @@ class Arrival:
         self._frame: Frame | None = None
         self._decodes: bool | None = None
         earlier = self._earlier
-        self._is_rewrite = bool(
-            earlier and earlier.differs_from(status) and not earlier.is_only_touched(status)
-        )
+        self._is_rewrite = self._is_touch = False
+        if earlier and earlier.differs_from(status):
+            self._is_touch = earlier.is_only_touched(status)
+            self._is_rewrite = not self._is_touch
 
     def poll(self, status: os.stat_result, fps: float | None, timeout_s: float) -> Iterable[Frame]:
         """The frames that are ready, given the file's present `status`."""
@@ -138,11 +139,11 @@ class Arrival:
         except (ImageError, OSError):
             return  # It is tried again until the timeout, and then gets its error.
         self.version = Version(self.version.status, content)
-        self._frame = replace(still_frame(self.file, content), rewritten=self._is_rewrite)
+        self._frame = self._as_frame(still_frame(self.file, content))
 
     def _as_frame(self, item: SourceFile | Frame) -> Frame:
         frame = read_still(item) if isinstance(item, SourceFile) else item
-        return replace(frame, rewritten=self._is_rewrite)
+        return replace(frame, rewritten=self._is_rewrite, touched=self._is_touch)
 
     @property
     def _idle_s(self) -> float:

@@ -1,10 +1,10 @@
 """Several sources at once, each on its own thread, taking turns to be scored."""
 
-import secrets
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from secrets import token_hex
 
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
@@ -66,17 +66,13 @@ class Lane:
         """The source is working."""
         with self._changed:
             self._heard, self._fault, self._reported = time.monotonic(), None, None
-            self._pulsed = self._pulsed and self._heard
+            if self._pulsed is not None:
+                self.pulse()
 
     def report(self, problem: str, number: int | None = None) -> None:
         """Leave one `error` row, even in a full queue."""
-        report = Frame(
-            id=secrets.token_hex(16),
-            source=self.name,
-            root=self.name,
-            number=number,
-            problem=problem,
-        )
+        name = self.name
+        report = Frame(id=token_hex(16), source=name, root=name, number=number, problem=problem)
         with self._changed:
             self.items.append(report)
             self._changed.notify_all()

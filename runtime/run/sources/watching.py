@@ -1,6 +1,7 @@
 """A folder whose files are scored as they arrive, once each is complete.
 
 It is polled, since network shares send no events and an event does not say that a file is whole.
+A new or changed file is *queued*, then *open* while it is read until it is whole, then *recent*.
 """
 
 import errno
@@ -31,6 +32,7 @@ _MOST_IN_HAND = 4 * LANE_LENGTH
 _MOST_BYTES = 256 * 2**20
 """Of files that were read and are not yet scored. Names that are used again get twice this."""
 _UNWANTED = 0
+"""The stamp of a file that is no image or video."""
 
 
 @dataclass
@@ -50,6 +52,7 @@ class Watcher:
         self._unlisted: dict[str, float] = {}
         self._videos: deque[Iterator[Frame]] = deque()
         self._in_hand: WeakKeyDictionary[object, int] = WeakKeyDictionary()
+        """The size of each file that has gone to the lane, until its bytes are freed."""
         self._forget()
 
     def _forget(self) -> None:
@@ -57,7 +60,6 @@ class Watcher:
         self._real_paths: set[str] = set()
         self._queued: OrderedDict[str, Arrival] = OrderedDict()
         self._open: dict[str, Arrival] = {}
-        """Those that are being read until they are whole."""
         self._recent: OrderedDict[str, Version] = OrderedDict()
         self._vanished: list[Arrival] = []
 
@@ -161,8 +163,10 @@ class Watcher:
         if path not in self._queued and path not in self._open:
             earlier = self._recent.get(path)
             arrival = Arrival(SourceFile(path, self._root), status, earlier)
-            # A name that is used again may not hold this picture for long.
-            (self._open if earlier else self._queued)[path] = arrival
+            if earlier:  # A name that is used again may not hold this picture for long.
+                self._open[path] = arrival
+            else:
+                self._queued[path] = arrival
 
     def _deliver(self, lane: Lane) -> None:
         for arrival in list(self._open.values()):
@@ -215,7 +219,7 @@ class Watcher:
         self._recent.move_to_end(path)
         if len(self._recent) > _RECENT_NAMES:
             self._recent.popitem(last=False)
-        room = _RECENT_BYTES
+        room = _RECENT_BYTES  # The oldest give up their bytes first.
         for other, version in reversed(list(self._recent.items())):
             room -= len(version.content or b"")
             if room < 0 and version.content:

@@ -201,20 +201,15 @@ def test_identical_files_in_released_results_stay_apart(empty, count, taken):
 
 
 @pytest.mark.parametrize("pass_classes", [(), ("red",)])
-@pytest.mark.parametrize("whole_project", [False, True])
-def test_a_copy_needs_no_capture_time(empty, whole_project, pass_classes, monkeypatch):
+def test_a_copied_project_has_the_same_photos(empty, pass_classes, monkeypatch):
     empty.put("1.jpg", picture(1, taken=None))
     os.utime(empty.folder / "1.jpg", (1000, 1000))
     monkeypatch.chdir(empty.home)
     empty.run("season", pass_classes=pass_classes)
     empty.label("1.jpg", "elk")
-    if whole_project:  # Its files get new times, as from `cp -r`.
-        shutil.copytree(empty.folder, empty.home / "copy/season", copy_function=shutil.copy)
-        monkeypatch.chdir(empty.home / "copy")
-        source = "season"
-    else:
-        source = shutil.copytree(empty.folder, empty.home / "archive")
-    assert empty.run(source, pass_classes=pass_classes) == []
+    shutil.copytree(empty.folder, empty.home / "copy/season", copy_function=shutil.copy)
+    monkeypatch.chdir(empty.home / "copy")
+    assert empty.run("season", pass_classes=pass_classes) == []
     assert empty.megadetector() == [("1.jpg", "elk")]
 
 
@@ -247,6 +242,17 @@ def test_identical_parts_are_two_parts_even_when_the_first_has_gone(empty):
     empty.put("b.jpg", picture(1, "red"))
     assert [result.verdict for result in empty.run(pass_classes=("red",))] == ["pass"]
     assert [name for name, _, _ in seen(empty)] == ["b.jpg", "filed.jpg"]
+
+
+@pytest.mark.parametrize("taken", [MAY, None])
+def test_a_part_that_was_touched_and_then_filed_keeps_its_one_verdict(empty, taken):
+    empty.put("a.jpg", picture(1, "red", taken))
+    empty.run(pass_classes=("red",))
+    os.utime(empty.folder / "a.jpg", (1000, 1000))
+    assert empty.run(pass_classes=("red",)) == []
+    os.renames(empty.folder / "a.jpg", empty.folder / "done/a.jpg")
+    assert empty.run(pass_classes=("red",)) == []
+    assert [row["verdict"] for row in empty.csv()] == ["pass"]
 
 
 def test_a_verdict_stands_under_another_bundle_or_rule(empty, detector_bundle):

@@ -102,6 +102,18 @@ def test_a_picture_that_looks_unfinished_is_never_dropped(tmp_path, monkeypatch,
         assert found[:1] == [[None], [], [arrivals.OVERWRITTEN]][number]
 
 
+def test_touching_a_part_gives_it_no_second_verdict(watch, inbox, tmp_path):
+    (inbox / "a.bmp").write_bytes(bitmap("red"))
+    with watch(pass_classes=("red",)) as found:
+        wait_until(lambda: found)
+        (inbox / "a.bmp").touch()
+        wait_until(lambda: (tmp_path / "out.jsonl").read_bytes().count(b"\n") == 2)
+    (inbox / "b.bmp").write_bytes(bitmap("green"))
+    with watch(pass_classes=("red",)) as found:
+        wait_until(lambda: any(result.label == "green" for result in found))
+    assert [row.verdict for row in read_results(tmp_path / "out.jsonl")] == ["pass", "reject"]
+
+
 def test_new_metadata_gives_a_part_no_second_verdict(watch, tmp_path):
     path = tmp_path / "inbox/1.jpg"
     for number, content in enumerate([picture(1), retagged(picture(1), MAY)]):
