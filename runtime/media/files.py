@@ -105,19 +105,19 @@ def _walk(roots: list[str], skipped: Counter[str], suffixes: Set[str]) -> Iterat
                 continue
             visited.add(real)
             try:
-                with os.scandir(folder) as listing:
-                    entries = sorted(listing, key=lambda entry: entry.name)
+                folders, files = _list_folder(folder, root, skipped, suffixes)
             except OSError as error:
                 yield SourceFile(folder, root, f"{UNLISTED}: {error.strerror}")
                 continue
-            folders, files = _sort_out(entries, root, skipped, suffixes)
             yield from files
             stack.extend(reversed(folders))
 
 
-def _sort_out(
-    entries: list[os.DirEntry[str]], root: str, skipped: Counter[str], suffixes: Set[str]
+def _list_folder(
+    folder: str, root: str, skipped: Counter[str], suffixes: Set[str]
 ) -> tuple[list[str], list[SourceFile]]:
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
     folders, files = [], []
     for entry in entries:
         suffix = os.path.splitext(entry.name)[1].lower()

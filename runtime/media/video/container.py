@@ -60,10 +60,10 @@ def picture_stream(container: Any) -> Any:
 def video_hash(path: str) -> str:
     """A hash of a video's picture data, without the metadata around it. Nothing is decoded."""
     with open_video(path) as container:
-        return hash_pieces(_packets(container))
+        return hash_pieces(picture_packets(container))
 
 
-def _packets(container: Any) -> Iterator[memoryview]:
+def picture_packets(container: Any) -> Iterator[memoryview]:
     import av
 
     with suppress(av.FFmpegError):  # The frames before the damage are still scored.

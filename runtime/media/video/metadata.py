@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from PIL import Image
 
 from ood_edge.runtime.media.metadata import Metadata, metadata_of, times_in, xmp_property
-from ood_edge.runtime.media.video.container import asf_properties, open_video, picture_stream
+from ood_edge.runtime.media.video.container import asf_properties, open_video, picture_packets
 
 _MOST_BYTES = 1 << 20
 """Of each chunk, or of a header."""
@@ -38,7 +38,7 @@ def video_metadata(path: str) -> Metadata:
     with open_video(path) as container, open(path, "rb") as file:
         tags = {name.lower(): value for name, value in container.metadata.items()}
         header = _header(file, container.format.name)
-        first_frame = _first_frame(container)
+        first_frame = bytes(next(picture_packets(container), b"")[:_MOST_BYTES])
     exifs = list(_exifs(header + first_frame))
     stamps = [
         *(exif.captured_at for exif in exifs),
@@ -99,15 +99,6 @@ def _riff_chunks(file: BinaryIO, end: int) -> Iterator[bytes]:
             file.seek(start)
             yield file.read(min(8 + length, _MOST_BYTES))
         start += 8 + length + length % 2
-
-
-def _first_frame(container: Any) -> bytes:
-    import av
-
-    with suppress(av.FFmpegError):
-        for packet in container.demux(picture_stream(container)):
-            return bytes(packet)[:_MOST_BYTES]
-    return b""
 
 
 def _exifs(data: bytes) -> Iterator[Metadata]:
