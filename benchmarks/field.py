@@ -69,13 +69,14 @@ def soak(bundle: Path, images: list[Path], work: Path) -> None:
         with Live(out, bundle, inbox, camera.url, *options) as live:
             live.wait_for(out.exists)
             with out.open("rb") as written:
-                rows = files = 0
+                rows, files, unfinished = 0, 0, b""
                 for start in range(0, FRAMES, 1000):
                     fill(inbox, images, 1000, start)
                     while files < start + 1000:
                         time.sleep(0.1)
-                        fresh = written.read()
-                        rows, files = rows + fresh.count(b"\n"), files + fresh.count(b'inbox", "fr')
+                        *lines, unfinished = (unfinished + written.read()).split(b"\n")
+                        rows += len(lines)
+                        files += sum(json.loads(line)["root"] == str(inbox) for line in lines)
                     for file in inbox.iterdir():
                         file.unlink()
                     if (start + 1000) % (FRAMES // 10) == 0:
@@ -95,7 +96,8 @@ def resources(pid: int) -> str:
 def disk(bundle: Path, images: list[Path], work: Path) -> None:
     """A real full drive under the results, and a real unmount under the source."""
     drive, inbox = work / "drive", work / "inbox"
-    drive.mkdir(), inbox.mkdir()
+    drive.mkdir()
+    inbox.mkdir()
     card = fill(work / "card", images, 200)
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "none", drive], check=True)
     subprocess.run(["mount", "-t", "tmpfs", "none", inbox], check=True)

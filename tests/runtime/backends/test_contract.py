@@ -1,6 +1,6 @@
 """What every backend must do. On a device with no PyTorch:
 
-pytest tests/backends -m gpu --bundle BUNDLE
+pytest tests/runtime/backends -m gpu --bundle BUNDLE
 """
 
 from concurrent.futures import ThreadPoolExecutor
