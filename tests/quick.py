@@ -51,5 +51,8 @@ def tracing_once():
             ONNXRegistry, "from_torchlib", staticmethod(cache(ONNXRegistry.from_torchlib))
         )
         gc.freeze()  # Or each collection, and tracing causes many, walks all of PyTorch.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(50_000)
         yield
+        gc.set_threshold(*thresholds)
         gc.unfreeze()

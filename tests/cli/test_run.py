@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.in_process import ood_edge_here
 from tests.support import COMMAND, ood_edge, rows
 
 
@@ -125,6 +126,7 @@ def test_refusals_come_before_any_work(bundle, card, tmp_path, arguments, cause)
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_run(bundle, photos):
     script = """
 import itertools, resource, sys
@@ -161,29 +163,15 @@ def test_inspect_doctor_and_bench(bundle, photos):
     ]
 
 
-def test_train_export_and_calibrate_as_separate_commands(photos, tiny_vit, tmp_path):
-    steps = [
-        [
-            "train",
-            "classifier",
-            photos / "train",
-            "-o",
-            "ck",
-            "--backbone",
-            tiny_vit / "model.safetensors",
-            "--cae-epochs",
-            1,
-        ],
-        ["export", "ck", "-o", "b", "--target", "cpu", "--precision", "fp32"],
-    ]
-    for step in steps:
-        assert ood_edge(*step, cwd=tmp_path).returncode == 0
-    assert "not calibrated" in ood_edge("run", "b", photos / "test", cwd=tmp_path).stderr
-    printed = ood_edge(
-        "calibrate", "b", photos / "calibrate", "--confidence", 0.95, cwd=tmp_path
-    ).stdout
+@pytest.mark.usefixtures("trace_once")
+def test_train_export_and_calibrate_as_separate_commands(photos, tiny_vit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    briefly = ("--backbone", tiny_vit / "model.safetensors", "--epochs", 6, "--cae-epochs", 1)
+    ood_edge_here("train", "classifier", photos / "more-test", "-o", "ck", *briefly)
+    ood_edge_here("export", "ck", "-o", "b", "--target", "cpu", "--precision", "fp32")
+    assert "not calibrated" in ood_edge("run", "b", photos / "test").stderr
+    printed = ood_edge_here("calibrate", "b", photos / "calibrate", "--confidence", 0.95)
     assert "with 95% confidence" in printed
     assert "More groups (177 or more)" in printed
-    assert {
-        row["status"] for row in rows(ood_edge("run", "b", photos / "unknown", cwd=tmp_path).stdout)
-    } == {"review"}
+    found = rows(ood_edge_here("run", "b", photos / "unknown"))
+    assert {row["status"] for row in found} == {"review"}

@@ -4,7 +4,9 @@ Its words and markup are in `templates/`. The modules here work out what is draw
 """
 
 from datetime import date
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from ood_edge.calibrate.evaluation import box_figures, breakdowns, figure_text
 from ood_edge.calibrate.evaluation.report import charts
@@ -17,6 +19,19 @@ _FILTERS = ("counted", "guess", "percent", "points", "rate", "rounded", "span")
 
 
 def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Path) -> None:
+    page = _page().render(
+        scored=scored,
+        evaluation=evaluation,
+        statements=statements(evaluation),
+        matrix=choose_matrix(evaluation.confusion, scored.classes),
+        mistakes=worst_mistakes(scored),
+        today=date.today(),
+    )
+    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+
+
+@cache
+def _page() -> Any:
     import jinja2  # Only a report needs it, and every command imports this module.
 
     environment = jinja2.Environment(
@@ -35,12 +50,4 @@ def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Pat
         DOUBTED_SHARE=box_figures.DOUBTED_SHARE,
         FALSE_ALARM_RATES=box_figures.FALSE_ALARM_RATES,
     )
-    page = environment.get_template("page.html").render(
-        scored=scored,
-        evaluation=evaluation,
-        statements=statements(evaluation),
-        matrix=choose_matrix(evaluation.confusion, scored.classes),
-        mistakes=worst_mistakes(scored),
-        today=date.today(),
-    )
-    path.write_text(page, encoding="utf-8", errors="backslashreplace")
+    return environment.get_template("page.html")

@@ -8,6 +8,7 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.export import ExportOptions, export, train_classifier
+from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.pruning import ACCURACY_LIMIT, AUROC_LIMIT, is_hopeless
 from ood_edge.export.classifier.pruning_loss import compare
 from ood_edge.export.classifier.vit import Features, Trunk, load_backbone
@@ -37,11 +38,21 @@ def options(tiny_options):
     return replace(tiny_options, image_size=112, epochs=4)
 
 
-def test_a_harmless_step_is_kept_in_graphs_that_pass_every_check(options, tmp_path):
-    trained = train_classifier(write_plain(tmp_path / "train", 60, 0), tmp_path / "ck", options)
-    assert trained.card.pruning.steps == [SMALLER_INPUT]
+@pytest.fixture(scope="module")
+def harmless(options, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("harmless")
+    train_classifier(write_plain(folder / "train", 60, 0), folder / "ck", options)
+    return folder / "ck"
+
+
+def test_a_harmless_step_is_kept(harmless):
+    assert Checkpoint.load(harmless).card.pruning.steps == [SMALLER_INPUT]
+
+
+@pytest.mark.slow
+def test_pruned_graphs_pass_every_check(harmless, tmp_path):
     held_out, test = (write_plain(tmp_path / str(seed), 15, seed) for seed in (1, 2))
-    bundle = export(tmp_path / "ck", tmp_path / "bundle", calibrate=held_out)
+    bundle = export(harmless, tmp_path / "bundle", calibrate=held_out)
     pruned = {(g.target, g.precision): g.pruned for g in bundle.manifest.graphs}
     assert pruned == {("cpu", "int8"): True, ("cpu", "fp32"): False, ("gpu", "fp16"): True}
     assert not bundle.manifest.notes
@@ -58,9 +69,9 @@ def test_a_harmless_step_is_kept_in_graphs_that_pass_every_check(options, tmp_pa
     assert described.count(" threshold ") == 1
     with Scorer(bundle.path, backend="cpu") as scorer:
         assert not scorer.model.graph.pruned
-    int8 = export(tmp_path / "ck", tmp_path / "int8", ExportOptions("gpu", "int8"))
+    int8 = export(harmless, tmp_path / "int8", ExportOptions("gpu", "int8"))
     assert int8.graphs_for("gpu")[0].pruned
-    whole = export(tmp_path / "ck", tmp_path / "whole", ExportOptions("cpu", prune=False))
+    whole = export(harmless, tmp_path / "whole", ExportOptions("cpu", prune=False))
     assert [graph.pruned for graph in whole.manifest.graphs] == [False, False]
 
 

@@ -143,6 +143,7 @@ def test_the_cut_off_is_stored_and_a_new_one_needs_images(detector_bundle, parts
     assert "recall 0.0%" in printed
 
 
+@pytest.mark.slow
 def test_gpu_int8_is_in_tensorrts_form(red_only, tmp_path):
     bundle = export(
         red_only.path.with_suffix(".checkpoint"), tmp_path / "b", ExportOptions("gpu", "int8")
@@ -152,6 +153,7 @@ def test_gpu_int8_is_in_tensorrts_form(red_only, tmp_path):
     assert not rules.violations(model)
 
 
+@pytest.mark.slow
 def test_one_known_class_among_others(red_only, tmp_path):
     bundle = Bundle.open(shutil.copytree(red_only.path, tmp_path / "b"))
     assert (bundle.model.classes, bundle.model.detector.left_out_classes) == (["red"], ["green"])

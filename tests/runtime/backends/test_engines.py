@@ -11,6 +11,7 @@ import pytest
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import BackendError, Bundle, Scorer
 from ood_edge.runtime.device.engines import build_engines
+from tests.in_process import ood_edge_here
 from tests.support import COMMAND, ood_edge, rows
 
 pytestmark = pytest.mark.usefixtures("fake_gpu")
@@ -75,20 +76,13 @@ def test_engine_builds_every_graph_privately_and_calibration_rebuilds_nothing(
     assert [build.split(" ")[1] for build in fake_gpu.builds()] == ["", "timings+", "timings++"]
 
 
-def test_export_can_build_the_engines_too(checkpoint, tmp_path):
-    done = ood_edge(
-        "export",
-        checkpoint,
-        "-o",
-        tmp_path / "b",
-        "--target",
-        "gpu",
-        "--precision",
-        "int8",
-        "--tensorrt",
-    )
-    assert "gpu/classifier.int8.onnx passes the probe check" in done.stderr
-    assert done.stdout.count(".engine\n") == 4
+def test_export_can_build_the_engines_too(checkpoint, tmp_path, capfd):
+    options = ("--target", "gpu", "--precision", "int8", "--tensorrt")
+    printed = ood_edge_here("export", checkpoint, "-o", tmp_path / "b", *options)
+    engines = dict(line.split() for line in printed.splitlines())
+    assert len(engines) == 4
+    assert Path(engines["gpu/classifier.int8.onnx"]).is_file()
+    assert "gpu/classifier.int8.onnx passes the probe check" in capfd.readouterr().err
 
 
 def test_two_processes_starting_together_build_once(bundle, photos, fake_gpu, monkeypatch):
