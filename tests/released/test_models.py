@@ -27,6 +27,14 @@ def pick(row, names):
     return {name: row[name] for name in names}
 
 
+def by_frame(new_rows, old_rows):
+    """Each new row with the old one for its frame. The release ordered clips otherwise."""
+    sides = [{(row["source"], row["frame"]): row for row in side} for side in (new_rows, old_rows)]
+    assert len(new_rows) == len(old_rows)
+    assert sides[0].keys() == sides[1].keys()
+    return [(sides[0][key], old) for key, old in sides[1].items()]
+
+
 def calibration_file(name):
     if name == "pair":
         return next(Path("detector/pairs").iterdir())
@@ -73,7 +81,7 @@ def assert_same_decision(new, old):
 def test_float32_graphs_give_the_same_rows(name):
     fall_back_on_float32(calibration_file(name))
     found = rows(ood_edge_here(*run_command(name)))
-    for new, old in zip(found, stored_rows(f"float32/{name}.jsonl"), strict=True):
+    for new, old in by_frame(found, stored_rows(f"float32/{name}.jsonl")):
         assert pick(new, FACTS + DECIDED_BY) == pick(old, FACTS + DECIDED_BY)
         assert_same_predictions(new, old)
         assert_same_decision(new, old)
@@ -87,7 +95,7 @@ def test_a_bundle_as_it_was_gives_the_same_answers(name):
     if found[0]["graph"] != stored[0]["graph"]:  # This processor failed the probes.
         stored = stored_rows(f"float32/{name}.jsonl")
     shifts, changed = [], 0
-    for new, old in zip(found, stored, strict=True):
+    for new, old in by_frame(found, stored):
         assert pick(new, FACTS + DECIDED_BY) == pick(old, FACTS + DECIDED_BY)
         assert new["threshold"] == pytest.approx(old["threshold"])
         changed += pick(new, (*DECISION, "label")) != pick(old, (*DECISION, "label"))
@@ -178,5 +186,5 @@ def test_a_checkpoint_exports_a_bundle_with_the_same_answers(name):
         assert json.loads(ood_edge_here("inspect", name, "--json"))["graphs"][0]["pruned"]
     fall_back_on_float32(calibration_file(name))
     found = rows(ood_edge_here(*run_command(name)))
-    for new, old in zip(found, stored_rows(f"float32/{name}.jsonl"), strict=True):
+    for new, old in by_frame(found, stored_rows(f"float32/{name}.jsonl")):
         assert_same_predictions(new, old)

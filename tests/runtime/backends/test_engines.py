@@ -76,6 +76,7 @@ def test_engine_builds_every_graph_privately_and_calibration_rebuilds_nothing(
     assert [build.split(" ")[1] for build in fake_gpu.builds()] == ["", "timings+", "timings++"]
 
 
+@pytest.mark.slow
 def test_export_can_build_the_engines_too(checkpoint, tmp_path, capfd):
     options = ("--target", "gpu", "--precision", "int8", "--tensorrt")
     printed = ood_edge_here("export", checkpoint, "-o", tmp_path / "b", *options)
@@ -195,6 +196,7 @@ def test_calibrating_on_the_device_absorbs_a_small_shift(
         start(bundle_copy)
 
 
+@pytest.mark.slow
 def test_doctor_and_bench_see_every_backend(bundle, photos):
     findings = {f["name"]: f["detail"] for f in json.loads(ood_edge("doctor", "--json").stdout)}
     assert findings["GPU"].startswith("Fake Orin (compute capability 8.7, CUDA 12.6")
