@@ -113,11 +113,13 @@ class Recogniser:
         """The other ids of an old row's photo: 0.1.0 gave it one for each path and metadata."""
         if known.file is not None or known.verdict or known.error:
             return ()
-        others = [row for row in self._old_rows_like(known) if row.id != known.id]
-        return tuple(row.id for row in others if self._is_double(row, known, sighting))
+        rows = self._old_with_score(known)
+        if known.captured_at:  # A double may have been scored by another bundle.
+            rows += self._old_with_name(known)
+        return tuple(sorted({row.id for row in rows if self._is_double(row, known, sighting)}))
 
     def _is_double(self, row: Result, known: Result, sighting: Sighting) -> bool:
-        if row.verdict or row.error:
+        if row.id == known.id or row.verdict or row.error:
             return False
         if not (likeness.same_score(row, known) or likeness.same_picture(row, sighting)):
             return False
@@ -201,13 +203,17 @@ class Recogniser:
             return []
         rows = list(self._true_rows_at(self._by_id.all(text_hash(sighting.frame.id))))
         if sighting.result:
-            rows += self._old_rows_like(sighting.result)
+            # Many folders use the same names, and each try by name means hashing the file.
+            rows += self._old_with_score(sighting.result) or self._old_with_name(sighting.result)
         return [row for row in rows if row.file is None and likeness.same_picture(row, sighting)]
 
-    def _old_rows_like(self, row: Result) -> Iterator[Result]:
+    def _old_with_score(self, row: Result) -> list[Result]:
         key = score_key(row)
-        by_score = self._worth_trying(key, self._old_rows.all(key))
-        return self._true_rows_at(np.union1d(self._old_rows.all(name_key(row)), by_score))
+        rows = self._true_rows_at(self._worth_trying(key, self._old_rows.all(key)))
+        return [old for old in rows if likeness.same_score(old, row)]
+
+    def _old_with_name(self, row: Result) -> list[Result]:
+        return list(self._true_rows_at(self._old_rows.all(name_key(row))))
 
     def _worth_trying(self, key: int, positions: np.ndarray) -> np.ndarray:
         """Files are met in the same order each time, so the oldest that is missing is the next."""

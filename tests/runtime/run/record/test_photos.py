@@ -18,6 +18,7 @@ from ood_edge.runtime import Scorer, read_results
 from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
 from ood_edge.runtime.media.identity import picture_hash
 from ood_edge.runtime.results.photos import Photos
+from ood_edge.runtime.run.record import likeness
 from tests.live import scenes, write_video
 from tests.season import MAY, Season, picture, retagged
 from tests.support import STORED, answer, draw, encode, exif
@@ -198,6 +199,15 @@ def test_identical_files_in_released_results_stay_apart(empty, count, taken):
     as_released(empty)
     assert empty.run() == empty.run(empty.folder.rename(empty.home / "moved")) == []
     assert [result.id for result in read_results(empty.results)] == before
+
+
+def test_a_name_that_many_folders_use_costs_no_hashing_for_each(empty, monkeypatch):
+    for number in range(5):
+        empty.put(f"{number}/IMG_1.jpg", picture(number, taken=None))
+    empty.run()
+    as_released(empty)
+    monkeypatch.setattr(likeness, "holds", lambda *_: pytest.fail("it was hashed again"))
+    assert empty.run() == empty.run(empty.folder.rename(empty.home / "moved")) == []
 
 
 @pytest.mark.parametrize("pass_classes", [(), ("red",)])
