@@ -29,7 +29,7 @@ def folder(tmp_path_factory, tiny_options, detector_bundle):
     folder = tmp_path_factory.mktemp("pair")
     data = write_voc(folder / "one", renamed(90, 21)), write_yolo(folder / "two", renamed(90, 22))
     options = replace(tiny_options, crops=True, ignore_regions=((0, 0.97, 1, 1),), epochs=20)
-    build(data, folder / "classifier", options, ExportOptions("cpu"))
+    build(data, folder / "classifier", options, ExportOptions("cpu", "fp32"))
     shutil.copytree(detector_bundle, folder / "detector")
     write_voc(folder / "held-out", renamed(120, 23))
     pair = folder / "detector", folder / "held-out", "--classifier", folder / "classifier"
