@@ -28,13 +28,15 @@ class Appearance(msgspec.Struct, frozen=True):
 def heat_levels(attention: np.ndarray) -> np.ndarray:
     """Attention on any positive scale, as uint8."""
     # ViTs park much of their attention on a patch or two, which would wash out all the others.
-    grid = np.nan_to_num(attention) / max(1e-12, float(np.quantile(attention, 0.99)))
+    ranked = np.sort(attention, axis=None)  # `np.quantile` takes ten times as long.
+    top = np.interp(0.99 * (ranked.size - 1), np.arange(ranked.size), ranked)
+    grid = np.nan_to_num(attention) / max(1e-12, float(top))
     return (grid.clip(0, 1) * 255).astype(np.uint8)
 
 
 def _sketch(features: np.ndarray) -> np.ndarray:
     """Fold `features` onto themselves with alternating signs, which roughly keeps cosines."""
-    rows = np.pad(np.nan_to_num(features), (0, -len(features) % SKETCH_WIDTH))
-    rows = rows.reshape(-1, SKETCH_WIDTH)
+    padding = np.zeros(-len(features) % SKETCH_WIDTH, features.dtype)
+    rows = np.concatenate([np.nan_to_num(features), padding]).reshape(-1, SKETCH_WIDTH)
     folded = rows[::2].sum(axis=0) - rows[1::2].sum(axis=0)
     return (folded * (127 / max(1e-12, np.abs(folded).max()))).round().astype(np.int8)

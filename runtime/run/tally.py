@@ -44,6 +44,8 @@ class Tally:
             f"({total / max(elapsed_s, 1e-3):.1f} a second): "
             f"{counts['accept']} accept, {counts['review']} review, {counts['error']} error."
         ]
+        if not total and (self.already_scored or self.repeats):
+            lines = ["Scored 0 images, since none is new."]
         tallies = {"Accepted": self._labels, "Review": self._reasons, "Verdicts": self._verdicts}
         for title, tally in tallies.items():
             if tally:
