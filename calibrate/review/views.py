@@ -22,8 +22,17 @@ REASONS = {
     "crowded": "There was no room for every box, so some may be missing.",
 }
 _SHOWN = (
-    *("id", "source", "frame", "width", "height", "captured_at", "event"),
-    *("top_labels", "detections", "ood_score", "threshold"),
+    "id",
+    "source",
+    "frame",
+    "width",
+    "height",
+    "captured_at",
+    "event",
+    "top_labels",
+    "detections",
+    "ood_score",
+    "threshold",
 )
 
 

@@ -127,8 +127,8 @@ def describe_calibration(summary: BundleSummary) -> str:
         )
     if load.groups == load.images:
         parts.append(
-            "Each image counted as its own event. If some are bursts of near copies, name them in "
-            "COCO's `seq_id` or a classifier's CSV `group` column, or the rate may not hold."
+            "No bursts were found, so each image counted as its own group. If some show one visit "
+            "or one part, name their `group` in a CSV or their `seq_id` in COCO."
         )
     return "\n\n".join(parts)
 
