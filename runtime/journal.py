@@ -127,7 +127,7 @@ class JournalReader(Generic[E]):
         if not any(self._parse(one) for one in following):
             raise OodEdgeError(
                 f"Line 1 of {self._path} is not an ood-edge {self._noun}. The file was left "
-                "alone: choose another, or fix that line."
+                "alone. Give a .jsonl file that ood-edge wrote, or fix that line."
             )
 
     def _too_new(self) -> OodEdgeError:

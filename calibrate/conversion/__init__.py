@@ -31,10 +31,16 @@ def convert(
     """
     target = Path(output)
     require_choice("to", to, FORMATS)
-    if (to == "coco") != (labels is not None):
-        raise OodEdgeError("--to coco, and only that, takes its ids from --labels FILE.json.")
-    if (to == "camtrap-dp") != (survey is not None):
-        raise OodEdgeError(f"--to camtrap-dp, and only that, takes all of {SURVEY_OPTIONS}.")
+    for name, options, given in (
+        ("coco", "--labels", labels),
+        ("camtrap-dp", SURVEY_OPTIONS, survey),
+    ):
+        if to == name and given is None:
+            raise OodEdgeError(f"--to {name} needs {options}. Add what is missing.")
+        if to != name and given is not None:
+            raise OodEdgeError(f"Only --to {name} takes {options}. Leave that out.")
+    if target.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise OodEdgeError(f"{target} would not be a workbook. Name it .csv, which Excel opens.")
     require_absent(target)
     require_writable(target.absolute().parent)
     with Photos(results) as photos, atomic_path(target) as staged:

@@ -8,7 +8,7 @@ from ood_edge.calibrate.conversion.observations import ObservedFrame, observe
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results.history import path_of, source_folder
+from ood_edge.runtime.results.history import folders_above, path_of, source_folder
 from ood_edge.runtime.results.photos import Photos
 
 _EXAMPLES = 5
@@ -54,7 +54,7 @@ class Omissions:
 def media_files(photos: Photos) -> Iterator[MediaFile]:
     """One file at a time. Results that have no file are left out, with a warning."""
     top, renamed = _find_top(photos)
-    fileless = Omissions()
+    fileless, names_taken = Omissions(), set()
     for own in photos.by_file():
         first, replaced = own[0].result, own[0].replaced
         if (path := path_of(first)) is None:
@@ -62,8 +62,9 @@ def media_files(photos: Photos) -> Iterator[MediaFile]:
             continue
         folder = source_folder(first) or ""
         name = path.removeprefix(folder if folder in renamed else top).lstrip(os.sep)
-        if folder in renamed:
-            replaced = replaced or photos.history.has_path(os.path.join(top, name))
+        if folder in renamed and not replaced:
+            replaced = name in names_taken or photos.history.has_path(os.path.join(top, name))
+            names_taken.add(name)
         yield MediaFile(name.replace(os.sep, "/") or ".", list(map(observe, own)), replaced)
     fileless.report("results that have no file", "--to csv keeps them.")
 
@@ -80,7 +81,9 @@ def _find_top(photos: Photos) -> tuple[str, set[str]]:
         )
     left = photos.folders_left if len(folders) > 1 else {}
     renamed = {folder for folder in folders if folder in left and not os.path.isdir(folder)}
-    if len(folders - renamed) != 1:
+    present = list(folders - renamed)
+    # A folder that holds the other is not its old name, even if neither is there now.
+    if len(present) != 1 or folders_above(present[0], renamed):
         renamed = set()
     try:
         top = os.path.commonpath(list(folders - renamed))
@@ -90,4 +93,6 @@ def _find_top(photos: Photos) -> tuple[str, set[str]]:
             "photos into one folder, run on that, and convert again."
         ) from error
     log.info("Paths start from %s.", top)
+    if not os.path.isdir(top):
+        log.info("That folder is not there now. If it has moved, the same paths start from there.")
     return top, renamed

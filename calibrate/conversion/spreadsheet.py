@@ -18,9 +18,11 @@ def write_csv(rows: Iterable[ObservedFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         box_columns = [f"box_{name}" for name in _BOX_COLUMNS]
-        writer.writerow([*_FRAME, *box_columns, "warnings", "replaced"])
+        writer.writerow([*_FRAME, *box_columns, "camera", "warnings", "replaced"])
         for row in rows:
-            frame, notes = _frame(row), [row.result.warnings, "yes" if row.replaced else None]
+            frame = _frame(row)
+            notes: list[object] = [row.result.camera, row.result.warnings]
+            notes.append("yes" if row.replaced else None)
             for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
                 writer.writerow(map(as_cell, frame + box + notes))
 

@@ -94,7 +94,7 @@ def _deployment(row: dict[str, str]) -> Deployment:
 def _degrees(row: dict[str, str], column: str, most: int) -> float:
     problem = ValueError(f"{column} is {row[column]!r}; give decimal degrees within ±{most}")
     try:
-        value = float(row[column].replace(",", "."))
+        value = float(row[column].replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         raise problem from None
     if not abs(value) <= most:

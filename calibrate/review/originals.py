@@ -152,8 +152,8 @@ def _why_missing(row: Result, others: list[Path]) -> str:
         return f"{unreadable[0]} cannot be read. Check its permissions."
     if others:
         return (
-            "The file has changed since it was scored, as when a card is reused. "
-            "If you have a copy of the old one, give its folder as --root."
+            "The file has changed since it was scored, as when it is damaged or a card is reused. "
+            "If you have a copy of the old one, put it back, or give its folder as --root."
         )
     if row.kept and row.frame is not None:
         return "Its saved copy is gone. If that folder has moved, start again with --root FOLDER."

@@ -8,7 +8,9 @@ from typer import Argument, Option
 
 def convert(
     results: Annotated[Path, Argument(metavar="RESULTS", help="What `run -o` wrote.")],
-    to: Annotated[str, Option(metavar="FORMAT", help="megadetector, camtrap-dp, coco or csv.")],
+    to: Annotated[
+        str, Option(metavar="FORMAT", help="megadetector (for Timelapse), camtrap-dp, coco or csv.")
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="PATH", help="The file or package to create.")
     ],
@@ -35,5 +37,5 @@ def convert(
     survey = None
     if deployments and names and title and contact and sampling_design:
         survey = library.Survey(deployments, names, title, contact, sampling_design)
-    library.convert(results, to, output, labels=labels, survey=survey)
+    library.convert(results, to.lower(), output, labels=labels, survey=survey)
     log.info("Wrote %s.", output)

@@ -1,9 +1,11 @@
 """Reading results: each photo once, as it is now, with what a person said about it."""
 
+import math
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 from itertools import groupby
 
@@ -13,6 +15,7 @@ import numpy as np
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.labels import Label, LabelledBox, labels_path, read_labels
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.results.events import LONGEST_EVENT
 from ood_edge.runtime.results.file import ResultsReader
 from ood_edge.runtime.results.hash_index import text_hash
 from ood_edge.runtime.results.history import History, path_of, source_folder
@@ -101,6 +104,9 @@ class Photos:
         first_index = self.history.moved_with.get(index)
         if row and first_index is not None and (first := self._row(first_index)):
             place = {name: getattr(first, name) for name in ("source", "root", "file", "camera")}
+            into_video = timedelta(seconds=(row.frame or 0) / (row.frame_rate or math.inf))
+            if row.captured_at is None or into_video <= LONGEST_EVENT:
+                place["event"] = first.event
             return msgspec.structs.replace(row, **place)
         return row
 

@@ -69,7 +69,8 @@ class RunOptions:
             raise OodEdgeError("An output must be a local path, not a URL. To publish, use --mqtt.")
         if self.output and Path(self.output).suffix.lower() in (".csv", ".tsv", ".xlsx"):
             raise OodEdgeError(
-                f"Results are JSON Lines, not a table. Name {self.output} results.jsonl."
+                f"-o {self.output}: results are JSON Lines, not a table. Give -o results.jsonl, "
+                "then make a table with `ood-edge convert results.jsonl --to csv`."
             )
 
     @property

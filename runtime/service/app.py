@@ -66,7 +66,13 @@ def create_app(scorer: Scorer, token: str | None = None, limits: Limits | None =
     workers = Workers(scorer, limits.workers or default_workers(), limits.hang_s)
     service = _Service(workers, token, limits)
     # The interactive pages would load their scripts from the internet.
-    app = FastAPI(title="ood-edge", version=version("ood-edge"), docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="ood-edge",
+        version=version("ood-edge"),
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
     app.state.workers, app.state.limits = workers, limits
     app.post("/score", responses=_ANSWERS, openapi_extra=_TAKES)(service.score)
     app.add_middleware(service.gate)

@@ -45,6 +45,10 @@ def score_key(row: Row) -> int:
     return text_hash(repr(row.ood_score))
 
 
+def _is_broken(row: Result) -> bool:
+    return row.status == "error" or "damaged" in row.reasons
+
+
 class Recogniser:
     """`old_rows` has the position of each old row by its `name_key`, and by its `score_key`."""
 
@@ -101,22 +105,61 @@ class Recogniser:
 
     def find(self, sighting: Sighting) -> Result | None:
         """The row that is now true of the sighting's photo; None if that is a new one."""
+        here = self._photo_at(sighting)
+        if here is None or not self._is_still(here, sighting):
+            return self._from_elsewhere(sighting)
+        # A photo may have been broken when it came here, and only now show which one it is.
+        is_mended = _is_broken(here) and not likeness.same_picture(here, sighting)
+        if is_mended and not here.verdict and (whole := self._from_elsewhere(sighting)):
+            return whole
+        return None if self._is_next_part(here, sighting) else here
+
+    def _photo_at(self, sighting: Sighting) -> Result | None:
         last = self.last_at(sighting)
         known = self._true_row(last.id) if last else None
-        if known and likeness.same_path(known, sighting) and self._is_still(known, sighting):
-            return None if self._is_next_part(known, sighting) else known
+        return known if known and likeness.same_path(known, sighting) else None
+
+    def _from_elsewhere(self, sighting: Sighting) -> Result | None:
         candidates = [*self._with_picture(sighting), *self._old_with_picture(sighting)]
         candidates.sort(key=lambda row: likeness.closeness(row, sighting), reverse=True)
         return next((row for row in candidates if self._has_come_here(row, sighting)), None)
 
     def doubles(self, known: Result, sighting: Sighting) -> tuple[str, ...]:
-        """The other ids of an old row's photo: 0.1.0 gave it one for each path and metadata."""
+        """The other ids that turn out to be `known`'s. Parts with a verdict are never merged."""
+        rows = self._old_doubles(known, sighting)
+        if known.captured_at and not known.verdict:
+            if likeness.same_path(known, sighting):
+                rows += self._deleted_copies(known, sighting)
+            else:
+                rows += self._broken_selves(known, sighting)
+        return tuple(sorted({one for row in rows for one in (row.id, *row.earlier_ids)}))
+
+    def _deleted_copies(self, known: Result, sighting: Sighting) -> list[Result]:
+        positions = self._by_picture.all(frame_key(sighting.file.picture or "", known.frame))
+        if len(positions) < 2:
+            return []
+        return [
+            row
+            for row in self._true_rows_at(positions[-_NEWEST_TRIED:])
+            if row.id != known.id and not row.verdict and likeness.is_copy(row, sighting)
+            if not os.path.lexists(path_of(row) or "")
+        ]
+
+    def _broken_selves(self, known: Result, sighting: Sighting) -> list[Result]:
+        here = self._photo_at(sighting)
+        if here is None or here.verdict or not _is_broken(here):
+            return []
+        times = known.captured_at, sighting.origin["captured_at"]
+        return [here] if here.captured_at and here.captured_at in times else []
+
+    def _old_doubles(self, known: Result, sighting: Sighting) -> list[Result]:
+        """Version 0.1.0 gave a photo an id for each path and metadata that it had."""
         if known.file is not None or known.verdict or known.error:
-            return ()
+            return []
         rows = self._old_with_score(known)
         if known.captured_at:  # A double may have been scored by another bundle.
             rows += self._old_with_name(known)
-        return tuple(sorted({row.id for row in rows if self._is_double(row, known, sighting)}))
+        return [row for row in rows if self._is_double(row, known, sighting)]
 
     def _is_double(self, row: Result, known: Result, sighting: Sighting) -> bool:
         if row.id == known.id or row.verdict or row.error:

@@ -251,6 +251,19 @@ def test_the_command_converts_once_and_refuses_other_files(tmp_path, labels):
     assert "labels.json is not an ood-edge result" in refusal
 
 
+@pytest.mark.parametrize(
+    ("to", "name", "cause"),
+    [
+        ("csv", "a.xlsx", "Name it .csv"),
+        ("coco", "a", "needs --labels"),
+        ("camtrap-dp", "a", "needs --dep"),
+    ],
+)
+def test_a_conversion_that_cannot_be_right_is_refused(tmp_path, to, name, cause):
+    with pytest.raises(OodEdgeError, match=cause):
+        convert(tmp_path / "in", to, tmp_path / name)
+
+
 def answer(folder, fields_by_id):
     with LabelsFile(folder / "in") as file:
         file.add({key: Label("2026-09-01T10:00:00+00:00", **f) for key, f in fields_by_id.items()})

@@ -404,3 +404,45 @@ def test_no_edit_by_exiftool_changes_a_pictures_hash(tmp_path, kind):
         assert path.read_bytes() != original
         assert picture_hash(path.read_bytes()) == picture_hash(original)
     assert picture_hash(encode(pixels[::-1].copy(), kind)) != picture_hash(original)
+
+
+@pytest.mark.parametrize("restored", [MAY + timedelta(hours=1), MAY], ids=["as it was", "retimed"])
+def test_a_photo_that_was_broken_when_it_moved_is_one_photo_once_mended(season, restored):
+    season.put("1.jpg", picture(1)[:1500])
+    season.folder = season.folder.rename(season.home / "moved")
+    season.run()
+    season.put("1.jpg", retagged(picture(1), restored))
+    season.run()
+    assert season.camtrap_dp() == [("1.jpg", restored.isoformat(), "elk"), FIRST_CARD[1]]
+
+
+@pytest.mark.parametrize("deleted", ["north", "copy"])
+def test_a_copy_that_is_deleted_again_leaves_one_photo_with_its_label(empty, deleted):
+    empty.put("north/1.jpg", picture(1))
+    empty.run()
+    empty.label("1.jpg", "elk")
+    shutil.copytree(empty.folder / "north", empty.folder / "copy")
+    empty.run()
+    assert len(empty.csv()) == 2
+    shutil.rmtree(empty.folder / deleted)
+    assert empty.run() == []
+    (row,) = empty.csv()
+    assert (row["label"], os.path.exists(row["source"])) == ("elk", True)
+
+
+def test_paths_have_one_top_folder_when_the_whole_project_has_moved(season):
+    season.put("south/3.jpg", picture(3))
+    (season.folder / "1.jpg").rename(season.folder / "0.jpg")
+    season.run()
+    season.run(season.folder / "south")
+    season.folder.rename(season.home / "elsewhere")
+    assert [name for name, _ in season.megadetector()] == ["0.jpg", "2.jpg", "south/3.jpg"]
+
+
+def test_a_moved_video_stays_one_event_at_another_frame_rate(empty):
+    frames = scenes(("stripes", 20))
+    write_video(empty.folder / "a.mp4", frames, creation_time="2026-05-01T06:00:00")
+    empty.run()
+    empty.run(empty.folder.rename(empty.home / "moved"), fps=1)
+    events = [row["event"] for row in empty.csv()]
+    assert (len(events), len(set(events))) == (20, 1)
