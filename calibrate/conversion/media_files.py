@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ood_edge.calibrate.conversion.observations import ObservedFrame, observe
+from ood_edge.calibrate.data.samples import list_some
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.results.history import folders_above, path_of, source_folder
 from ood_edge.runtime.results.photos import Photos
@@ -40,8 +40,7 @@ class Omissions:
             self.examples.append(text)
 
     def listed(self) -> str:
-        more = [f"... and {self.count - _EXAMPLES} more"] if self.count > _EXAMPLES else []
-        return "\n".join(f"  {printable(line)}" for line in self.examples + more)
+        return list_some(self.examples, _EXAMPLES, total=self.count)
 
     def report(self, what: str, remedy: str) -> None:
         if self.count:

@@ -62,12 +62,13 @@ def data_name(data: Data) -> str:
     return " + ".join(map(str, data_paths(data)))
 
 
-def list_some(items: Iterable[str], most: int = 5) -> str:
-    """The first few items as indented lines, and how many more there are."""
+def list_some(items: Iterable[str], most: int = 5, total: int | None = None) -> str:
+    """The first few items as indented lines, and how many more there are, of `total` if given."""
     items = list(items)
+    total = len(items) if total is None else total
     lines = [f"  {printable(item)}" for item in items[:most]]
-    if len(items) > most:
-        lines.append(f"  ... and {len(items) - most} more")
+    if total > most:
+        lines.append(f"  ... and {total - most} more")
     return "\n".join(lines)
 
 

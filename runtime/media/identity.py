@@ -4,6 +4,7 @@ import hashlib
 import io
 import os
 import re
+import secrets
 import struct
 from collections.abc import Iterable, Iterator
 
@@ -45,6 +46,16 @@ def image_id(source: str | None, content: bytes) -> str:
     digest.update(b"\0")
     digest.update(content)
     return digest.hexdigest()[:32]
+
+
+def video_frame_id(source: str | None, checksum: str, number: int) -> str:
+    """The same for a frame of the video whose file has this `checksum`."""
+    return image_id(source, f"{checksum} {number}".encode())
+
+
+def random_id() -> str:
+    """For a frame that no path and bytes tell from every other."""
+    return secrets.token_hex(16)
 
 
 def hash_pieces(pieces: Iterable[bytes | memoryview]) -> str:

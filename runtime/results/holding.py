@@ -5,7 +5,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.identity import image_id, picture_hash
+from ood_edge.runtime.media.identity import image_id, picture_hash, video_frame_id
 from ood_edge.runtime.media.images import read_file
 from ood_edge.runtime.media.video import video_hash
 from ood_edge.runtime.results.row import Result
@@ -27,7 +27,7 @@ def holds(path: StrPath, row: Result) -> bool:
         # A row without `file` still has its first id, which was made from the exact bytes.
         if row.frame is None:
             return row.id == image_id(row.source, read_file(name))
-        return row.id == image_id(row.source, b"%s %d" % (_checksum_at(name, version), row.frame))
+        return row.id == video_frame_id(row.source, _checksum_at(name, version), row.frame)
     except (OSError, OodEdgeError):
         return False
 
@@ -38,5 +38,5 @@ def _picture_at(path: str, is_video: bool, version: tuple[int, ...]) -> str:
 
 
 @lru_cache(_FILES_REMEMBERED)
-def _checksum_at(path: str, version: tuple[int, ...]) -> bytes:
-    return sha256_file(Path(path)).encode()
+def _checksum_at(path: str, version: tuple[int, ...]) -> str:
+    return sha256_file(Path(path))

@@ -15,7 +15,7 @@ import numpy as np
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import VIDEO_SUFFIXES, SourceFile, is_video
 from ood_edge.runtime.media.frames import Frame
-from ood_edge.runtime.media.identity import FileFacts, image_id
+from ood_edge.runtime.media.identity import FileFacts, image_id, video_frame_id
 from ood_edge.runtime.media.images import SUFFIXES
 from ood_edge.runtime.media.video.container import (
     is_cut_off,
@@ -40,17 +40,17 @@ def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Fram
 
 def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
     """Whatever goes wrong becomes a frame with a `problem`."""
-    digest, next_number = b"", 0
+    checksum, next_number = "", 0
     blank = Frame(id="", source=file.path, root=file.root, file=FileFacts.of(file.path))
 
     def with_id(frame: Frame) -> Frame:
-        return replace(frame, id=image_id(file.path, b"%s %d" % (digest, frame.number or 0)))
+        return replace(frame, id=video_frame_id(file.path, checksum, frame.number or 0))
 
     try:
         require_file(file.path)
-        digest = sha256_file(Path(file.path)).encode()
+        checksum = sha256_file(Path(file.path))
         blank = replace(blank, file=FileFacts.of(file.path, video_hash(file.path)))
-        event = image_id(file.path, digest)[:16]
+        event = image_id(file.path, checksum.encode())[:16]
         for frame in _frames(file.path, replace(blank, event=event), RateLimit(fps)):
             next_number = (frame.number or 0) + 1
             yield with_id(frame)

@@ -1,6 +1,5 @@
 """The row that a frame gets, if any, given what the results already say of its photo."""
 
-import secrets
 from array import array
 from collections.abc import Callable, Iterator
 from datetime import datetime, timezone
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.identity import random_id
 from ood_edge.runtime.predictors.stored_scores import StoredScores
 from ood_edge.runtime.results.file import ResultsFile
 from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
@@ -150,7 +150,7 @@ class Recorder:
     def _with_new_id(self, result: Result) -> Result:
         """The id of a file's path and bytes may belong to a photo that was there before."""
         if self._recogniser.is_taken(result.id):
-            return replace(result, id=secrets.token_hex(16))
+            return replace(result, id=random_id())
         return result
 
 
@@ -171,7 +171,7 @@ class PassingRecorder:
         if self._seen.last(key := text_hash(result.id)) is None:
             self._seen.add(key, 0)
             return result
-        return replace(result, id=secrets.token_hex(16)) if sighting.frame.rewritten else None
+        return replace(result, id=random_id()) if sighting.frame.rewritten else None
 
     def write(self, result: Result) -> Result:
         return replace(result, sequence=next(self._sequence))

@@ -1,7 +1,6 @@
 """A watched file, from its first sight until it is whole. Each version of it is accounted for."""
 
 import os
-import secrets
 import stat
 import time
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import numpy as np
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame, read_still, still_frame
+from ood_edge.runtime.media.identity import random_id
 from ood_edge.runtime.media.images import Preprocessing, decode, read_file
 from ood_edge.runtime.media.video import frames_of, is_video
 
@@ -177,7 +177,7 @@ class Arrival:
 
 def missed(file: SourceFile, problem: str) -> Frame:
     """It has no `file`, so no later picture of that name can take its place."""
-    return Frame(id=secrets.token_hex(16), source=file.path, root=file.root, problem=problem)
+    return Frame(id=random_id(), source=file.path, root=file.root, problem=problem)
 
 
 def _common_start(first: bytes, second: bytes) -> int:

@@ -4,10 +4,10 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from secrets import token_hex
 
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.identity import random_id
 
 LANE_LENGTH = 16
 TICK_S = 0.2
@@ -72,7 +72,7 @@ class Lane:
     def report(self, problem: str, number: int | None = None) -> None:
         """Leave one `error` row, even in a full queue."""
         name = self.name
-        report = Frame(id=token_hex(16), source=name, root=name, number=number, problem=problem)
+        report = Frame(id=random_id(), source=name, root=name, number=number, problem=problem)
         with self._changed:
             self.items.append(report)
             self._changed.notify_all()

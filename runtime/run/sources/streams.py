@@ -1,7 +1,6 @@
 """RTSP and V4L2 cameras, which are reconnected for as long as the run lasts."""
 
 import re
-import secrets
 import time
 from datetime import datetime
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Any
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.media.identity import random_id
 from ood_edge.runtime.media.video import require_video
 from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_pixels
 from ood_edge.runtime.progress import LastingFault
@@ -109,7 +109,7 @@ class CameraStream:
 
     def _offer(self, lane: Lane, frame: Any, garbled: bool) -> None:
         arrived = Frame(
-            id=secrets.token_hex(16),
+            id=random_id(),
             source=self.name,
             root=self.name,
             number=self._number,
