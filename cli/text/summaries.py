@@ -37,12 +37,12 @@ def report_new_bundle(path: Path) -> None:
 
 def describe_bundle(summary: BundleSummary) -> str:
     summary = printable_copy(summary)
-    training, side = summary.training, summary.preprocessing.size_px
+    training, (width, height) = summary.training, summary.preprocessing.size_wh
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
     description = predictor_type(summary.kind).describe(summary)
     facts = {
         "Bundle": f"{summary.bundle_id}, a {summary.kind} in format {summary.format_version}",
-        "Backbone": f"{summary.backbone}, {side}x{side} pixels, recipe {training.recipe}",
+        "Backbone": f"{summary.backbone}, {width}x{height} pixels, recipe {training.recipe}",
         "Classes": f"{counts} {description.count_unit}",
         "Trained": f"{training.created_at}, seed {training.seed}",
         **description.facts,

@@ -126,4 +126,4 @@ class GraphWriter:
 
     def _probe(self, sessions: list[Session]) -> ProbeOutputs:
         predictor = self._predictor_type(self._card, sessions)
-        return run_probes(predictor.probe, self._card.preprocessing.size_px)
+        return run_probes(predictor.probe, self._card.preprocessing.size_wh)

@@ -1,5 +1,6 @@
 """What every training does with its images: split them, load them, and keep a few for export."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -98,7 +99,7 @@ class KeptImages:
         pack_labels: Callable[[list[ScannedImage], list[str]], np.ndarray],
     ) -> "KeptImages":
         seen = np.unique(np.array([image.hashes for image in train + validation], np.uint64))
-        room = max(16, KEPT_PIXELS // card.preprocessing.size_px**2)
+        room = max(16, KEPT_PIXELS // math.prod(card.preprocessing.size_wh))
         train = at_most(train, min(room, KEPT_TRAINING_IMAGES))
         validation = at_most(validation, min(room, KEPT_VALIDATION_IMAGES))
         return cls(

@@ -40,10 +40,17 @@ def probe_image(index: int, side: int) -> np.ndarray:
     return np.ascontiguousarray(image.clip(0, 255), dtype=np.uint8)
 
 
-def run_probes(probe: Callable[[np.ndarray], dict[str, Any]], side: int) -> ProbeOutputs:
+def run_probes(
+    probe: Callable[[np.ndarray], dict[str, Any]], size_wh: tuple[int, int]
+) -> ProbeOutputs:
     """`probe` is a predictor's `probe` method."""
+    width, height = size_wh
+
+    def answer(index: int) -> dict[str, Any]:
+        return probe(np.ascontiguousarray(probe_image(index, max(size_wh))[:height, :width]))
+
     rows: ProbeOutputs = {}
-    for named in ordered_map(lambda index: probe(probe_image(index, side)), range(PROBE_COUNT)):
+    for named in ordered_map(answer, range(PROBE_COUNT)):
         for name, values in named.items():
             # Seven digits hold a float32 well enough, in half the space.
             rows.setdefault(name, []).append([float(f"{v:.7g}") for v in np.ravel(values).tolist()])

@@ -120,14 +120,14 @@ def _time_scorer(job: _Job) -> Timing:
 
 def _time_plain(job: _Job) -> Timing:
     bundle = Bundle.open(job.bundle)
-    side, file = bundle.model.preprocessing.size_px, bundle.float_graph.file
+    size_wh, file = bundle.model.preprocessing.size_wh, bundle.float_graph.file
     open_backend(job.backend)  # Loads the CUDA libraries, and proves that the provider starts.
     session = import_onnxruntime().InferenceSession(
         str(bundle.path / file), providers=[_PLAIN[job.backend]]
     )
 
     def score(path: str) -> object:
-        pixels = np.asarray(Image.open(path).convert("RGB").resize((side, side)))
+        pixels = np.asarray(Image.open(path).convert("RGB").resize(size_wh))
         return session.run(None, {"pixels": pixels[None]})
 
     return _measure(job, file, score, lambda paths: map(score, paths))

@@ -39,20 +39,31 @@ warnings.filterwarnings("ignore", module="PIL.(Tiff|Jpeg)ImagePlugin")
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
-    """The whole frame, upright, squeezed into a square with no cropping."""
+    """The frame, upright, squeezed to a fixed size."""
 
     size_px: int
+    """The width."""
     resample: Literal["bicubic"] = "bicubic"
     bit_depth: int = 16
     """Bits in use in 16-bit files: many cameras store 10 or 12."""
     ignore_regions: tuple[Region, ...] = ()
     """Painted grey before anything is resized or cropped."""
+    height_px: int | None = None
+    """None makes a square."""
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self.size_px, self.height_px or self.size_px
+
+    def blank_pixels(self) -> np.ndarray:
+        width, height = self.size_wh
+        return np.zeros((height, width, 3), np.uint8)
 
 
 @dataclass(frozen=True)
 class DecodedImage:
     pixels: np.ndarray
-    """uint8 RGB, [size_px, size_px, 3]."""
+    """uint8 RGB, [height, width, 3], of the preprocessing's size."""
     size_wh: tuple[int, int]
     """Of the original, after EXIF rotation."""
     metadata: Metadata
@@ -164,14 +175,17 @@ class _Opened:
 
     def _factor(self, region: Region) -> int:
         left, top, right, bottom = region
-        shortest = min(self.size_wh[0] * (right - left), self.size_wh[1] * (bottom - top))
-        return next((f for f in (8, 4, 2) if shortest // f >= self._preprocessing.size_px), 1)
+        width, height = self.size_wh[0] * (right - left), self.size_wh[1] * (bottom - top)
+        wanted_width, wanted_height = self._preprocessing.size_wh
+        for factor in (8, 4, 2):
+            if width // factor >= wanted_width and height // factor >= wanted_height:
+                return factor
+        return 1
 
     def _view(self, image: Image.Image, region: Region) -> np.ndarray:
-        side = self._preprocessing.size_px
         if region != _WHOLE:
             image = image.crop(_covering(region, image.size))
-        image = image.resize((side, side), Image.Resampling.BICUBIC)
+        image = image.resize(self._preprocessing.size_wh, Image.Resampling.BICUBIC)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
     def _scale(self, factor: int) -> Image.Image:

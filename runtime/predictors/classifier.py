@@ -79,8 +79,7 @@ class Classifier(Predictor):
         return Description(facts, against, "labels_changed", "Labels changed")
 
     def warm_up(self) -> int:
-        side = self.card.preprocessing.size_px
-        return len(self.classify(np.zeros((side, side, 3), np.uint8)).logits)
+        return len(self.classify(self.card.preprocessing.blank_pixels()).logits)
 
     def classify(self, pixels: np.ndarray) -> Classified:
         raw = self.sessions[0].run(pixels[None])

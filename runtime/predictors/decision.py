@@ -86,6 +86,7 @@ class DecisionRule:
             reasons=reasons,
             p_value=float(self._p_values(score)),
             detections=boxes,
+            flaws=row.flaws if reasons or row.flaws is None else (),
             looks=row.looks if reasons else None,
         )
 

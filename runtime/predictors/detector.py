@@ -47,8 +47,7 @@ class Detector(Predictor):
         return Description(facts, "on misclassified boxes", "map50_lost", "mAP50 lost", "boxes")
 
     def warm_up(self) -> int:
-        side = self.card.preprocessing.size_px
-        raw = self.sessions[0].run(np.zeros((1, side, side, 3), np.uint8))
+        raw = self.sessions[0].run(self.card.preprocessing.blank_pixels()[None])
         self._score_boxes(raw["descriptors"][:1])
         return int(raw["probabilities"].shape[1])
 

@@ -62,7 +62,7 @@ class Model:
         return [(self, policy.score), (self._classifier, str(policy.classifier_score))]
 
     def probes(self) -> ProbeOutputs:
-        return run_probes(self.predictor.probe, self.card.preprocessing.size_px)
+        return run_probes(self.predictor.probe, self.card.preprocessing.size_wh)
 
     @property
     def fingerprint(self) -> str:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ood_edge.runtime.predictors.flaws import find_flaws
 from ood_edge.runtime.results.row import Detection, Guess, Reason, Result
 
 
@@ -79,6 +80,11 @@ class Prediction:
     """The best labels for the whole frame, the surest first."""
     heat: np.ndarray | None = None
     """[rows, columns] over the frame, on any positive scale: where a reviewer should look."""
+    flaw_map: np.ndarray | None = None
+    """[rows, columns] over what the model saw: how strange each place is.
+
+    The scale is fixed. The strangest place of a known frame is 0 on average, and varies by 1.
+    """
     boxes: Detected | None = None
     """At the calibrated cut-off. None from a model that finds no boxes."""
     box_labels: tuple[BoxLabel, ...] = ()
@@ -117,6 +123,7 @@ class Prediction:
             top_labels=self.guesses,
             detections=self._detections(self.boxes, score, size_wh) if self.boxes else None,
             frame_score=self.boxes.frame_score if self.boxes else None,
+            flaws=None if self.flaw_map is None else find_flaws(self.flaw_map, size_wh),
         )
 
     def _detections(

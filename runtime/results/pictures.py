@@ -69,7 +69,8 @@ def open_picture(
     crop: Region | None = None,
 ) -> Image.Image:
     """What the model sees of the image or its `crop`, in its own shape, `side_px` at the most."""
-    frame = decode(image, msgspec.structs.replace(preprocessing, size_px=side_px), crop)
+    square = msgspec.structs.replace(preprocessing, size_px=side_px, height_px=None)
+    frame = decode(image, square, crop)
     shares = (crop[2] - crop[0], crop[3] - crop[1]) if crop else (1, 1)
     sides = [max(1, round(side)) for side in np.multiply(frame.size_wh, shares)]
     width, height = (max(1, length * side_px // max(sides)) for length in sides)

@@ -36,6 +36,13 @@ class Detection(msgspec.Struct, frozen=True):
     """Where a classifier gave `label`, `confidence` and `top_labels`: what the detector said."""
 
 
+class Flaw(msgspec.Struct, frozen=True):
+    xyxy_px: tuple[float, float, float, float]
+    """As in `Detection`."""
+    score: float
+    """The flaw map's peak in it."""
+
+
 class PassRule(msgspec.Struct, frozen=True):
     classes: tuple[str, ...]
     empty: bool
@@ -67,6 +74,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     reasons: tuple[Reason, ...] = ()
     detections: tuple[Detection, ...] | None = None
     frame_score: float | None = None
+    flaws: tuple[Flaw, ...] | None = None
     verdict: Verdict | None = None
     pass_rule: PassRule | None = None
     part_id: str | None = None
