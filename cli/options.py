@@ -96,6 +96,13 @@ IgnoreRegion = Annotated[
         help="Mask this part of every frame, in shares: 0,0.95,1,1 is the bottom. Repeatable.",
     ),
 ]
+Roi = Annotated[
+    str | None,
+    Option(
+        metavar="L,T,R,B",
+        help="Crop every frame to this part, in shares: 0.25,0,0.75,1 is the middle half.",
+    ),
+]
 Crops = Annotated[
     bool, Option("--crops", help="Classifiers: learn from the inside of each box of boxed data.")
 ]

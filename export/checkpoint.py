@@ -22,7 +22,7 @@ from ood_edge.runtime.storage import (
     write_document,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _MANIFEST = "checkpoint.json"
 _WEIGHTS = "weights.safetensors"

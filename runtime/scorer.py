@@ -46,7 +46,7 @@ class Scorer:
         classifier: a bundle that labels and scores each of this detector's boxes.
         backend: `auto`, or the name of the one backend to use.
         workers: images scored at once by `score_many`; by default one a core, up to eight.
-        heatmaps: a folder for a classifier's attention overlays of the images that go to review.
+        heatmaps: a folder for the images that go to review, each with its flaw map or attention.
         annotate: a folder for a detector's pictures of every image, with its boxes.
         pass_classes: the classes of good parts. With these, each result gets a `verdict`.
         pass_empty: whether a detector's accepted frame with no box is a good part.
@@ -102,7 +102,10 @@ class Scorer:
             row = self._rule.judge(prediction.fill(row, policy.score, decoded.size_wh))
 
             if row.status == "review" and prediction.is_finite:
-                row = replace(row, looks=Appearance.of(prediction.features, prediction.heat))
+                looks = Appearance.of(
+                    prediction.features, prediction.heat, prediction.flaw_map, prediction.region
+                )
+                row = replace(row, looks=looks)
             return replace(row, picture=self._save_picture(original, prediction, row))
         except ImageError as error:
             return self._rule.judge(replace(blank, error=str(error)))

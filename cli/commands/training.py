@@ -25,6 +25,7 @@ def classifier(
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
     ignore_regions: o.IgnoreRegion = None,
+    roi: o.Roi = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
 ) -> None:
@@ -49,6 +50,7 @@ def detector(
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
     ignore_regions: o.IgnoreRegion = None,
+    roi: o.Roi = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
 ) -> None:
@@ -80,6 +82,8 @@ def _training_options(name: str | None, data: list[Path], parameters: dict[str, 
         if key in every and value is not None and value is not False
     }
     given["ignore_regions"] = tuple(map(parse_region, given.get("ignore_regions", ())))
+    if "roi" in given:
+        given["roi"] = parse_region(given["roi"], "roi")
     if "known" in given:
         given["known"] = tuple(filter(None, map(str.strip, given["known"].split(","))))
     kind = kind_named(name) if name else kind_for(data, given)
@@ -158,6 +162,7 @@ def build(
     image_size: o.ImageSize = None,
     bit_depth: o.BitDepth = None,
     ignore_regions: o.IgnoreRegion = None,
+    roi: o.Roi = None,
     device: o.Device = "auto",
     seed: o.Seed = 0,
     target: o.Target = None,

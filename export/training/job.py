@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from datetime import datetime, timezone
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median_low
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -20,6 +21,7 @@ from ood_edge.export.training.score_selection import Choice
 from ood_edge.runtime.bundle.manifest import ModelCard, Training
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import Preprocessing
+from ood_edge.runtime.media.regions import WHOLE, covering_size
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import lock_exclusively, sha256_file, short_hash
 
@@ -49,7 +51,16 @@ class Job(Generic[OwnOptions]):
             f"{count_groups(self.validation)} groups."
         )
 
-    def preprocessing(self, size_px: int) -> Preprocessing:
+    def view_size_wh(self) -> tuple[int, int]:
+        """The median size, in the originals' pixels, of what the model is shown of an image."""
+        sizes = [
+            covering_size(image.sample.crop or self.options.roi or WHOLE, image.size_wh)
+            for image in self.train
+        ]
+        width, height = map(median_low, zip(*sizes, strict=True))
+        return width, height
+
+    def preprocessing(self, size_px: int, height_px: int | None = None) -> Preprocessing:
         """The bit depth is the user's, else the least of 10, 12, 14 and 16 that holds all."""
         used = max(image.bits_used or 0 for image in self.dataset.images)
         enough = max(10, used + used % 2) if used else 16
@@ -60,7 +71,13 @@ class Job(Generic[OwnOptions]):
             )
         if used:
             log.info("Reading 16-bit images as %d-bit data; --bit-depth changes that.", depth)
-        return Preprocessing(size_px, bit_depth=depth, ignore_regions=self.options.ignore_regions)
+        return Preprocessing(
+            size_px,
+            height_px=height_px,
+            bit_depth=depth,
+            ignore_regions=self.options.ignore_regions,
+            roi=self.options.roi,
+        )
 
     def card(
         self, recipe: str, accuracy: float, choice: Choice, fused: Iterable[str], **fields: Any

@@ -5,21 +5,35 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
-from ood_edge.runtime.media.images import Region
+from ood_edge.runtime.media.regions import Region, area, overlap
 
 MAX_REGIONS = 100
-_REGION_HELP = (
-    "Give a part of the frame as LEFT,TOP,RIGHT,BOTTOM, in shares from 0 to 1: 0,0.95,1,1 is "
-    "a bar along the bottom."
-)
+_REGION_EXAMPLES = {
+    "ignore-region": "0,0.95,1,1 is a bar along the bottom",
+    "roi": "0.25,0,0.75,1 is the middle half",
+}
 
 
-def parse_region(text: str) -> Region:
+def parse_region(text: str, option: str = "ignore-region") -> Region:
     try:
         left, top, right, bottom = map(float, text.split(","))
     except ValueError as error:
-        raise OodEdgeError(f"--ignore-region is {text}. {_REGION_HELP}") from error
+        raise _bad_region(option, text) from error
     return left, top, right, bottom
+
+
+def _require_region(option: str, region: Region, whole_allowed: bool) -> None:
+    left, top, right, bottom = region
+    inside = 0 <= left < right <= 1 and 0 <= top < bottom <= 1
+    if not inside or (area(region) == 1 and not whole_allowed):
+        raise _bad_region(option, ",".join(f"{edge:g}" for edge in region))
+
+
+def _bad_region(option: str, text: str) -> OodEdgeError:
+    return OodEdgeError(
+        f"--{option} is {text}. Give a part of the frame as LEFT,TOP,RIGHT,BOTTOM, in shares "
+        f"from 0 to 1: {_REGION_EXAMPLES[option]}."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +53,8 @@ class Options(ABC):
     """Bits in use in 16-bit files; by default, what the training images need."""
     ignore_regions: tuple[Region, ...] = ()
     """Parts of the frame to paint grey, in training and in every later use."""
+    roi: Region | None = None
+    """The part of the frame to crop to, in training and in every later use."""
     device: str = "auto"
     seed: int = 0
 
@@ -49,11 +65,14 @@ class Options(ABC):
         require_range("bit-depth", self.bit_depth, 8, 16)
         require_range("seed", self.seed, 0, 2**31)
         require_range("ignore-region's count", len(self.ignore_regions), 0, MAX_REGIONS)
-        for left, top, right, bottom in self.ignore_regions:
-            inside = 0 <= left < right <= 1 and 0 <= top < bottom <= 1
-            if not inside or (right - left) * (bottom - top) == 1:
+        if self.roi is not None:
+            _require_region("roi", self.roi, whole_allowed=True)
+        for region in self.ignore_regions:
+            _require_region("ignore-region", region, whole_allowed=False)
+            if self.roi and overlap(region, self.roi) == tuple(self.roi):
                 raise OodEdgeError(
-                    f"--ignore-region is {left:g},{top:g},{right:g},{bottom:g}. {_REGION_HELP}"
+                    "An --ignore-region covers all of --roi, so the model would see plain grey. "
+                    "Both are in shares of the whole frame."
                 )
 
     @property

@@ -122,7 +122,7 @@ class Bundle:
             together = f" together with {self.classifier.path}" if self.classifier else ""
             raise OodEdgeError(f"{self.path} is not calibrated{together}. {remedy}")
         file = self.calibration_file
-        calibration = read_document(file, Calibration, version=FORMAT_VERSION, remedy=remedy)
+        calibration = read_document(file, Calibration, version=1, remedy=remedy)
         if calibration.bundle_id != self.manifest.id:
             raise OodEdgeError(f"{file} was made for another bundle. {remedy}")
         return calibration

@@ -6,7 +6,8 @@ import msgspec
 
 from ood_edge.runtime.media.images import Preprocessing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Readers ignore fields that they don't know, so one that changes the answers raises this."""
 MANIFEST = "bundle.json"
 CALIBRATION = "calibration.json"
 PAIRS = "pairs"

@@ -1,6 +1,5 @@
 """The one path from an image file to model pixels, for training, calibration and `run`."""
 
-import math
 import os
 import stat
 import warnings
@@ -16,6 +15,8 @@ from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.decoding import containers, memory, opening, pixels
 from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
 from ood_edge.runtime.media.metadata import Metadata, metadata_of
+from ood_edge.runtime.media.regions import WHOLE, covering
+from ood_edge.runtime.media.regions import Region as Region
 from ood_edge.runtime.storage import StrPath
 
 MAX_FILE_BYTES = 256 * 2**20
@@ -26,10 +27,6 @@ SUFFIXES = frozenset(
 UNREADABLE_SUFFIXES = frozenset(opening.UNREADABLE_FORMATS)
 """Pictures that cannot be decoded. Reading one is an error that names its format."""
 
-Region = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the upright frame."""
-
-_WHOLE: Region = (0, 0, 1, 1)
 _MASK_COLOUR = "#808080"
 
 # Pillow's own warning starts below the limit that applies here.
@@ -50,6 +47,8 @@ class Preprocessing(msgspec.Struct, frozen=True):
     """Painted grey before anything is resized or cropped."""
     height_px: int | None = None
     """None makes a square."""
+    roi: Region | None = None
+    """The part of each frame that the model sees. A crop that is asked for takes its place."""
 
     @property
     def size_wh(self) -> tuple[int, int]:
@@ -71,6 +70,8 @@ class DecodedImage:
     """For 16-bit files, the bits that the brightest pixel needs."""
     damaged: bool
     """It decoded, but part of the file is blank or was left over, so the picture may be garbled."""
+    region: Region = WHOLE
+    """The part of the original that `pixels` show."""
 
 
 def read_file(path: StrPath) -> bytes:
@@ -99,10 +100,13 @@ def decode(
     Raises:
         ImageError: for anything but a whole image within the limits.
     """
+    region = crop or preprocessing.roi or WHOLE
     with opening.as_image_errors():
         opened = _Opened(image, preprocessing)
-        (view,) = opened.views([crop or _WHOLE])
-    return DecodedImage(view, opened.size_wh, opened.metadata, opened.bits_used, opened.damaged)
+        (view,) = opened.views([region])
+    return DecodedImage(
+        view, opened.size_wh, opened.metadata, opened.bits_used, opened.damaged, region
+    )
 
 
 def decode_crops(
@@ -119,6 +123,12 @@ def read_metadata(data: bytes) -> Metadata:
     """What `decode` gives as `metadata`. No pixel is decoded."""
     with opening.as_image_errors():
         return metadata_of(opening.open_image(data))
+
+
+def size_of(image: bytes | np.ndarray) -> tuple[int, int]:
+    """What `decode` gives as `size_wh`. No pixel is decoded."""
+    with opening.as_image_errors():
+        return _Opened(image, Preprocessing(1)).size_wh
 
 
 def read_size(path: StrPath) -> tuple[tuple[int, int], bool]:
@@ -183,8 +193,8 @@ class _Opened:
         return 1
 
     def _view(self, image: Image.Image, region: Region) -> np.ndarray:
-        if region != _WHOLE:
-            image = image.crop(_covering(region, image.size))
+        if region != WHOLE:
+            image = image.crop(covering(region, image.size))
         image = image.resize(self._preprocessing.size_wh, Image.Resampling.BICUBIC)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 
@@ -202,7 +212,7 @@ class _Opened:
             if image is self._image:
                 image = image.copy()
             for region in regions:
-                image.paste(_MASK_COLOUR, _covering(region, image.size))
+                image.paste(_MASK_COLOUR, covering(region, image.size))
         return image
 
 
@@ -213,11 +223,3 @@ def _turn_due(image: Image.Image, metadata: Metadata) -> int:
 
 def _upright_size(image: Image.Image, orientation: int) -> tuple[int, int]:
     return (image.height, image.width) if orientation in pixels.SIDEWAYS else image.size
-
-
-def _covering(region: Region, size_wh: tuple[int, int]) -> tuple[int, int, int, int]:
-    """Every pixel that `region` touches, and at least one."""
-    width, height = size_wh
-    left, top = min(int(region[0] * width), width - 1), min(int(region[1] * height), height - 1)
-    right, bottom = math.ceil(region[2] * width), math.ceil(region[3] * height)
-    return left, top, max(right, left + 1), max(bottom, top + 1)

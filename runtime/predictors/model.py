@@ -53,7 +53,7 @@ class Model:
         self, image: DecodedImage, original: Original, policy: Policy, faint: float | None = None
     ) -> Prediction:
         prediction = self.predictor.predict(image.pixels, original, policy, faint)
-        return replace(prediction, damaged=True) if image.damaged else prediction
+        return replace(prediction, damaged=image.damaged, region=image.region)
 
     def parts(self, policy: Policy) -> list[tuple["Model", str]]:
         """For each of `Bundle.parts`, its model and its deciding score. Each is probed apart."""

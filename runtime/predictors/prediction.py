@@ -6,8 +6,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from ood_edge.runtime.media.regions import WHOLE, Region, covering, covering_size
 from ood_edge.runtime.predictors.flaws import find_flaws
-from ood_edge.runtime.results.row import Detection, Guess, Reason, Result
+from ood_edge.runtime.results.row import Detection, Flaw, Guess, Reason, Result
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class Prediction:
     guesses: tuple[Guess, ...] = ()
     """The best labels for the whole frame, the surest first."""
     heat: np.ndarray | None = None
-    """[rows, columns] over the frame, on any positive scale: where a reviewer should look."""
+    """[rows, columns] over `region`, on any positive scale: where a reviewer should look."""
     flaw_map: np.ndarray | None = None
-    """[rows, columns] over what the model saw: how strange each place is.
+    """[rows, columns] over `region`: how strange each place is.
 
     The scale is fixed. The strangest place of a known frame is 0 on average, and varies by 1.
     """
@@ -93,6 +94,8 @@ class Prediction:
     """If asked for: `boxes`, followed by those below the cut-off."""
     damaged: bool = False
     """The picture was salvaged from a damaged file."""
+    region: Region = WHOLE
+    """The part of the frame that the model saw."""
 
     def evidence(self, score: str) -> Evidence:
         """What the decision needs, if `score` decides."""
@@ -123,7 +126,17 @@ class Prediction:
             top_labels=self.guesses,
             detections=self._detections(self.boxes, score, size_wh) if self.boxes else None,
             frame_score=self.boxes.frame_score if self.boxes else None,
-            flaws=None if self.flaw_map is None else find_flaws(self.flaw_map, size_wh),
+            flaws=self.flaws(size_wh),
+        )
+
+    def flaws(self, size_wh: tuple[int, int]) -> tuple[Flaw, ...] | None:
+        """In the pixels of the whole frame, whose size is `size_wh`."""
+        if self.flaw_map is None:
+            return None
+        corner = covering(self.region, size_wh)[:2] * 2
+        return tuple(
+            Flaw(tuple(np.add(flaw.xyxy_px, corner).round(2).tolist()), flaw.score)
+            for flaw in find_flaws(self.flaw_map, covering_size(self.region, size_wh))
         )
 
     def _detections(

@@ -1,122 +1,91 @@
-"""Pictures for the reviewer: where a classifier looked, and what a detector boxed."""
+"""Pictures for the reviewer: where the flaws are, where a model looked, and what it boxed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import Preprocessing, Region, decode
-from ood_edge.runtime.results.appearance import heat_levels
-from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.media.images import Preprocessing, decode, size_of
+from ood_edge.runtime.media.regions import WHOLE, Region, covering_size
+from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, write_tag
+from ood_edge.runtime.results.row import Flaw, Result
 from ood_edge.runtime.storage import atomic_path
 
 _LONG_SIDE_PX = 768
-_HEAT_STOPS = (0.0, 0.5, 1.0)
-_HEAT_RGB = ((90, 235, 255), (0, 60, 235), (160, 40, 60))  # One row a channel: violet, red, yellow.
-_COLOURS = {  # Apart for colour-blind eyes too.
-    "accept": (70, 190, 255),
-    "review": (255, 150, 0),
-    "truth": (255, 255, 255),
-}
-_DASH_PX = 10
-_TEXT_PX = 16
-
-
-class Mark(NamedTuple):
-    """A box to draw. Accepted ones are solid blue, doubtful ones dashed orange, true ones white."""
-
-    xyxy: Region
-    text: str
-    style: Literal["accept", "review", "truth"]
-
-    @classmethod
-    def of_box(cls, xyxy: Region, label: str, confidence: float, doubtful: bool) -> "Mark":
-        if doubtful:
-            return cls(xyxy, f"{label}? {confidence:.2f}", "review")
-        return cls(xyxy, f"{label} {confidence:.2f}", "accept")
+_MOST_STRETCH = 3
+"""A thin frame is drawn up to this many times as long, so that something can be seen in it."""
 
 
 def heatmap_picture(
     image: bytes | np.ndarray, preprocessing: Preprocessing, heat: np.ndarray
 ) -> Image.Image:
     """The image, tinted by `heat` ([rows, columns], any positive scale)."""
-    return draw_heat(_background(image, preprocessing), heat_levels(heat))
+    picture = draw_heat(_background(image, preprocessing), heat, preprocessing.roi or WHOLE)
+    return draw_marks(picture, region_marks(preprocessing))
+
+
+def flaw_picture(
+    image: bytes | np.ndarray, preprocessing: Preprocessing, flaw_map: np.ndarray, result: Result
+) -> Image.Image:
+    """The image, tinted by `flaw_map` on its fixed scale, with the flaws of `result` boxed."""
+    picture = draw_flaw_map(_background(image, preprocessing), flaw_map, preprocessing.roi or WHOLE)
+    flaws = flaw_marks(result.flaws or (), _size(result))
+    return draw_marks(picture, flaws + region_marks(preprocessing))
 
 
 def boxes_picture(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, result: Result
+    image: bytes | np.ndarray,
+    preprocessing: Preprocessing,
+    result: Result,
+    flaw_map: np.ndarray | None = None,
 ) -> Image.Image:
-    """The image with the boxes of `result`. A tag marks a review."""
-    sides = np.tile((result.width or 1, result.height or 1), 2)
+    """The image with the boxes of `result`. A review gets a tag, its flaws and their map."""
+    sides = np.tile(_size(result), 2)
     marks = [
         Mark.of_box(tuple(box.xyxy_px / sides), box.label, box.confidence, box.status == "review")
         for box in result.detections or ()
     ]
-    picture = draw_marks(_background(image, preprocessing), marks)
+    picture = _background(image, preprocessing)
+    if flaw_map is not None and result.flaws:
+        picture = draw_flaw_map(picture, flaw_map, preprocessing.roi or WHOLE)
+    marks += flaw_marks(result.flaws or (), _size(result))
+    picture = draw_marks(picture, marks + region_marks(preprocessing))
     if result.reasons:
-        _write(picture, f"review: {', '.join(result.reasons)}", 0, picture.height, "review")
+        write_tag(
+            picture, f"review: {', '.join(result.reasons)}", (0, picture.height) * 2, "review"
+        )
     return picture
+
+
+def flaw_marks(flaws: Iterable[Flaw], size_wh: tuple[int, int]) -> list[Mark]:
+    sides = np.tile(size_wh, 2)
+    return [Mark(tuple(flaw.xyxy_px / sides), f"flaw {flaw.score:.1f}", "flaw") for flaw in flaws]
+
+
+def region_marks(preprocessing: Preprocessing) -> list[Mark]:
+    return [Mark(preprocessing.roi, "", "region")] if preprocessing.roi else []
 
 
 def open_picture(
-    image: bytes | np.ndarray,
-    preprocessing: Preprocessing,
-    side_px: int,
-    crop: Region | None = None,
+    image: bytes | np.ndarray, preprocessing: Preprocessing, side_px: int, crop: Region = WHOLE
 ) -> Image.Image:
-    """What the model sees of the image or its `crop`, in its own shape, `side_px` at the most."""
-    square = msgspec.structs.replace(preprocessing, size_px=side_px, height_px=None)
-    frame = decode(image, square, crop)
-    shares = (crop[2] - crop[0], crop[3] - crop[1]) if crop else (1, 1)
-    sides = [max(1, round(side)) for side in np.multiply(frame.size_wh, shares)]
-    width, height = (max(1, length * side_px // max(sides)) for length in sides)
-    return Image.fromarray(frame.pixels).resize((width, height))
-
-
-def draw_heat(picture: Image.Image, levels: np.ndarray) -> Image.Image:
-    """A copy of `picture`, tinted by a uint8 grid from `heat_levels`."""
-    heat = Image.fromarray(levels).resize(picture.size)
-    shares = np.linspace(0, 1, 256)
-    tint = Image.merge(
-        "RGB", [heat.point(np.interp(shares, _HEAT_STOPS, c).round().tolist()) for c in _HEAT_RGB]
-    )
-    return Image.composite(tint, picture, heat.point(lambda level: level * 0.4))
-
-
-def draw_marks(picture: Image.Image, marks: Sequence[Mark]) -> Image.Image:
-    """A copy of `picture` with `marks` on it, the first on top."""
-    picture = picture.copy()
-    pen, tags = ImageDraw.Draw(picture), []
-    for mark in reversed(marks):
-        left, top, right, bottom = (np.reshape(mark.xyxy, (2, 2)) * picture.size).ravel().tolist()
-        corners = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
-        doubtful = mark.style == "review"
-        if mark.style == "truth":  # White alone is lost on bright metal or snow.
-            pen.line([*corners.ravel().tolist(), left, top], "black", width=5)
-        for start, end in zip(corners, np.roll(corners, 1, axis=0), strict=True):
-            dashes = 1 + int(np.abs(end - start).max() / _DASH_PX / 2) if doubtful else 1
-            for dash in np.linspace(start, end, 2 * dashes).reshape(dashes, 4):
-                pen.line(dash.tolist(), _COLOURS[mark.style], width=3)
-        tags.append((" ".join(mark.text.split()), left, top, mark.style))
-    for tag in tags:  # After every outline, so that none crosses a tag.
-        _write(picture, *tag)
-    return picture
-
-
-def _write(picture: Image.Image, text: str, x: float, y: float, style: str) -> None:
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(_TEXT_PX)
-    width = pen.textlength(text, font) + 8
-    x, y = max(0, min(x, picture.width - width)), max(0, y - _TEXT_PX - 6)
-    pen.rectangle((x, y, x + width, y + _TEXT_PX + 6), _COLOURS[style])
-    pen.text((x + 4, y + 1), text, "black", font)
+    """The whole frame or its `crop`, in its own shape. Unless it is thin, `side_px` long."""
+    sides = covering_size(crop, size_of(image))
+    stretch = min(_MOST_STRETCH, max(1, max(sides) / min(sides) / 3))
+    width, height = (max(1, int(side * side_px * stretch / max(sides))) for side in sides)
+    shown = msgspec.structs.replace(preprocessing, size_px=width, height_px=height)
+    return Image.fromarray(decode(image, shown, crop).pixels)
 
 
 def _background(image: bytes | np.ndarray, preprocessing: Preprocessing) -> Image.Image:
-    return open_picture(image, preprocessing, max(_LONG_SIDE_PX, preprocessing.size_px))
+    return open_picture(image, preprocessing, max(_LONG_SIDE_PX, min(preprocessing.size_wh)))
+
+
+def _size(result: Result) -> tuple[int, int]:
+    return result.width or 1, result.height or 1
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

@@ -13,8 +13,8 @@ from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import read_file
 from ood_edge.runtime.predictors.decision import review_reasons
 from ood_edge.runtime.predictors.prediction import Evidence
-from ood_edge.runtime.results.appearance import heat_levels
-from ood_edge.runtime.results.pictures import Mark, draw_heat, draw_marks, open_picture
+from ood_edge.runtime.results.drawing import Mark, draw_heat, draw_marks
+from ood_edge.runtime.results.pictures import open_picture
 
 PICTURES_A_KIND = 6
 _SIDE_PX = 336
@@ -105,8 +105,8 @@ def _draw(scored: ScoredSet, index: int) -> dict[str, Image.Image]:
     if prediction.boxes:
         pictures["The model's boxes"] = draw_marks(whole, _box_marks(scored, index))
     if prediction.heat is not None:
-        seen = open_picture(data, preprocessing, _SIDE_PX, sample.crop)
-        pictures["Where the model looked"] = draw_heat(seen, heat_levels(prediction.heat))
+        seen = open_picture(data, preprocessing, _SIDE_PX, prediction.region)
+        pictures["Where the model looked"] = draw_heat(seen, prediction.heat)
     return pictures
 
 

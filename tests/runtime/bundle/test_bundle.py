@@ -54,7 +54,7 @@ def test_a_damaged_bundle_is_refused(bundle_copy, name, damage):
     ("name", "change", "cause"),
     [
         ("bundle.json", lambda f: f["model"]["classes"].reverse(), "altered"),
-        ("bundle.json", lambda f: f.update(format_version=2), "Upgrade"),
+        ("bundle.json", lambda f: f.update(format_version=3), "Upgrade"),
         ("calibration.json", lambda f: f["records"][0].update(threshold=1e9), "altered"),
     ],
 )
