@@ -22,15 +22,15 @@ def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) 
 
     With a classifier `behind` the model, boxes may carry either one's names: `deer`, or `animal`.
     """
-    classes = card.classes
+    classes, roi = card.classes, card.preprocessing.roi
     if behind:
         classes = list(dict.fromkeys(behind.classes + classes))
-        samples = read_boxed(data, "calibrate", classes)
+        samples = read_boxed(data, "calibrate", classes, roi)
     elif card.detector:
-        samples = read_boxed(data, "calibrate", classes)
+        samples = read_boxed(data, "calibrate", classes, roi)
         samples = without_classes(samples, card.detector.left_out_classes, str(data))
     elif card.crops and has_boxes(data):
-        samples = read_for_crops(data, "calibrate", classes)
+        samples = read_for_crops(data, "calibrate", classes, roi)
     else:
         samples = unify_labels(read_samples(data), classes)
     return _only_known(samples, classes, data)
@@ -39,9 +39,9 @@ def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) 
 def read_test(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
     """Like `read_known`, but boxes may be on objects of other classes too."""
     if card.detector:
-        return read_boxed(data, "evaluate", classes)
+        return read_boxed(data, "evaluate", classes, card.preprocessing.roi)
     if card.crops and has_boxes(data):
-        return read_for_crops(data, "evaluate", classes)
+        return read_for_crops(data, "evaluate", classes, card.preprocessing.roi)
     return read_known(data, card)
 
 

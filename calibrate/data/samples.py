@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import Region
+from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath

@@ -11,6 +11,7 @@ from ood_edge.calibrate.summary import CalibrationSummary
 from ood_edge.calibrate.workload import Shares, Workload
 from ood_edge.runtime.bundle.manifest import Loss, Pruning
 from ood_edge.runtime.device.bench import Timing
+from ood_edge.runtime.media.regions import region_text
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.printable import printable, printable_copy
 from ood_edge.runtime.progress import log
@@ -51,8 +52,10 @@ def describe_bundle(summary: BundleSummary) -> str:
     }
     if summary.calibration:
         facts["Deciding score"] = summary.calibration.score
+    if roi := summary.preprocessing.roi:
+        facts["Cropped to"] = region_text(roi)
     if regions := summary.preprocessing.ignore_regions:
-        facts["Masked"] = " and ".join(",".join(f"{edge:g}" for edge in one) for one in regions)
+        facts["Masked"] = " and ".join(map(region_text, regions))
     parts = [table(list(facts.items()))]
     if training.validation_auroc:
         aurocs = [(name, f"{100 * value:.1f}") for name, value in training.validation_auroc.items()]

@@ -37,7 +37,10 @@ class ClassifierKind(Kind):
         return "crops" in given or not has_boxes(data)
 
     def read(self, data: Data, use: Use, options: ClassifierOptions) -> Dataset:
-        samples = read_for_crops(data, use) if options.crops else read_samples(data)
+        if options.crops:
+            samples = read_for_crops(data, use, roi=options.roi)
+        else:
+            samples = read_samples(data)
         return Dataset(data_name(data), scan(samples))
 
     def examples(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.training.pretrained import Architecture
+from ood_edge.runtime.media.regions import WHOLE, Region, covering_size
 from ood_edge.runtime.progress import log
 
 DEPTH_STRIDES = (4, 8, 16, 32)
@@ -34,12 +35,14 @@ class DetectorArchitecture(Architecture, frozen=True, tag="detector"):
         return [math.ceil(self.size_px / stride) for stride in self.strides_px]
 
 
-def fit_geometry(images: list[ScannedImage], size_px: int | None) -> dict[str, Any]:
+def fit_geometry(
+    images: list[ScannedImage], size_px: int | None, seen: Region = WHOLE
+) -> dict[str, Any]:
     """The fields of a `DetectorArchitecture` that come from the data."""
     xyxy = np.array([box.xyxy for image in images for box in image.sample.boxes])
     widths, heights = (xyxy[:, 2:] - xyxy[:, :2]).T
     small, large = np.quantile(np.sqrt(widths * heights), [0.1, 0.9])
-    native = np.median([max(image.size_wh) for image in images])
+    native = np.median([max(covering_size(seen, image.size_wh)) for image in images])
     wanted = min(native, np.clip(_COMFORTABLE_PX / small, *_SIZES_PX))
     size_px = size_px or max(64, 32 * math.ceil(wanted / 32))
     # A level with stride 4 is costly, so it is for objects that the largest input leaves small.

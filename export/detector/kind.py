@@ -1,6 +1,7 @@
 """The detector as a `Kind`. Its `train` gives the order of the stages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from ood_edge.calibrate.box_metrics import Truth
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed
+from ood_edge.calibrate.data.roi import boxes_as_seen
 from ood_edge.calibrate.data.samples import (
     Box,
     Data,
@@ -33,7 +35,7 @@ from ood_edge.export.training.images import Dataset, KeptImages
 from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import Region
+from ood_edge.runtime.media.regions import WHOLE, Region
 from ood_edge.runtime.progress import log
 
 _USELESS_MAP = 0.1
@@ -49,7 +51,7 @@ class DetectorKind(Kind):
 
     def read(self, data: Data, use: Use, options: DetectorOptions) -> Dataset:
         """The frames that show known classes only."""
-        name, frames = data_name(data), read_boxed(data, use)
+        name, frames = data_name(data), read_boxed(data, use, roi=options.roi)
         # Frames with a box wholly under a mask would teach the detector to box plain grey.
         masks = options.ignore_regions
         samples = [one for one in frames if not any(_is_under(box, masks) for box in one.boxes)]
@@ -57,7 +59,10 @@ class DetectorKind(Kind):
             log.info("%s: left out %d frames with a box inside an --ignore-region.", name, lost)
         present = list(class_counts(samples))
         if not present:
-            raise OodEdgeError(f"{name} has no boxes. Label some, or use `train classifier`.")
+            where = " within --roi" if options.roi else ""
+            raise OodEdgeError(
+                f"{name} has no boxes{where}. Label some, or use `train classifier`."
+            )
         known = {label_key(label): label for label in options.known or present}
         left_out = [label for label in present if label_key(label) not in known]
         samples = without_classes(samples, left_out, name)
@@ -68,6 +73,11 @@ class DetectorKind(Kind):
                 f"{', '.join(present[:50])}."
             )
         return Dataset(name, scan(samples), left_out)
+
+    def examples(self, frames: list[ScannedImage], options: DetectorOptions) -> list[ScannedImage]:
+        if options.roi is None:
+            return frames
+        return [replace(one, sample=boxes_as_seen(one.sample, options.roi)) for one in frames]
 
     def train(self, job: DetectorJob) -> Trained:
         model = _new_detector(job).to(job.device)
@@ -128,7 +138,7 @@ def _new_detector(job: DetectorJob) -> Detector:
     architecture = DetectorArchitecture(
         **source.architecture_fields(),
         arch=options.arch,
-        **fit_geometry(job.train, options.image_size),
+        **fit_geometry(job.train, options.image_size, options.roi or WHOLE),
         **options.head_shape,
     )
     backbone = load_backbone(source)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
-from ood_edge.runtime.media.regions import Region, area, overlap
+from ood_edge.runtime.media.regions import Region, area, overlap, region_text
 
 MAX_REGIONS = 100
 _REGION_EXAMPLES = {
@@ -26,7 +26,7 @@ def _require_region(option: str, region: Region, whole_allowed: bool) -> None:
     left, top, right, bottom = region
     inside = 0 <= left < right <= 1 and 0 <= top < bottom <= 1
     if not inside or (area(region) == 1 and not whole_allowed):
-        raise _bad_region(option, ",".join(f"{edge:g}" for edge in region))
+        raise _bad_region(option, region_text(region))
 
 
 def _bad_region(option: str, text: str) -> OodEdgeError:

@@ -15,8 +15,7 @@ from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.decoding import containers, memory, opening, pixels
 from ood_edge.runtime.media.decoding.jpeg import decode_jpeg
 from ood_edge.runtime.media.metadata import Metadata, metadata_of
-from ood_edge.runtime.media.regions import WHOLE, covering
-from ood_edge.runtime.media.regions import Region as Region
+from ood_edge.runtime.media.regions import WHOLE, Region, covering
 from ood_edge.runtime.storage import StrPath
 
 MAX_FILE_BYTES = 256 * 2**20

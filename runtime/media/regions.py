@@ -47,6 +47,11 @@ def covering_size(region: Region, size_wh: tuple[int, int]) -> tuple[int, int]:
     return right - left, bottom - top
 
 
+def region_text(region: Region) -> str:
+    """As the options take it."""
+    return ",".join(f"{edge:g}" for edge in region)
+
+
 def _corner_and_sides(region: Region) -> tuple[np.ndarray, np.ndarray]:
     left, top, right, bottom = region
     return np.array((left, top) * 2), np.array((right - left, bottom - top) * 2)

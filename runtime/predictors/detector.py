@@ -64,7 +64,7 @@ class Detector(Predictor):
     def predict(
         self, pixels: np.ndarray, original: Original, policy: Policy, faint: float | None = None
     ) -> Prediction:
-        cut_off = policy.min_confidence
+        cut_off, roi = policy.min_confidence, self.card.preprocessing.roi
         assert cut_off is not None
         raw = self.sessions[0].run(pixels[None])
         boxes = self._boxes(raw, cut_off)
@@ -77,13 +77,15 @@ class Detector(Predictor):
         return Prediction(
             scores=boxes.scores,
             features=raw["features"][0],
-            boxes=boxes,
+            boxes=boxes.in_frame(roi),
             box_labels=labels,
-            faint_boxes=None if faint is None else self._boxes(raw, min(faint, cut_off)),
+            faint_boxes=None
+            if faint is None
+            else self._boxes(raw, min(faint, cut_off)).in_frame(roi),
         )
 
     def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
-        return boxes_picture(original, self.card.preprocessing, row)
+        return boxes_picture(original, self.card.preprocessing, row, prediction.flaw_map)
 
     def _boxes(self, raw: dict[str, np.ndarray], min_confidence: float) -> Detected:
         probabilities = raw["probabilities"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ood_edge.runtime.media.regions import WHOLE, Region, covering, covering_size
+from ood_edge.runtime.media.regions import WHOLE, Region, covering, covering_size, to_frame
 from ood_edge.runtime.predictors.flaws import find_flaws
 from ood_edge.runtime.results.row import Detection, Flaw, Guess, Reason, Result
 
@@ -34,6 +34,10 @@ class Detected:
             name: float(values.max(initial=self.frame_score))
             for name, values in self.box_scores.items()
         }
+
+    def in_frame(self, roi: Region | None) -> "Detected":
+        """For boxes that were found in `roi`, and are still in shares of it."""
+        return replace(self, xyxy=to_frame(self.xyxy, roi)) if roi else self
 
     def above(self, min_confidence: float) -> "Detected":
         kept = self.confidences >= min_confidence

@@ -10,6 +10,7 @@ from ood_edge.calibrate.data.formats import coco, voc, yolo
 from ood_edge.calibrate.data.formats.folders import read_folders
 from ood_edge.calibrate.data.formats.layouts import choose_splits, split_folders
 from ood_edge.calibrate.data.formats.table import read_table
+from ood_edge.calibrate.data.roi import clip_boxes
 from ood_edge.calibrate.data.samples import (
     Data,
     Sample,
@@ -20,6 +21,7 @@ from ood_edge.calibrate.data.samples import (
     unify_labels,
 )
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.progress import log
 
 _EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
@@ -46,25 +48,32 @@ def read_samples(data: Data, *, labelled: bool = True) -> list[Sample]:
     return _each_once(data_name(data), unify_labels(samples))
 
 
-def read_boxed(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+def read_boxed(
+    data: Data, use: Use, classes: Iterable[str] = (), roi: Region | None = None
+) -> list[Sample]:
     """Like `read_samples`, for boxes. Classes are spelled as in `classes`, where they are there.
 
     Each frame's `label` is its rarest class, so that splits can look after those.
     """
     samples = [sample for path in data_paths(data) for sample in _read_boxes(path, use)]
     samples = unify_labels(samples, classes)
+    if roi:
+        samples = clip_boxes(samples, roi, data_name(data))
     counts = Counter(box.label for sample in samples for box in sample.boxes)
     rarest = (min((b.label for b in s.boxes), key=counts.__getitem__, default="") for s in samples)
     labelled = [replace(s, label=label) for s, label in zip(samples, rarest, strict=True)]
     return _each_once(data_name(data), labelled)
 
 
-def read_for_crops(data: Data, use: Use, classes: Iterable[str] = ()) -> list[Sample]:
+def read_for_crops(
+    data: Data, use: Use, classes: Iterable[str] = (), roi: Region | None = None
+) -> list[Sample]:
     """`read_boxed`, for data that must have something to crop."""
-    frames = read_boxed(data, use, classes)
+    frames = read_boxed(data, use, classes, roi)
     kinds = Counter(box.kind for frame in frames for box in frame.boxes)
     if not kinds["object"]:
-        raise OodEdgeError(f"{data_name(data)} has no boxes to crop. {_BOXES_EXPECTED}")
+        where = " within --roi" if roi else ""
+        raise OodEdgeError(f"{data_name(data)} has no boxes to crop{where}. {_BOXES_EXPECTED}")
     if unclear := kinds.total() - kinds["object"]:
         log.info("%s: %d difficult or crowd boxes give no crop.", data_name(data), unclear)
     return frames
