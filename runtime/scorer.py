@@ -86,10 +86,16 @@ class Scorer:
 
         An image that cannot be read gives an `error` result, not an exception.
         """
+        return self.examine(image, part_id)[0]
+
+    def examine(
+        self, image: ImageInput, part_id: str | None = None
+    ) -> tuple[Result, Prediction | None]:
+        """The same result, with the prediction behind it, from which a picture can be drawn."""
         frame, policy = _read(image), self.calibration.policy
         blank = self._blank_row(frame, part_id)
         if frame.image is None:
-            return self._rule.judge(blank)
+            return self._rule.judge(blank), None
         try:
             original = frame.image()
             decoded = decode(original, self.bundle.model.preprocessing)
@@ -106,9 +112,9 @@ class Scorer:
                     prediction.features, prediction.heat, prediction.flaw_map, prediction.region
                 )
                 row = replace(row, looks=looks)
-            return replace(row, picture=self._save_picture(original, prediction, row))
+            return replace(row, picture=self._save_picture(original, prediction, row)), prediction
         except ImageError as error:
-            return self._rule.judge(replace(blank, error=str(error)))
+            return self._rule.judge(replace(blank, error=str(error))), None
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""

@@ -31,6 +31,8 @@ class Frame:
     captured_at: datetime | None = None
     """The image's own metadata goes before these two."""
     time_is_inferred: bool = False
+    behind_s: float = 0.0
+    """How much longer than usual a camera's frame took to arrive."""
     event: str | None = None
     damaged: bool = False
     problem: str | None = None

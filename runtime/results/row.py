@@ -15,7 +15,7 @@ Verdict = Literal["pass", "reject", "review", "error"]
 Reason = Literal[
     "unfamiliar", "low_confidence", "non_finite", "damaged", "crowded", "camera_changed"
 ]
-Notice = Literal["drift", "clock", "camera_clock", "time_inferred"]
+Notice = Literal["drift", "clock", "camera_clock", "time_inferred", "not_kept"]
 
 
 class Guess(msgspec.Struct, frozen=True):
@@ -78,6 +78,9 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Verdict | None = None
     pass_rule: PassRule | None = None
     part_id: str | None = None
+    part_type: str | None = None
+    view: str | None = None
+    inspection: int | None = None
     error: str | None = None
     picture: str | None = None
     kept: str | None = None
@@ -116,8 +119,14 @@ class Digest(Entry, frozen=True, kw_only=True, gc=False):
     reasons: tuple[str, ...] = ()
     verdict: Verdict | None = None
     pass_rule: PassRule | None = None
+    part_id: str | None = None
+    part_type: str | None = None
+    view: str | None = None
+    inspection: int | None = None
     error: str | None = None
+    kept: str | None = None
     captured_at: str | None = None
+    processed_at: str = ""
     camera: str | None = None
     event: str | None = None
     bundle_id: str
