@@ -1,0 +1,1 @@
+"""Frozen features of an image's patches, and how far each lies from those of known images."""

@@ -1,0 +1,91 @@
+"""Frozen backbones that describe each patch. Convolutions see fine texture, and a ViT structure."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.models.vision_transformer import VisionTransformer
+from torch import Tensor, nn
+from torch.nn.functional import interpolate
+
+from ood_edge.export.training.pretrained import Architecture, Pretrained
+from ood_edge.runtime.errors import OodEdgeError
+
+CONV_STRIDES = (4, 8, 16)
+_VIT_DEPTH = 0.75
+"""Later blocks describe the whole object, and no longer the patch."""
+
+
+class _Eye(nn.Module):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
+        self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
+
+    def normalised(self, image: Tensor) -> Tensor:
+        return (image - self.mean) * self.scale
+
+
+class ConvEye(_Eye):
+    """An image [batch, 3, height, width] from 0 to 255 -> a map at each of `CONV_STRIDES`."""
+
+    def __init__(self, architecture: Architecture, network: Any = None) -> None:
+        super().__init__(architecture)
+        if network is None:
+            network = timm.create_model(architecture.name, **architecture.arguments)
+        self.network = network.requires_grad_(False).eval()
+        self.channels: list[int] = network.feature_info.channels()
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        return self.network(self.normalised(image))
+
+
+class VitEye(_Eye):
+    """An image of any size, as for `ConvEye` -> one map [batch, width, rows, columns]."""
+
+    def __init__(self, architecture: Architecture, vit: Any = None) -> None:
+        super().__init__(architecture)
+        if vit is None:
+            vit = timm.create_model(architecture.name, **architecture.arguments)
+        vit.blocks = vit.blocks[: round(_VIT_DEPTH * len(vit.blocks))]
+        vit.norm = vit.fc_norm = vit.attn_pool = nn.Identity()
+        self.vit = vit.requires_grad_(False).eval()
+
+    def forward(self, image: Tensor) -> Tensor:
+        vit = self.vit
+        if image.shape[2:] != vit.patch_embed.img_size:
+            image = interpolate(image, vit.patch_embed.img_size, mode="bilinear")
+        stream = vit.blocks(vit.norm_pre(vit._pos_embed(vit.patch_embed(self.normalised(image)))))
+        patches = stream[:, vit.num_prefix_tokens :]
+        return patches.transpose(1, 2).unflatten(2, vit.patch_embed.grid_size)
+
+
+def load_conv_eye(source: Pretrained) -> tuple[ConvEye, Architecture]:
+    unsuitable = OodEdgeError(
+        f"{source.name} is not a convolutional network with features at strides 4 to 16. Choose "
+        "one such as resnet18.tv_in1k."
+    )
+    try:
+        blank = timm.create_model(source.name, features_only=True, **source.arguments)
+        strides = blank.feature_info.reduction()
+        indices = [strides.index(stride) for stride in CONV_STRIDES]
+    except (RuntimeError, ValueError) as error:
+        raise unsuitable from error
+    more = {"features_only": True, "out_indices": indices}
+    architecture = Architecture(**source.architecture_fields(**more))
+    return ConvEye(architecture, source.create(**more)), architecture
+
+
+def load_vit_eye(source: Pretrained, grid: tuple[int, int]) -> tuple[VitEye, Architecture]:
+    """`grid` is in rows and columns of patches."""
+    unsuitable = OodEdgeError(
+        f"{source.name} is not a plain ViT. Choose one such as vit_small_patch14_dinov2.lvd142m."
+    )
+    with torch.device("meta"):
+        blank = timm.create_model(source.name, **source.arguments)
+    if not isinstance(blank, VisionTransformer):
+        raise unsuitable
+    size_hw = [count * blank.patch_embed.patch_size[0] for count in grid]
+    more = {"num_classes": 0, "img_size": size_hw}
+    architecture = Architecture(**source.architecture_fields(**more))
+    return VitEye(architecture, source.create(**more)), architecture
