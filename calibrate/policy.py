@@ -41,6 +41,13 @@ class CalibrationOptions:
     """Pairs: the detector's classes whose boxes go to the classifier. By default, all."""
     on_average: bool = False
     """Takes an earlier `confidence` away again."""
+    catch: float | None = None
+    """The least share of frames like the `unknown` samples to call `unfamiliar`.
+
+    It can only make the threshold stricter, and then it overrules `review_rate`.
+    """
+    no_catch: bool = False
+    """Takes an earlier `catch` away again. The samples' scores stay."""
 
     def __post_init__(self) -> None:
         check_rates(*self.first_rates)
@@ -48,6 +55,13 @@ class CalibrationOptions:
         require_range("min-confidence", self.min_confidence, 0.01, 1)
         if self.on_average and self.confidence is not None:
             raise OodEdgeError("--on-average turns --confidence off. Give only one of them.")
+        if self.catch is not None and not 0 < self.catch <= 1:
+            raise OodEdgeError(
+                f"--catch is {self.catch:g}. Give a share above 0 and at most 1, such as 0.95 for "
+                "95%. --no-catch turns it off."
+            )
+        if self.no_catch and self.catch is not None:
+            raise OodEdgeError("--no-catch turns --catch off. Give only one of them.")
 
     @property
     def first_rates(self) -> tuple[float, float | None]:
@@ -60,6 +74,8 @@ class CalibrationOptions:
         changes = {name: value for name, value in given.items() if value not in (None, ())}
         if self.on_average:
             changes["confidence"] = None
+        if self.no_catch:
+            changes["catch"] = None
         return changes
 
     def require_kind(self, kind: str) -> None:

@@ -1,4 +1,4 @@
-"""`calibrate`: score held-out known images with every graph, and store the thresholds."""
+"""`calibrate`: score held-out images with every graph, and store the thresholds."""
 
 import os
 from datetime import datetime, timezone
@@ -10,13 +10,19 @@ from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.frame_sizes import fixed_sizes
 from ood_edge.calibrate.held_out import model_inputs, read_known, scan_held_out
 from ood_edge.calibrate.policy import CalibrationOptions, policy_for
-from ood_edge.calibrate.records import make_record
-from ood_edge.calibrate.thresholds import find_threshold
-from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
+from ood_edge.calibrate.promises import list_promises
+from ood_edge.calibrate.records import record_graphs
+from ood_edge.calibrate.thresholds import require_groups, with_threshold
+from ood_edge.calibrate.unknowns import (
+    ScoredUnknowns,
+    require_apart,
+    require_apart_by_scores,
+    scan_unknown,
+    stored_unknowns,
+)
 from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.manifest import Graph
-from ood_edge.runtime.errors import BackendError, OodEdgeError
+from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
 
@@ -26,17 +32,22 @@ def calibrate(
     data: StrPath | None = None,
     options: CalibrationOptions | None = None,
     *,
+    unknown: StrPath | None = None,
     classifier: StrPath | None = None,
 ) -> Calibration:
     """Calibrate on `data`, or with no `data`, apply new options to the stored scores.
 
     Settings that `options` leaves out stay as they were.
-    With `classifier`, this calibrates the pair, and leaves each bundle's own calibration alone.
+
+    Args:
+        unknown: bad parts or other unknown things, for `options.catch`. Their scores take the
+            place of any earlier ones. `summarize` says how many are caught, and at what cost.
+        classifier: calibrate the pair, and leave each bundle's own calibration alone.
     """
     options = options or CalibrationOptions()
     opened = Bundle.open(bundle, classifier)
     if data is None:
-        return _change_settings(opened, options)
+        return _with_stored_scores(opened, options, unknown)
     earlier = _earlier_calibration(opened)
     if earlier is None and opened.is_calibrated:
         log.warning(
@@ -46,11 +57,14 @@ def calibrate(
     require_writable(opened.path)
     samples = read_known(data, *(part.model for part in opened.parts))
     images = scan_held_out(samples, str(data), opened.seen_hashes(), policy)
-    return calibrate_images(opened, images, options)
+    strangers = None if unknown is None else scan_unknown(opened, policy, unknown)
+    return calibrate_images(opened, images, options, strangers)
 
 
-def _change_settings(bundle: Bundle, options: CalibrationOptions) -> Calibration:
-    if options.backend != "auto":
+def _with_stored_scores(
+    bundle: Bundle, options: CalibrationOptions, unknown: StrPath | None
+) -> Calibration:
+    if options.backend != "auto" and unknown is None:
         raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
     stored = bundle.calibration()
     policy = policy_for(bundle, options, stored.policy)
@@ -58,9 +72,16 @@ def _change_settings(bundle: Bundle, options: CalibrationOptions) -> Calibration
         raise OodEdgeError("--min-confidence changes which boxes count, so it needs DATA too.")
     if policy.classify != stored.policy.classify:
         raise OodEdgeError("--classify changes the boxes' scores, so it needs DATA too.")
+    groups = len(set(stored.images.groups))
+    require_groups(groups, policy.review_rate, policy.confidence, "The calibration set")
     require_writable(bundle.path)
     policy = replace(policy, classifier_score=stored.policy.classifier_score)
-    return _store(bundle, policy, stored.images, stored.records, stored)
+    if unknown is None:
+        unknowns = _keep_unknowns(stored, policy, stored.images)
+    else:
+        strangers = scan_unknown(bundle, policy, unknown)
+        unknowns = _score_unknowns(bundle, strangers, policy, options.backend, stored.images)
+    return _store(bundle, policy, stored.images, stored.records, unknowns, stored)
 
 
 def _earlier_calibration(bundle: Bundle) -> Calibration | None:
@@ -71,38 +92,84 @@ def _earlier_calibration(bundle: Bundle) -> Calibration | None:
 
 
 def calibrate_images(
-    bundle: Bundle, images: list[ScannedImage], options: CalibrationOptions
+    bundle: Bundle,
+    images: list[ScannedImage],
+    options: CalibrationOptions,
+    unknown: list[ScannedImage] | None = None,
 ) -> Calibration:
-    """Calibrate on images that are known to be held out."""
+    """Calibrate on images that are known to be held out. `unknown` is from `scan_unknown`."""
     earlier = _earlier_calibration(bundle)
     policy = policy_for(bundle, options, earlier.policy if earlier else None)
-    chosen = next(candidate_backends(options.backend))
     images = model_inputs(images, bundle.model)
     listing = _list_images(images, policy)
-    records = {}
-    if earlier and earlier.images.fingerprint == listing.fingerprint:
-        # What other backends made of these very images still holds.
-        records = {(record.graph, record.backend): record for record in earlier.records}
+    # What other backends made of these very images still holds.
+    is_same = earlier and earlier.images.fingerprint == listing.fingerprint
+    kept = earlier.records if earlier and is_same else []
+    if unknown is None:
+        unknowns = _keep_unknowns(earlier, policy, listing)
+    else:
+        unknowns = _score_unknowns(bundle, unknown, policy, options.backend, listing)
+        if earlier and earlier.unknown == unknowns.images:
+            unknowns.records.extend(one for one in kept if one.unknown_scores)
+        if policy.catch is not None:
+            kept = _with_unknown_scores(kept, unknowns, bundle, policy)
+    records = record_graphs(bundle, images, policy, options.backend, kept)
+    return _store(bundle, policy, listing, records, unknowns, earlier)
 
-    def record_on(backend: Backend, graph: Graph) -> None:
-        records[graph.file, backend.name] = make_record(bundle, graph, backend, images, policy)
 
-    for graph in bundle.manifest.graphs:
-        if graph in bundle.graphs_for(chosen.target):
-            try:
-                record_on(chosen, graph)
-            except BackendError as error:
-                if options.backend != "auto" or chosen.name == "cpu":
-                    raise
-                log.warning("Not calibrating %s on %s: %s", graph.file, chosen.name, error)
-        if all(file != graph.file for file, _ in records):
-            try:
-                record_on(open_backend("cpu"), graph)
-            except BackendError as error:
-                log.warning("%s stays uncalibrated: %s", graph.file, error)
-    if not records:
-        raise BackendError(f"No graph of {bundle.path} could be calibrated. Run `ood-edge doctor`.")
-    return _store(bundle, policy, listing, list(records.values()), earlier)
+def _score_unknowns(
+    bundle: Bundle,
+    images: list[ScannedImage],
+    policy: Policy,
+    backend: str,
+    known: CalibrationImages,
+) -> ScoredUnknowns:
+    listing = _list_images(images, policy)
+    require_apart(known, listing)
+    if known.sizes_wh and (odd := sum(one.size_wh not in known.sizes_wh for one in images)):
+        log.warning(
+            "%d of the --unknown samples have another size than the calibration frames. Unless "
+            "they are from the same camera, they look stranger than real ones would.",
+            odd,
+        )
+    records = record_graphs(bundle, images, policy, backend, [])
+    return ScoredUnknowns(listing, [replace(one, unknown_scores=one.scores) for one in records])
+
+
+def _keep_unknowns(
+    earlier: Calibration | None, policy: Policy, known: CalibrationImages
+) -> ScoredUnknowns | None:
+    unknowns = stored_unknowns(earlier, policy)
+    if unknowns is not None:
+        require_apart(known, unknowns.images)
+    elif earlier and earlier.unknown:
+        stale = "The new settings change the scores of the stored --unknown samples"
+        if policy.catch is not None:
+            raise OodEdgeError(f"{stale}. Give them again, or add --no-catch.")
+        log.warning("%s, so those are forgotten.", stale)
+    elif policy.catch is not None:
+        raise OodEdgeError(
+            "--catch needs samples of what to catch. Add --unknown DATA, with images of bad parts "
+            "or other unknown things."
+        )
+    return unknowns
+
+
+def _with_unknown_scores(
+    records: list[Record], unknowns: ScoredUnknowns, bundle: Bundle, policy: Policy
+) -> list[Record]:
+    usable = []
+    for record in records:
+        if unknowns.give_to(record, bundle, policy).unknown_scores:
+            usable.append(record)
+        else:
+            log.warning(
+                "The threshold of %s on %s is forgotten: nothing here reproduces its answers, so "
+                "--catch cannot be set for it.",
+                record.graph,
+                record.backend_details,
+            )
+    return usable
 
 
 def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImages:
@@ -118,7 +185,10 @@ def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImage
         [contents, groups, policy.min_confidence, policy.classify, policy.classifier_score]
     )
     classes = list(class_counts(image.sample for image in images))
-    return CalibrationImages(fingerprint, names, labels, groups, classes, fixed_sizes(images))
+    hashes = [image.hashes[1] for image in images]
+    return CalibrationImages(
+        fingerprint, names, labels, groups, classes, fixed_sizes(images), hashes
+    )
 
 
 def _store(
@@ -126,21 +196,55 @@ def _store(
     policy: Policy,
     images: CalibrationImages,
     records: list[Record],
+    unknowns: ScoredUnknowns | None,
     earlier: Calibration | None,
 ) -> Calibration:
-    rates = policy.review_rate, policy.confidence
-    records = [
-        replace(one, threshold=find_threshold(one.scores[policy.score], images.groups, *rates))
-        for one in records
-    ]
-    scoring_changed = False
-    if earlier:
-        scoring_changed = earlier.scoring_changed or earlier.policy.scoring != policy.scoring
-        for name, before in asdict(earlier.policy).items():
-            if before != (after := getattr(policy, name)):
-                log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
+    if unknowns is None:
+        records = [replace(record, unknown_scores={}) for record in records]
+    else:
+        records = [unknowns.give_to(record, bundle, policy) for record in records]
+        if not images.hashes:
+            require_apart_by_scores(records[0], unknowns.images)
+    if policy.catch is not None:
+        _require_unknown_scores(records, bundle)
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
-    calibration = Calibration(bundle.manifest.id, now, policy, images, records, scoring_changed)
+    draft = Calibration(
+        bundle.manifest.id,
+        now,
+        policy,
+        images,
+        records,
+        scoring_changed=bool(
+            earlier and (earlier.scoring_changed or earlier.policy.scoring != policy.scoring)
+        ),
+        unknown=unknowns.images if unknowns else None,
+    )
+    calibration = replace(draft, records=[with_threshold(r, draft, policy.score) for r in records])
     bundle.calibration_file.parent.mkdir(exist_ok=True)
     write_document(bundle.calibration_file, calibration, indent=None)
+    _log_changes(calibration, earlier)
     return bundle.calibration()
+
+
+def _require_unknown_scores(records: list[Record], bundle: Bundle) -> None:
+    if lacking := [record for record in records if not record.unknown_scores]:
+        raise OodEdgeError(
+            f"--catch cannot be set for {lacking[0].graph} on {lacking[0].backend_details}: the "
+            "--unknown samples were scored by a backend that does not reproduce its answers. "
+            f"Score both here: `{bundle.calibrate_command} --unknown SAMPLES`. Or add --no-catch."
+        )
+
+
+def _log_changes(calibration: Calibration, earlier: Calibration | None) -> None:
+    for name, before in asdict(earlier.policy).items() if earlier else ():
+        if before != (after := getattr(calibration.policy, name)):
+            log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
+    strictest = max(calibration.records, key=calibration.rate_in_force)
+    causes = {
+        "overruled": f"--catch raises it to about {calibration.rate_in_force(strictest):.3g}",
+        "unproven": "the samples are too few",
+    }
+    for name, promise in list_promises(calibration, strictest).items():
+        if cause := causes.get(promise.state):
+            option = name.replace("_", "-")
+            log.warning("--%s %g is not promised: %s.", option, promise.asked, cause)

@@ -1,4 +1,4 @@
-"""What one graph gives for the calibration images, on one backend."""
+"""What each graph gives for the calibration images, on one backend."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ import numpy as np
 from ood_edge.calibrate.box_metrics import Matches, Truth
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.scoring import predict_images
-from ood_edge.runtime.backends import Backend
+from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
 from ood_edge.runtime.bundle.calibration import BoxRecord, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph
@@ -16,13 +16,42 @@ from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.predictors.prediction import Detected
+from ood_edge.runtime.progress import log
 
 # A backend that strays this many tolerances from the exported answers is not rounding
 # differently: it is computing something else, and thresholds would only hide that.
 _BROKEN_SLACK = 25
 
 
-def make_record(
+def record_graphs(
+    bundle: Bundle, images: list[ScannedImage], policy: Policy, backend: str, kept: list[Record]
+) -> list[Record]:
+    """`kept`, with new records of the graphs that `backend` runs, and of any that has none."""
+    chosen = next(candidate_backends(backend))
+    records = {(record.graph, record.backend): record for record in kept}
+
+    def record_on(backend: Backend, graph: Graph) -> None:
+        records[graph.file, backend.name] = _make_record(bundle, graph, backend, images, policy)
+
+    for graph in bundle.manifest.graphs:
+        if graph in bundle.graphs_for(chosen.target):
+            try:
+                record_on(chosen, graph)
+            except BackendError as error:
+                if backend != "auto" or chosen.name == "cpu":
+                    raise
+                log.warning("Not calibrating %s on %s: %s", graph.file, chosen.name, error)
+        if all(file != graph.file for file, _ in records):
+            try:
+                record_on(open_backend("cpu"), graph)
+            except BackendError as error:
+                log.warning("%s stays uncalibrated: %s", graph.file, error)
+    if not records:
+        raise BackendError(f"No graph of {bundle.path} could be calibrated. Run `ood-edge doctor`.")
+    return list(records.values())
+
+
+def _make_record(
     bundle: Bundle, graph: Graph, backend: Backend, images: list[ScannedImage], policy: Policy
 ) -> Record:
     """Its threshold is still to be set."""

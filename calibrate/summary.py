@@ -2,6 +2,8 @@
 
 import msgspec
 
+from ood_edge.calibrate.catching import Catching, measure_catching
+from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.workload import Workload, measure_workload
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
@@ -20,7 +22,11 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     id: str
     created_at: str
     records: list[RecordSummary]
+    promises: dict[str, Promise]
+    """What became of each share that the policy asks for."""
     workload: Workload
+    unknown: Catching | None
+    """If `calibrate` was shown unknown samples."""
     sizes_wh: list[tuple[int, int]]
     """The calibration frames' few fixed sizes, if they have such."""
     idle_graphs: list[str]
@@ -53,6 +59,8 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
     calibration = bundle.calibration()
     idle = bundle.idle_graphs(calibration.policy.score)
     records = [record for record in calibration.records if record.graph not in idle]
+    # Where --catch costs more with one graph than with another, the figures are the worst one's.
+    described = max(records, key=calibration.rate_in_force)
     return CalibrationSummary(
         **msgspec.structs.asdict(calibration.policy),
         id=calibration.id,
@@ -60,7 +68,9 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
         records=[
             RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
         ],
-        workload=measure_workload(bundle.labels(calibration.policy), calibration, records[0]),
+        promises=list_promises(calibration, described),
+        workload=measure_workload(bundle.labels(calibration.policy), calibration, described),
+        unknown=measure_catching(calibration, described),
         sizes_wh=calibration.images.sizes_wh,
         idle_graphs=idle,
     )

@@ -1,11 +1,12 @@
-"""Where review starts, so that the promised rate holds. Thresholds are never interpolated."""
+"""Where review starts, so that the promises hold. Thresholds are never interpolated."""
 
 import math
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from ood_edge.runtime.bundle.calibration import PValues
+from ood_edge.runtime.bundle.calibration import Calibration, PValues, Record
 from ood_edge.runtime.errors import OodEdgeError
 
 _FRAME_SEED = 0
@@ -72,3 +73,51 @@ def find_threshold(
     _, first = np.unique(groups[order], return_index=True)
     chosen = np.sort(scores[order[first]])
     return float(chosen[-pac_rank(len(chosen), review_rate, confidence)])
+
+
+def catch_groups_needed(catch: float, confidence: float | None) -> int | None:
+    """None for catching everything, which no number of samples can promise."""
+    misses = _miss_rate(catch)
+    return groups_needed(misses, confidence) if misses else None
+
+
+def can_promise_catch(groups: Any, catch: float, confidence: float | None) -> bool:
+    needed = catch_groups_needed(catch, confidence)
+    return needed is not None and len(np.unique(groups)) >= needed
+
+
+def catch_threshold(
+    known: Any, unknown: Any, unknown_groups: Any, catch: float, confidence: float | None = None
+) -> float:
+    """A threshold that at least `catch` of new unknown frames like these will pass.
+
+    If they are too few to promise that, it is one that all of them pass.
+    """
+    known, unknown = np.asarray(known, dtype=np.float64), np.asarray(unknown, dtype=np.float64)
+    if can_promise_catch(unknown_groups, catch, confidence):
+        # A miss is a false alarm with the scores turned upside down.
+        weakest = -find_threshold(-unknown, unknown_groups, _miss_rate(catch), confidence)
+    else:
+        weakest = unknown.min()
+    # Going down to the next known score flags no more of the known images. It leaves the weakest
+    # sample a margin for rounding, and keeps `unfamiliar` a matter of the p-value alone.
+    below = known[known < weakest]
+    return float(below.max() if len(below) else np.nextafter(weakest, -np.inf))
+
+
+def _miss_rate(catch: float) -> float:
+    # Rounded, since 1 - 0.9 is a hair under 0.1. No share is so small that it rounds to none.
+    return min(round(1 - catch, 10), 1 - 1e-10)
+
+
+def with_threshold(record: Record, calibration: Calibration, score: str) -> Record:
+    """`record`, with the strictest of the thresholds that the policy's promises need of `score`."""
+    policy, known = calibration.policy, record.scores[score]
+    rates = policy.review_rate, policy.confidence
+    needed = {"review_rate": find_threshold(known, calibration.images.groups, *rates)}
+    if policy.catch is not None:
+        assert calibration.unknown is not None
+        samples = record.unknown_scores[score], calibration.unknown.groups
+        needed["catch"] = catch_threshold(known, *samples, policy.catch, policy.confidence)
+    strictest = min(needed, key=needed.__getitem__)
+    return replace(record, threshold=needed[strictest], threshold_for=strictest)

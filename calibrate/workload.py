@@ -37,7 +37,7 @@ class Workload(msgspec.Struct, frozen=True):
     per_event: Shares
     """The share of groups with at least one such frame."""
     accuracy: float | None
-    """Classifiers only."""
+    """Classifiers of several classes only."""
     precision: float | None
     recall: float | None
     objects_unseen: float | None
@@ -86,7 +86,7 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
     unsure = np.array(["low_confidence" in one for one in reasons])
     review = np.array([bool(one) for one in reasons])
     flags = (unfamiliar, unfamiliar | unsure, review)
-    predicted = [classes[index] for index in record.predicted]
+    predicted = [classes[index] for index in record.predicted] if len(classes) > 1 else []
     strangest = [i for i in np.argsort(-scores, kind="stable") if scores[i] >= record.threshold]
     named = []
     for i in strangest[:-1][: _IMAGES_NAMED - 1] + strangest[-1:]:

@@ -17,6 +17,17 @@ def calibrate(
             help="Held-out known images. Left out, the stored scores are used again.",
         ),
     ] = None,
+    unknown: Annotated[
+        Path | None,
+        Option(metavar="DATA", help="Bad parts or other unknown things, to score and remember."),
+    ] = None,
+    catch: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Stop at least this share of such samples, at any cost."),
+    ] = None,
+    no_catch: Annotated[
+        bool, Option("--no-catch", help="Turn an earlier --catch off again.")
+    ] = False,
     review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
     on_average: Annotated[
@@ -32,12 +43,12 @@ def calibrate(
         Option(metavar="CLASS", help="Give the classifier only these boxes. Repeatable."),
     ] = None,
 ) -> None:
-    """Set the thresholds from held-out known images.
+    """Set the thresholds from held-out known images, and from bad samples if you have some.
 
     A setting that you leave out stays as it was. The defaults are for a first calibration.
     """
     from ood_edge import calibrate as library
-    from ood_edge.cli.text.summaries import describe_calibration
+    from ood_edge.cli.text.calibrations import describe_calibration
 
     options = library.CalibrationOptions(
         review_rate,
@@ -48,9 +59,11 @@ def calibrate(
         backend,
         tuple(classify or ()),
         on_average,
+        catch,
+        no_catch,
     )
-    library.calibrate(bundle, data, options, classifier=classifier)
-    print(describe_calibration(library.summarize(bundle, classifier)))
+    library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier)
+    print(describe_calibration(library.summarize(bundle, classifier), bundle))
 
 
 def inspect(
@@ -61,4 +74,4 @@ def inspect(
     from ood_edge.cli.text.summaries import describe_bundle, to_json
 
     summary = summarize(bundle, classifier)
-    print(to_json(summary) if as_json else describe_bundle(summary))
+    print(to_json(summary) if as_json else describe_bundle(summary, bundle))

@@ -12,7 +12,7 @@ def engine(
     rebuild: Annotated[bool, Option("--rebuild", help="Discard the cached engines first.")] = False,
 ) -> None:
     """Build, verify and cache this device's TensorRT engines."""
-    from ood_edge.cli.text.summaries import table
+    from ood_edge.cli.text.tables import table
     from ood_edge.runtime.device.engines import build_engines
 
     engines = build_engines(bundle, rebuild=rebuild)
@@ -40,7 +40,8 @@ def bench(
 
 def doctor(as_json: o.AsJson = False) -> None:
     """Show what this machine can do, and how to fix what it cannot."""
-    from ood_edge.cli.text.summaries import table, to_json
+    from ood_edge.cli.text.summaries import to_json
+    from ood_edge.cli.text.tables import table
     from ood_edge.runtime.device.doctor import examine
 
     diagnoses = examine()

@@ -16,11 +16,10 @@ from ood_edge.calibrate.evaluation.breakdowns import (
 from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
 from ood_edge.calibrate.evaluation.summary import Statement, statements
-from ood_edge.cli.text.summaries import table
+from ood_edge.cli.text.tables import ROWS_SHOWN, some_rows, table
 from ood_edge.runtime.printable import printable_copy
 
 _FRAMES = {"known": "known objects, or none", "unknown": "unknown objects only", "both": "both"}
-_ROWS_SHOWN = 12
 
 
 def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
@@ -57,7 +56,7 @@ def _known(evaluation: Breakdowns, known: KnownReport) -> str:
     for title, parts in (("class", evaluation.by_class), ("site", evaluation.by_site)):
         if len(parts) > 1:
             names = least_familiar_first(parts)
-            rows += _some([row(f"  {title} {name or '(none)'}", parts[name]) for name in names])
+            rows += some_rows([row(f"  {title} {name or '(none)'}", parts[name]) for name in names])
     if known.groups == known.images:
         return table(rows)
     return f"{table(rows)}\nCalled unfamiliar: each group counts once, as in the promise."
@@ -72,7 +71,7 @@ def _unknown(evaluation: Breakdowns, unknown: UnknownReport) -> str:
     rows, parts = [head, row("all", unknown)], evaluation.by_unknown_class
     if any(parts):
         names = least_caught_first(parts)
-        rows += _some([row(f"  {name or '(no label)'}", parts[name]) for name in names])
+        rows += some_rows([row(f"  {name or '(no label)'}", parts[name]) for name in names])
     return table(rows)
 
 
@@ -119,8 +118,8 @@ def _boxes(evaluation: DetectorEvaluation) -> list[str]:
         )
     if ap50 := evaluation.ap50:
         weakest = sorted(ap50, key=lambda name: ap50[name])
-        by_class = [f"{name} {ap50[name]:.3f}" for name in weakest[:_ROWS_SHOWN]]
-        if len(weakest) > _ROWS_SHOWN:
+        by_class = [f"{name} {ap50[name]:.3f}" for name in weakest[:ROWS_SHOWN]]
+        if len(weakest) > ROWS_SHOWN:
             by_class.append("...")
         lines.append(
             f"On the known frames, mAP50 is {evaluation.map50:.3f} ({', '.join(by_class)}), "
@@ -148,14 +147,6 @@ def _box_scores(evaluation: DetectorEvaluation) -> str:
         rows.append([title, auroc, *map(percent, report.caught), points(report.unknown_auroc)])
     key = "Caught at 5%: the misclassified boxes found by doubting 5% of the correct ones."
     return f"{counts}\n\n{table(rows)}\n{key}"
-
-
-def _some(rows: list[list[str]]) -> list[list[str]]:
-    if len(rows) <= _ROWS_SHOWN + 1:
-        return rows
-    more = [""] * len(rows[0])
-    more[0] = f"  {len(rows) - _ROWS_SHOWN} more in --json"
-    return [*rows[:_ROWS_SHOWN], more]
 
 
 def _share(share: Share | None) -> str:

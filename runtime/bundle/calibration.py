@@ -19,6 +19,8 @@ class Policy(msgspec.Struct, frozen=True):
     classify: tuple[str, ...] = ()
     classifier_score: str | None = None
     """Pairs only: the detector's classes whose boxes the classifier sees, and its score."""
+    catch: float | None = None
+    """The least share of frames like `Calibration.unknown` to call unfamiliar."""
 
     @property
     def scoring(self) -> list[Any]:
@@ -37,6 +39,8 @@ class CalibrationImages(msgspec.Struct, frozen=True):
     """Those that the images show."""
     sizes_wh: list[tuple[int, int]] = []
     """The few sizes that the frames have. Empty if their sizes vary freely."""
+    hashes: list[int] = []
+    """Of each image's pixels. Version 0.1.0 stored none."""
 
 
 class BoxRecord(msgspec.Struct, frozen=True):
@@ -68,6 +72,10 @@ class Record(msgspec.Struct, frozen=True):
     """Pairs only: the classifier's graph and probes."""
     threshold: float = 0.0
     """A deciding score strictly above this is `unfamiliar`."""
+    threshold_for: str = "review_rate"
+    """The field of `Policy` whose promise needed the strictest threshold."""
+    unknown_scores: dict[str, list[float]] = {}
+    """Those of `Calibration.unknown`, if this backend or one that reproduces it scored them."""
 
     @property
     def parts(self) -> list["Record"]:
@@ -83,6 +91,8 @@ class Calibration(msgspec.Struct, frozen=True):
     records: list[Record]
     scoring_changed: bool = False
     """Whether an earlier calibration is known to have had another `Policy.scoring`."""
+    unknown: CalibrationImages | None = None
+    """The samples that `calibrate --unknown` was last shown. Their labels are their kinds."""
     format_version: int = 1
     id: str = ""
 
@@ -90,6 +100,16 @@ class Calibration(msgspec.Struct, frozen=True):
         """Those of `graph`, with the one that `backend` made first."""
         records = [record for record in self.records if record.graph == graph]
         return sorted(records, key=lambda record: record.backend != backend)
+
+    def rate_in_force(self, record: Record) -> float:
+        """The share of known frames that `record` should call unfamiliar.
+
+        That is the review rate, unless another promise overruled it.
+        """
+        if record.threshold_for == "review_rate":
+            return self.policy.review_rate
+        p_values = PValues(record.scores[self.policy.score], self.images.groups)
+        return p_values.rate_past(record.threshold)
 
 
 def group_weights(groups: Any) -> NDArray[np.float64]:
@@ -114,3 +134,7 @@ class PValues:
 
     def __call__(self, scores: Any) -> Any:
         return self._values[np.searchsorted(self.sorted_scores, scores, side="left")]
+
+    def rate_past(self, threshold: float) -> float:
+        """The largest p-value that a score above `threshold` can get."""
+        return float(self(np.nextafter(threshold, np.inf)))

@@ -28,7 +28,7 @@ class Description(NamedTuple):
     """How `Training.validation_auroc` was measured."""
     check: str
     check_title: str
-    """The entry of `Graph.checks` that says most, and its heading."""
+    """The entry of `Graph.checks` that says most, and its heading. No heading leaves it out."""
     count_unit: str = ""
     """What `Training.train_counts` counts, if not images."""
 

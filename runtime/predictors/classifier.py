@@ -70,6 +70,8 @@ class Classifier(Predictor):
     @classmethod
     def describe(cls, card: ModelCard) -> Description:
         images = sum(card.training.validation_counts.values())
+        if cls.knows_only_good_parts(card):
+            return Description({"Validation": f"{images} good parts"}, "", "labels_changed", "")
         facts = {
             "Validation": f"{card.training.validation_accuracy:.1%} correct of {images} images"
         }

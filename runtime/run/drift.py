@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
-from ood_edge.runtime.bundle.calibration import Calibration
+from ood_edge.runtime.bundle.calibration import Calibration, Record
+from ood_edge.runtime.bundle.rates import beta_quantile
 
 ALARM_AT = 10.0
 """At the null rate itself, false alarms are on average more than e^10 events apart."""
@@ -17,11 +16,8 @@ def rate_bound(review_rate: float, groups: int) -> float:
 
     A threshold at the r-th largest of n scores has a false-alarm rate that is Beta(r, n + 1 - r).
     """
-    rank = max(1, math.floor(review_rate * (groups + 1) + 1e-9))
-    rates = np.linspace(0, 1, 20_001)[1:-1]
-    log_density = (rank - 1) * np.log(rates) + (groups - rank) * np.log1p(-rates)
-    mass = np.cumsum(np.exp(log_density - log_density.max()))
-    return float(rates[mass.searchsorted(_SURE * mass[-1])])
+    rank = min(groups, max(1, math.floor(review_rate * (groups + 1) + 1e-6)))
+    return beta_quantile(rank, groups + 1 - rank, _SURE)
 
 
 @dataclass(frozen=True)
@@ -39,10 +35,15 @@ class Cusum:
 
     @classmethod
     def of(cls, calibration: Calibration) -> "Cusum":
-        policy = calibration.policy
-        if policy.confidence is not None and policy.confidence >= _SURE:
-            return cls.at(policy.review_rate)
-        return cls.at(rate_bound(policy.review_rate, len(set(calibration.images.groups))))
+        """Its null rate is the highest that the threshold of any record may bring."""
+        confidence, groups = calibration.policy.confidence, len(set(calibration.images.groups))
+
+        def null(record: Record) -> float:
+            rate = calibration.rate_in_force(record)
+            is_bound = record.threshold_for == "review_rate" and (confidence or 0) >= _SURE
+            return rate if is_bound else rate_bound(rate, groups)
+
+        return cls.at(max(map(null, calibration.records)))
 
     def step(self, evidence: float, is_alarmed: bool, flagged: bool) -> tuple[float, bool]:
         """An alarm lasts until the evidence is back at zero, which the cap keeps within reach."""

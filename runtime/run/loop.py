@@ -21,6 +21,7 @@ from ood_edge.runtime.media.name_times import NamePattern
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.stored_scores import StoredScores
 from ood_edge.runtime.predictors.verdict import make_pass_rule
+from ood_edge.runtime.predictors.words import words_for
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.results.file import ResultsFile
 from ood_edge.runtime.results.row import PassRule, Result
@@ -74,7 +75,7 @@ class Run:
             from ood_edge.runtime.run import mqtt  # Its TLS is slow to import.
 
             broker = mqtt.Broker(options.mqtt, options.mqtt_ca)
-        self.tally, self.cameras = Tally(), Cameras(calibration)
+        self.tally, self.cameras = Tally(words_for(self._bundle.model)), Cameras(calibration)
         self._heartbeat, self._disk = Heartbeat(), LastingFault()
         self._recorder: Recorder | PassingRecorder = PassingRecorder(options.watch)
         self._keeper: Keeper | None = None

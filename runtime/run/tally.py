@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from ood_edge.runtime.predictors.words import Words
 from ood_edge.runtime.printable import printable
 from ood_edge.runtime.results.row import Result
 
@@ -10,7 +11,8 @@ _ERRORS_LISTED = 5
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, words: Words) -> None:
+        self._words = words
         self.statuses: Counter[str] = Counter()
         self.already_scored = self.repeats = 0
         self._labels: Counter[str] = Counter()
@@ -46,8 +48,11 @@ class Tally:
         ]
         if not total and (self.already_scored or self.repeats):
             lines = ["Scored 0 images, since none is new."]
-        tallies = {"Accepted": self._labels, "Review": self._reasons, "Verdicts": self._verdicts}
-        for title, tally in tallies.items():
+        tallies = {"Accepted": self._labels, "Review": self._reasons}
+        if not self._words.has_labels:
+            tallies = {"Stopped": self._reasons}
+            lines += self._describe_parts()
+        for title, tally in (tallies | {"Verdicts": self._verdicts}).items():
             if tally:
                 listed = ", ".join(
                     f"{count} {name}" for name, count in tally.most_common(_MOST_LISTED)
@@ -66,3 +71,12 @@ class Tally:
                 "or saved copy."
             )
         return "\n".join(map(printable, lines))
+
+    def _describe_parts(self) -> list[str]:
+        passed, stopped = self.statuses["accept"], self.statuses["review"]
+        if not passed + stopped:
+            return []
+        return [
+            f"{stopped} of {passed + stopped} parts stopped ({stopped / (passed + stopped):.1%}): "
+            "bad parts and false rejects. Any escapes are among the others."
+        ]

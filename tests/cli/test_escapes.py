@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from ood_edge.calibrate import summarize
 from ood_edge.calibrate.data.samples import list_some
-from ood_edge.cli.text.summaries import describe_bundle, describe_calibration
+from ood_edge.cli.text.calibrations import describe_calibration
+from ood_edge.cli.text.summaries import describe_bundle
 from ood_edge.runtime.printable import printable, printable_lines
 from tests.support import ood_edge, rows
 
@@ -18,7 +19,7 @@ NAME = "a\x1b[2J\x9b31m\r\u202e\x7f\nForged"
 NEW_COMMAND = """
 import logging, sys
 from ood_edge.cli.app import app, main
-from ood_edge.cli.text.summaries import table
+from ood_edge.cli.text.tables import table
 
 @app.command()
 def new(name: str):

@@ -1,0 +1,82 @@
+"""What the product calls things. A model of good parts has a production line's words."""
+
+from dataclasses import dataclass
+
+from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.predictors.kinds import predictor_type
+
+
+@dataclass(frozen=True, kw_only=True)
+class Words:
+    has_labels: bool
+    """If not, the model's one label, its confidence and its accuracy say nothing."""
+    known: str
+    unknown: str
+    image: str
+    frame: str
+    """`known` or `unknown` goes before either of these, and an s makes their plurals."""
+    flagged: str
+    """What happens past the threshold."""
+    false_alarm: str
+    """The same, when it happens to a known frame."""
+    false_alarms: str
+    sent: str
+    went: str
+    """What happens for any reason, as in `3 were sent` and `3 went`."""
+    missed: str
+    misses: str
+    """For unknown frames that are accepted."""
+    rate: str
+    """What `--review-rate` sets."""
+    kind: str
+    """What the subfolders of `--unknown` name."""
+    group: str
+    check: str
+    """What to do about a known image that looks strange."""
+
+
+OF_CLASSES = Words(
+    has_labels=True,
+    known="known",
+    unknown="unknown",
+    image="image",
+    frame="frame",
+    flagged="called unfamiliar",
+    false_alarm="called unfamiliar",
+    false_alarms="false alarms",
+    sent="sent to review",
+    went="went to a person",
+    missed="slip through",
+    misses="missed",
+    rate="review rate",
+    kind="unknown",
+    group="burst or event",
+    check="Check their labels",
+)
+
+OF_GOOD_PARTS = Words(
+    has_labels=False,
+    known="good",
+    unknown="bad",
+    image="part",
+    frame="part",
+    flagged="stopped",
+    false_alarm="stopped as false rejects",
+    false_alarms="false rejects",
+    sent="stopped",
+    went="were stopped",
+    missed="escape",
+    misses="escapes",
+    rate="false-reject rate",
+    kind="defect",
+    group="part",
+    check="Check that they are good parts",
+)
+
+
+def choose_words(only_good_parts: bool) -> Words:
+    return OF_GOOD_PARTS if only_good_parts else OF_CLASSES
+
+
+def words_for(card: ModelCard) -> Words:
+    return choose_words(predictor_type(card.kind).knows_only_good_parts(card))
