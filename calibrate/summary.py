@@ -32,6 +32,11 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     idle_graphs: list[str]
     """Pruned, and so not run while a score other than the default decides."""
 
+    @property
+    def is_overruled(self) -> bool:
+        """Whether the threshold is stricter than `review_rate` allows."""
+        return self.promises["review_rate"].state == "overruled"
+
 
 class BundleSummary(ModelCard, frozen=True, kw_only=True):
     bundle_id: str

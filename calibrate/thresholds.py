@@ -102,7 +102,8 @@ def catch_threshold(
     # Going down to the next known score flags no more of the known images. It leaves the weakest
     # sample a margin for rounding, and keeps `unfamiliar` a matter of the p-value alone.
     below = known[known < weakest]
-    return float(below.max() if len(below) else np.nextafter(weakest, -np.inf))
+    margin = max(abs(weakest), np.ptp(known), 1e-6) / 100
+    return float(below.max() if len(below) else weakest - margin)
 
 
 def _miss_rate(catch: float) -> float:

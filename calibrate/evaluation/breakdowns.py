@@ -13,6 +13,8 @@ from ood_edge.calibrate.evaluation.figure_text import counted
 from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
 from ood_edge.calibrate.evaluation.outcomes import Outcomes, outcome_fields
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+from ood_edge.calibrate.promises import Promise
+from ood_edge.runtime.predictors.words import Words, choose_words
 
 FEW_GROUPS = 20
 """With fewer known or unknown groups than this, the figures come with a caution."""
@@ -71,6 +73,9 @@ class Breakdowns(Outcomes, frozen=True, kw_only=True):
     backend: str
     deciding_score: str
     review_rate: float
+    """The one in force. `promises` has the one that was asked for, if `--catch` overruled it."""
+    promises: dict[str, Promise]
+    only_good_parts: bool
     known_images: int
     unknown_images: int
     cautions: list[str]
@@ -89,6 +94,10 @@ class Breakdowns(Outcomes, frozen=True, kw_only=True):
     confusion: dict[str, dict[str, int]]
     """True class -> predicted class -> count, whether accepted or not."""
 
+    @property
+    def words(self) -> Words:
+        return choose_words(self.only_good_parts)
+
 
 def shared_breakdowns(scored: ScoredSet) -> dict[str, Any]:
     """The fields of `Breakdowns`, but for `confusion`."""
@@ -105,7 +114,9 @@ def shared_breakdowns(scored: ScoredSet) -> dict[str, Any]:
         "graph": scored.graph,
         "backend": scored.backend,
         "deciding_score": scored.policy.score,
-        "review_rate": scored.policy.review_rate,
+        "review_rate": scored.review_rate,
+        "promises": scored.promises,
+        "only_good_parts": not scored.words.has_labels,
         "known_images": len(known),
         "unknown_images": len(unknown),
         "cautions": scored.cautions + _gaps(scored),
@@ -173,7 +184,7 @@ def _on_known(scored: ScoredSet, rows: np.ndarray) -> KnownReport:
         images=len(rows),
         groups=len(np.unique(scored.groups[rows])),
         unfamiliar=unfamiliar,
-        above_promise=unfamiliar.interval[0] > scored.policy.review_rate,
+        above_promise=unfamiliar.interval[0] > scored.review_rate,
         sent_to_review=int(scored.review[rows].sum()),
         accuracy=ratio(scored.labels_right[rows], scored.labels_given[rows]),
     )
@@ -207,11 +218,11 @@ def _setting(scored: ScoredSet, rate: float, threshold: float) -> Setting:
 
 def _gaps(scored: ScoredSet) -> list[str]:
     """What the images are too few to show."""
-    gaps = []
-    for name, side in (("known", scored.known), ("unknown", ~scored.known)):
+    gaps, words = [], scored.words
+    for name, side in ((words.known, scored.known), (words.unknown, ~scored.known)):
         if 0 < (count := len(np.unique(scored.groups[side]))) < FEW_GROUPS:
             gaps.append(
-                f"The {name} images come from only {counted(count, 'group')} "
+                f"The {name} {words.image}s come from only {counted(count, 'group')} "
                 "(bursts, events or parts), so their figures are rough."
             )
     tested = {

@@ -25,8 +25,8 @@ def rounded(value: float, like: float | None = None) -> str:
 
 
 def rate(value: float) -> str:
-    """A setting, as it was given."""
-    return f"{100 * value:g}%"
+    """A setting, as it was given. A rate that was worked out keeps three digits."""
+    return f"{100 * value:g}%" if round(value, 6) == value else f"{100 * value:.3g}%"
 
 
 def span(interval: Interval | None) -> str:

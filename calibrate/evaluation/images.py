@@ -72,6 +72,19 @@ def spot_calibration_images(
     return [caution] if count else []
 
 
+def spot_catch_samples(images: list[ScannedImage], calibration: Calibration) -> list[str]:
+    """A caution for the samples that `calibrate --catch` was bound to catch, under any name."""
+    if calibration.policy.catch is None or calibration.unknown is None:
+        return []
+    samples = set(calibration.unknown.hashes)
+    count = sum(image.is_among(samples) for image in images)
+    caution = (
+        f"{count:,} of the images are the samples that set the threshold with --catch, so catching "
+        "them is no test. Evaluate on other samples."
+    )
+    return [caution] if count else []
+
+
 def _unknown_crops(
     crops: list[ScannedImage], data: StrPath, classes: list[str]
 ) -> list[ScannedImage]:

@@ -34,6 +34,9 @@ class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
     empty_classes: list[str]
     review_work: Count
     """Among all images, those sent to review for any reason."""
+    false_rejects: Count | None
+    escapes: Count | None
+    """For a model of good parts: the good ones stopped for any reason, and the bad ones passed."""
     outcomes: dict[str, dict[str, int]]
     """`known` or `unknown` -> `right`, `unfamiliar`, otherwise `doubted`, or `wrong` -> images."""
 
@@ -43,6 +46,7 @@ def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
     accepted = ~scored.review
     empty_classes = [name for name in scored.classes if label_key(name) in _EMPTY_OR_GOOD]
     can_be_wrong = scored.can_mislabel or not scored.known.all()
+    is_line = not scored.words.has_labels
     outcomes = {
         "right": accepted & ~scored.is_wrong,
         "unfamiliar": scored.unfamiliar,
@@ -54,6 +58,8 @@ def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
         "lost_as_empty": _lost(scored, set(empty_classes)),
         "empty_classes": empty_classes,
         "review_work": _count(scored, scored.review, np.ones_like(accepted)),
+        "false_rejects": _count(scored, scored.review, scored.known) if is_line else None,
+        "escapes": _count(scored, accepted, ~scored.known) if is_line else None,
         "outcomes": {
             name: {outcome: int(rows[side].sum()) for outcome, rows in outcomes.items()}
             for name, side in (("known", scored.known), ("unknown", ~scored.known))

@@ -7,16 +7,22 @@ import numpy as np
 
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.calibrate.evaluation.images import read_test_images, spot_calibration_images
+from ood_edge.calibrate.evaluation.images import (
+    read_test_images,
+    spot_calibration_images,
+    spot_catch_samples,
+)
 from ood_edge.calibrate.evaluation.scored_boxes import ScoredBoxes
+from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.scoring import predict_images
-from ood_edge.calibrate.thresholds import find_threshold, groups_needed
+from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_threshold
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.predictors.decision import DecisionRule, review_reasons
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.prediction import Evidence, Prediction
+from ood_edge.runtime.predictors.words import Words, words_for
 from ood_edge.runtime.results.row import Guess, Reason
 from ood_edge.runtime.storage import StrPath
 
@@ -36,11 +42,14 @@ class ScoredSet:
     broad_classes: list[str]
     """Those of `classes` that only a pair's detector gives, such as `animal`."""
     policy: Policy
+    promises: dict[str, Promise]
+    review_rate: float
+    """The one in force, which is not the policy's if `--catch` overruled that."""
     graph: str
     backend: str
     calibration_groups: int
     thresholds: dict[str, float]
-    """For each score, the threshold that it would get at the calibrated rate."""
+    """For each score, the threshold that it would get under the policy."""
     rate_thresholds: dict[float, float]
     """The deciding score's, at the calibrated rate and those of `OTHER_RATES` within reach."""
     cautions: list[str]
@@ -50,6 +59,10 @@ class ScoredSet:
     """`known` or `unknown`. A frame with boxes can also hold `both`."""
     predictions: list[Prediction]
     evidence: list[Evidence]
+
+    @property
+    def words(self) -> Words:
+        return words_for(self.card)
 
     @cached_property
     def known(self) -> np.ndarray:
@@ -158,13 +171,16 @@ def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: s
         for prediction, image in zip(predictions, test.images, strict=True)
     ]
 
-    def threshold(score: str, rate: float) -> float:
-        return find_threshold(record.scores[score], groups, rate, policy.confidence)
-
     group_count = len(set(groups))
     rates = {rate for rate in OTHER_RATES if groups_needed(rate, policy.confidence) <= group_count}
+    by_rate = {
+        rate: find_threshold(record.scores[policy.score], groups, rate, policy.confidence)
+        for rate in rates | {policy.review_rate}
+    }
+    by_rate[calibration.rate_in_force(record)] = record.threshold
     deciding = [one.score for one in evidence]
     cautions = test.cautions + spot_calibration_images(test.images, deciding, calibration, record)
+    cautions += spot_catch_samples(test.images, calibration)
     if model.graph.pruned:
         cautions.append(
             f"These figures are for a pruned graph, which runs only while `{policy.score}` "
@@ -178,13 +194,16 @@ def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: s
         classes=test.classes,
         broad_classes=test.broad_classes,
         policy=policy,
+        promises=list_promises(calibration, record),
+        review_rate=calibration.rate_in_force(record),
         graph=model.graph.file,
         backend=model.backend.name,
         calibration_groups=group_count,
-        thresholds={name: threshold(name, policy.review_rate) for name in predictions[0].scores},
-        rate_thresholds={
-            rate: threshold(policy.score, rate) for rate in sorted(rates | {policy.review_rate})
+        thresholds={
+            name: with_threshold(record, calibration, name).threshold
+            for name in predictions[0].scores
         },
+        rate_thresholds=dict(sorted(by_rate.items())),
         cautions=cautions,
         images=test.images,
         contents=np.array(test.contents),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
-from ood_edge.calibrate.evaluation.breakdowns import Breakdowns
+from ood_edge.calibrate.evaluation.breakdowns import Breakdowns, UnknownReport
 from ood_edge.calibrate.evaluation.figure_text import counted, rate, rounded
 from ood_edge.calibrate.evaluation.metrics import Share
 from ood_edge.calibrate.evaluation.outcomes import Count
@@ -24,7 +24,9 @@ class Statement:
 
 def statements(evaluation: Breakdowns) -> list[Statement]:
     """What nobody would notice comes first, then the work, then what that work catches."""
-    made = [make(evaluation) for make in (_wrong, _lost, _work, _caught, _objects_found)]
+    of_classes = _wrong, _lost, _work, _caught, _objects_found
+    makers = of_classes if evaluation.words.has_labels else (_escapes, _false_rejects)
+    made = [make(evaluation) for make in makers]
     return [statement for statement in made if statement]
 
 
@@ -60,18 +62,38 @@ def _lost(evaluation: Breakdowns) -> Statement | None:
 
 
 def _work(evaluation: Breakdowns) -> Statement:
-    work, known, promised = evaluation.review_work, evaluation.known, rate(evaluation.review_rate)
-    claim, details = "of all the images went to a person.", [_that_is(work)]
+    work = evaluation.review_work
+    details, warning = _on_the_rate(evaluation)
+    claim = "of all the images went to a person."
+    return Statement(work, claim, [_that_is(work), *details], warning)
+
+
+def _false_rejects(evaluation: Breakdowns) -> Statement | None:
+    rejects = evaluation.false_rejects
+    if rejects is None:
+        return None
+    details, warning = _on_the_rate(evaluation)
+    claim = "of the good parts were stopped: false rejects."
+    return Statement(rejects, claim, [_that_is(rejects), *details], warning)
+
+
+def _on_the_rate(evaluation: Breakdowns) -> tuple[list[str], str]:
+    """Whether the review rate held: the details, and a warning."""
+    known, words = evaluation.known, evaluation.words
     if known is None:
-        return Statement(work, claim, details)
-    counting = ", counting each burst or event once" if known.groups < known.images else ""
-    details.append(
-        f"The model was set to call at most {promised} of known images unfamiliar, and here it "
-        f"was {rounded(known.unfamiliar.value)}{counting}."
-    )
+        return [], ""
+    image, in_force = f"{words.known} {words.image}", rate(evaluation.review_rate)
+    setting = f"The model was set to call at most {in_force} of {image}s unfamiliar"
+    if (promise := evaluation.promises["review_rate"]).state == "overruled":
+        setting = (
+            f"--catch overruled the {words.rate} of {rate(promise.asked)}, so the model was "
+            f"expected to call about {in_force} of {image}s unfamiliar"
+        )
+    counting = f", counting each {words.group} once" if known.groups < known.images else ""
+    details = [f"{setting}, and here it was {rounded(known.unfamiliar.value)}{counting}."]
     warning = ""
     if known.above_promise:
-        warning = "Clearly too many known images look unfamiliar. Calibrate on more like these."
+        warning = f"Clearly too many {image}s look unfamiliar. Calibrate on more like these."
     elif known.unfamiliar.value > evaluation.review_rate:
         details.append("A gap of this size can be chance.")
     sites = evaluation.by_site
@@ -81,8 +103,8 @@ def _work(evaluation: Breakdowns) -> Statement:
         there = rounded(sites[worst].unfamiliar.value)
         details.append(f"The site that stands out, at {there}, is {worst}.")
     if doubted := evaluation.outcomes["known"]["doubted"]:
-        details.append(f"Other doubts sent {counted(doubted, 'more known image')}.")
-    return Statement(work, claim, details, warning)
+        details.append(f"Other doubts {words.doubted} {counted(doubted, f'more {image}')}.")
+    return details, warning
 
 
 def _caught(evaluation: Breakdowns) -> Statement:
@@ -94,21 +116,54 @@ def _caught(evaluation: Breakdowns) -> Statement:
         )
         return Statement(None, "Nothing unknown was tested.", [advice])
     claim = "of the unknown images went to a person"
-    details = [f"That is {unknown.sent_to_review:,} of {unknown.images:,}."]
-    warning = ""
     if known:
-        # Both sides count images, and every reason for review.
-        known_share = known.sent_to_review / known.images
-        claim += f", against {rounded(known_share)} of the known ones"
-        if unknown.review.interval[0] <= known_share:
-            warning = "This test does not show that the model can tell the two apart."
+        claim += f", against {rounded(known.sent_to_review / known.images)} of the known ones"
+    details = [f"That is {unknown.sent_to_review:,} of {unknown.images:,}."]
+    if hardest := _weak_spot(evaluation, unknown):
+        there = rounded(evaluation.by_unknown_class[hardest].review.value)
+        details.append(f"The clearest weak spot, at {there}, is {hardest}.")
+    more, warning = _on_the_catch(evaluation, unknown)
+    return Statement(unknown.review, f"{claim}.", details + more, warning)
+
+
+def _escapes(evaluation: Breakdowns) -> Statement:
+    escapes, unknown = evaluation.escapes, evaluation.unknown
+    if escapes is None or unknown is None:
+        advice = "To see how many bad parts would pass, add --unknown with pictures of some."
+        return Statement(None, "Escapes were not measured.", [advice])
+    details = [
+        _that_is(escapes),
+        f"The true share may be as high as {rounded(escapes.interval[1])}.",
+    ]
+    if hardest := _weak_spot(evaluation, unknown):
+        there = rounded(1 - evaluation.by_unknown_class[hardest].review.value)
+        details.append(f"The clearest weak spot is {hardest}, of which {there} escaped.")
+    more, warning = _on_the_catch(evaluation, unknown)
+    return Statement(escapes, "of the bad parts passed: escapes.", details + more, warning)
+
+
+def _weak_spot(evaluation: Breakdowns, unknown: UnknownReport) -> str | None:
     caught = {name: report.review for name, report in evaluation.by_unknown_class.items() if name}
-    if len(caught) > 1:
-        hardest = min(caught, key=lambda name: caught[name].interval[1])
-        if caught[hardest].interval[1] < unknown.review.value:
-            there = rounded(caught[hardest].value)
-            details.append(f"The clearest weak spot, at {there}, is {hardest}.")
-    return Statement(unknown.review, f"{claim}.", details, warning)
+    if len(caught) < 2:
+        return None
+    hardest = min(caught, key=lambda name: caught[name].interval[1])
+    return hardest if caught[hardest].interval[1] < unknown.review.value else None
+
+
+def _on_the_catch(evaluation: Breakdowns, unknown: UnknownReport) -> tuple[list[str], str]:
+    """Whether enough unknown images were caught: the details, and a warning."""
+    known, promise = evaluation.known, evaluation.promises.get("catch")
+    details, warning = [], ""
+    if promise and promise.state == "promised":
+        details.append(
+            f"It was set to catch {rate(promise.asked)} or more of those like its samples."
+        )
+        if unknown.review.interval[1] < promise.asked:
+            warning = "It clearly catches fewer of these. Calibrate with samples like them."
+    # Both sides count images, and every reason for review.
+    if known and unknown.review.interval[0] <= known.sent_to_review / known.images:
+        warning = "This test does not show that the model can tell the two apart."
+    return details, warning
 
 
 def _objects_found(evaluation: Breakdowns) -> Statement | None:

@@ -56,7 +56,7 @@ def _promise(calibration: CalibrationSummary, words: Words) -> str:
         f"At most {rate(calibration.review_rate)} of {known} will be {words.false_alarm}, "
         f"{how_surely(calibration)}, on these cameras and in these conditions."
     )
-    if calibration.promises["review_rate"].state == "overruled":
+    if calibration.is_overruled:
         assert calibration.unknown is not None
         promise = (
             f"The {words.rate} of {rate(calibration.review_rate)} is not promised, because "
@@ -99,7 +99,7 @@ def _strangest_images(calibration: CalibrationSummary, words: Words) -> str:
         labels = f"labelled {image.label or 'background'}{guess}" if words.has_labels else ""
         rows.append((f"{image.score:.4g}", image.name, labels))
     title = "These images set the threshold"
-    if calibration.promises["review_rate"].state == "overruled":
+    if calibration.is_overruled:
         title = f"These {words.known} {words.image}s are at or past the threshold"
     return f"{title}. {words.check}:\n{table(rows, '  ')}"
 
@@ -133,7 +133,7 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
             f"No calibration image shows {', '.join(load.missing_classes)}: "
             "nothing is promised for them."
         )
-    if load.groups < load.groups_advised:
+    if load.groups < load.groups_advised and not calibration.is_overruled:
         parts.append(
             f"With only {load.groups} groups, a few odd frames set the threshold. More groups "
             f"({load.groups_advised} or more) would catch more {words.kind}s."

@@ -97,7 +97,7 @@ def _proof(found: Catching, words: Words) -> str:
 
 
 def _cost(calibration: CalibrationSummary, found: Catching, words: Words) -> list[str]:
-    if calibration.promises["review_rate"].state == "promised":
+    if not calibration.is_overruled:
         if calibration.catch is not None:
             return [f"This costs nothing more: the {words.rate}'s threshold is strict enough."]
         if found.caught == found.images:

@@ -24,9 +24,9 @@ _FRAMES = {"known": "known objects, or none", "unknown": "unknown objects only",
 
 def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
     """A few plain sentences, and then the tables behind them."""
-    evaluation = printable_copy(evaluation)
+    evaluation, words = printable_copy(evaluation), evaluation.words
     opening = (
-        f"In detail, for {evaluation.graph} on {evaluation.backend} at a review rate of "
+        f"In detail, for {evaluation.graph} on {evaluation.backend} at a {words.rate} of "
         f"{rate(evaluation.review_rate)}.\nRanges in brackets are 95% intervals."
     )
     parts = ["\n".join(map(_in_full, statements(evaluation))), opening]
@@ -49,10 +49,14 @@ def _known(evaluation: Breakdowns, known: KnownReport) -> str:
         unfamiliar = _share(report.unfamiliar)
         if report.above_promise:
             unfamiliar += " above the rate"
-        sent = str(report.sent_to_review)
-        return [name, str(report.images), unfamiliar, sent, percent(report.accuracy)]
+        cells = [name, str(report.images), unfamiliar, str(report.sent_to_review)]
+        return [*cells, percent(report.accuracy)] if words.has_labels else cells
 
-    rows = [["Known", "Images", "Called unfamiliar", "Sent to review", "Right"], row("all", known)]
+    words = evaluation.words
+    head = ["Known", "Images", "Called unfamiliar", "Sent to review", "Right"]
+    if not words.has_labels:
+        head = ["Good parts", "Images", "Called unfamiliar", "All false rejects"]
+    rows = [head, row("all", known)]
     for title, parts in (("class", evaluation.by_class), ("site", evaluation.by_site)):
         if len(parts) > 1:
             names = least_familiar_first(parts)
@@ -65,9 +69,13 @@ def _known(evaluation: Breakdowns, known: KnownReport) -> str:
 def _unknown(evaluation: Breakdowns, unknown: UnknownReport) -> str:
     def row(name: str, report: UnknownReport) -> list[str]:
         unfamiliar, sent = percent(report.unfamiliar), _share(report.review)
-        return [name, str(report.images), unfamiliar, sent, guess(report.taken_for)]
+        missed = guess(report.taken_for) if has_labels else report.images - report.sent_to_review
+        return [name, str(report.images), unfamiliar, sent, str(missed)]
 
+    has_labels = evaluation.words.has_labels
     head = ["Unknown", "Images", "Called unfamiliar", "Sent to review", "If accepted, mostly as"]
+    if not has_labels:
+        head = ["Bad parts", "Images", "Called unfamiliar", "Stopped", "Escapes"]
     rows, parts = [head, row("all", unknown)], evaluation.by_unknown_class
     if any(parts):
         names = least_caught_first(parts)
@@ -76,16 +84,21 @@ def _unknown(evaluation: Breakdowns, unknown: UnknownReport) -> str:
 
 
 def _labels(evaluation: Evaluation) -> list[str]:
+    scores = _scores("Score", evaluation.scores, evaluation)
+    if not evaluation.words.has_labels:
+        return [scores]
     overall = Share(evaluation.accuracy, evaluation.accuracy_interval)
     accuracy = (
         f"Accuracy on the known images: {_share(overall)}; "
         f"on those accepted: {_share(evaluation.accuracy_accepted)}."
     )
-    return [accuracy, _scores("Score", evaluation.scores, evaluation.deciding_score)]
+    return [accuracy, scores]
 
 
-def _scores(title: str, reports: Mapping[str, ScoreReport], deciding: str) -> str:
-    rows = [[title, "Known flagged", "Unknown flagged", "AUROC", "AUPR", "FPR95"]] + [
+def _scores(title: str, reports: Mapping[str, ScoreReport], evaluation: Breakdowns) -> str:
+    deciding, words = evaluation.deciding_score, evaluation.words
+    flagged = [f"{side.capitalize()} flagged" for side in (words.known, words.unknown)]
+    rows = [[title, *flagged, "AUROC", "AUPR", "FPR95"]] + [
         [
             f"{name} (deciding)" if name == deciding else name,
             percent(report.known_flagged),
@@ -99,7 +112,8 @@ def _scores(title: str, reports: Mapping[str, ScoreReport], deciding: str) -> st
     if reports[deciding].auroc is None:
         columns = 2 if reports[deciding].unknown_flagged is None else 3
         return table([row[:columns] for row in rows])
-    return f"{table(rows)}\nFPR95: the known images flagged when 95% of the unknown ones are."
+    key = f"the {words.known} {words.image}s flagged when 95% of the {words.unknown} ones are"
+    return f"{table(rows)}\nFPR95: {key}."
 
 
 def _boxes(evaluation: DetectorEvaluation) -> list[str]:
@@ -127,7 +141,7 @@ def _boxes(evaluation: DetectorEvaluation) -> list[str]:
             f"{percent(evaluation.precision)} and recall {percent(evaluation.recall)}. "
             f"On those accepted, precision is {_share(evaluation.accuracy_accepted)}."
         )
-    frame_scores = _scores("Frame score", evaluation.frame_scores, evaluation.deciding_score)
+    frame_scores = _scores("Frame score", evaluation.frame_scores, evaluation)
     return ["\n".join(lines), frame_scores, _box_scores(evaluation)]
 
 

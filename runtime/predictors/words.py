@@ -21,8 +21,9 @@ class Words:
     """The same, when it happens to a known frame."""
     false_alarms: str
     sent: str
-    went: str
-    """What happens for any reason, as in `3 were sent` and `3 went`."""
+    """What happens for any reason."""
+    doubted: str
+    """As in `other doubts sent 3 more`."""
     missed: str
     misses: str
     """For unknown frames that are accepted."""
@@ -45,7 +46,7 @@ OF_CLASSES = Words(
     false_alarm="called unfamiliar",
     false_alarms="false alarms",
     sent="sent to review",
-    went="went to a person",
+    doubted="sent",
     missed="slip through",
     misses="missed",
     rate="review rate",
@@ -64,7 +65,7 @@ OF_GOOD_PARTS = Words(
     false_alarm="stopped as false rejects",
     false_alarms="false rejects",
     sent="stopped",
-    went="were stopped",
+    doubted="stopped",
     missed="escape",
     misses="escapes",
     rate="false-reject rate",

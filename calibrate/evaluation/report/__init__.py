@@ -22,6 +22,7 @@ def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Pat
     page = _page().render(
         scored=scored,
         evaluation=evaluation,
+        words=evaluation.words,
         statements=statements(evaluation),
         matrix=choose_matrix(evaluation.confusion, scored.classes),
         mistakes=worst_mistakes(scored),

@@ -5,6 +5,7 @@ import numpy as np
 from ood_edge.calibrate.data.samples import Box, Sample
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+from ood_edge.calibrate.promises import Promise
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.media.images import Preprocessing
@@ -39,6 +40,8 @@ def _scored_set(classes, samples, predictions, **fields):
         "broad_classes": [],
         "card": ModelCard("classifier", "vit", classes, Preprocessing(56), ["s"], "s", {}, None),
         "policy": Policy("s", 0.05, None, 0.5),
+        "promises": {"review_rate": Promise(0.05, "promised")},
+        "review_rate": 0.05,
         "graph": "cpu/graph.onnx",
         "backend": "cpu",
         "calibration_groups": 100,

@@ -64,9 +64,18 @@ def test_a_clear_gap_gets_no_warning():
 
 def test_defects_that_pass_as_good_are_lost():
     rows = [("good", "good", FAMILIAR, 6), ("", "good", STRANGE, 3), ("", "good", FAMILIAR, 1)]
-    scored = scored_from(["good"], rows)
+    scored = scored_from(["good", "dent"], rows)
     scored.contents[6:] = "unknown"
     assert "25% of the images that were not good were accepted as good." in headlines(scored)
+
+
+def test_a_model_of_good_parts_has_escapes_and_false_rejects():
+    good = [("screw", "screw", FAMILIAR, 18), ("screw", "screw", STRANGE, 2)]
+    bad = [("bent", "screw", STRANGE, 3), ("bent", "screw", FAMILIAR, 1)]
+    rejects = "10% of the good parts were stopped: false rejects."
+    assert headlines(scored_from(["screw"], good)) == ["Escapes were not measured.", rejects]
+    both = scored_from(["screw"], good + bad)
+    assert headlines(both) == ["25% of the bad parts passed: escapes.", rejects]
 
 
 def test_only_frames_with_objects_can_be_lost_for_having_no_box():
