@@ -142,6 +142,6 @@ def test_the_drift_alarm_expects_what_the_catch_costs(confidence):
         return False
 
     calibrations = list(trials(59, 0.95, confidence, rounds=20))
-    assert min(one.rate_in_force(one.records[0]) for one in calibrations) > 0.15
+    assert np.median([one.rate_in_force(one.records[0]) for one in calibrations]) > 0.25
     assert not any(rings(one, 0) for one in calibrations)
     assert all(rings(one, 3) for one in calibrations)

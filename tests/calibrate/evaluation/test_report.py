@@ -154,7 +154,7 @@ def test_objects_that_pass_unseen_are_in_the_opening(show):
 def test_one_class_and_no_unknowns_claim_nothing_untested(show):
     page = show(random_set(["good"], 100, unknown=0))
     opening = page.inner_text("#summary")
-    assert "Nothing unknown was tested" in opening
+    assert "Escapes were not measured" in opening
     assert "were wrong" not in opening
     assert "AUROC" not in page.inner_text("main")
     assert page.locator("#confusion").count() == 0
