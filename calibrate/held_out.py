@@ -1,8 +1,15 @@
 """Reading the images that a trained model is calibrated or tested on, as its kind takes them."""
 
-from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_for_crops, read_samples
+from ood_edge.calibrate.data.formats import (
+    has_boxes,
+    is_split,
+    read_boxed,
+    read_for_crops,
+    read_samples,
+)
 from ood_edge.calibrate.data.samples import (
     Sample,
+    Use,
     class_counts,
     list_some,
     unify_labels,
@@ -14,6 +21,7 @@ from ood_edge.calibrate.thresholds import require_groups
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
 
@@ -32,24 +40,45 @@ def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) 
     elif card.crops and has_boxes(data):
         samples = read_for_crops(data, "calibrate", classes, roi)
     else:
-        samples = unify_labels(read_samples(data), classes)
+        samples = unify_labels(read_samples(data, "calibrate"), classes)
     return _only_known(samples, classes, data)
 
 
 def read_test(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
-    """Like `read_known`, but boxes may be on objects of other classes too."""
-    if card.detector:
-        return read_boxed(data, "evaluate", classes, card.preprocessing.roi)
-    if card.crops and has_boxes(data):
-        return read_for_crops(data, "evaluate", classes, card.preprocessing.roi)
-    return read_known(data, card)
+    """Like `read_known`, but with other classes too, where they are expected.
+
+    That is among boxes, in a test split, and for a model of one class. Elsewhere, another class
+    is more likely a slip of the pen.
+    """
+    if card.detector or (card.crops and has_boxes(data)):
+        return _read_boxes(data, "evaluate", card, classes)
+    samples = unify_labels(read_samples(data, "evaluate"), classes)
+    if len(classes) > 1 and not is_split(data):
+        return _only_known(samples, classes, data)
+    found = class_counts(samples)
+    strangers = ", ".join([name for name in found if name not in classes][:20])
+    if found.keys().isdisjoint(classes):
+        raise OodEdgeError(
+            f"{data} has only classes that the model was not trained on: {strangers}. Add known "
+            f"images, named as in training ({', '.join(classes[:20])}), or give it as --unknown."
+        )
+    if strangers:
+        log.info("%s: the model was not trained on %s, so they are unknown.", data, strangers)
+    return samples
 
 
-def read_unknown(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
+def read_unknown(
+    data: StrPath, card: ModelCard, classes: list[str], use: Use = "calibrate"
+) -> list[Sample]:
     """These need no labels."""
     if (card.detector or card.crops) and has_boxes(data):
-        return read_test(data, card, classes)
-    return unify_labels(read_samples(data, labelled=False), classes)
+        return _read_boxes(data, use, card, classes)
+    return unify_labels(read_samples(data, use, labelled=False), classes)
+
+
+def _read_boxes(data: StrPath, use: Use, card: ModelCard, classes: list[str]) -> list[Sample]:
+    read = read_boxed if card.detector else read_for_crops
+    return read(data, use, classes, card.preprocessing.roi)
 
 
 def _only_known(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame
+from ood_edge.runtime.results.row import Result
 
 _FRAME = """source frame status verdict label labelled_by model_label confidence ood_score threshold
     p_value reasons error part_id event captured_at processed_at labelled_at width height kept id
     bundle_id calibration_id""".split()  # noqa: SIM905
 _BOX = ["label", "confidence", "ood_score", "p_value", "status"]
 _BOX_COLUMNS = [*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence"]
+_FLAW = ["flaw_count", "flaw_score", "flaw_left", "flaw_top", "flaw_right", "flaw_bottom"]
 
 
 def write_csv(rows: Iterable[ObservedFrame], path: Path) -> None:
@@ -18,11 +20,12 @@ def write_csv(rows: Iterable[ObservedFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         box_columns = [f"box_{name}" for name in _BOX_COLUMNS]
-        writer.writerow([*_FRAME, *box_columns, "camera", "warnings", "replaced"])
+        writer.writerow([*_FRAME, *box_columns, "camera", "warnings", "replaced", *_FLAW])
         for row in rows:
             frame = _frame(row)
             notes: list[object] = [row.result.camera, row.result.warnings]
             notes.append("yes" if row.replaced else None)
+            notes += _first_flaw(row.result)
             for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
                 writer.writerow(map(as_cell, frame + box + notes))
 
@@ -42,6 +45,12 @@ def _frame(row: ObservedFrame) -> list[object]:
 def _box(box: Observation) -> list[object]:
     first = (box.detector.label, box.detector.confidence) if box.detector else (None, None)
     return [*(getattr(box, name) for name in _BOX), *(box.xyxy_px or ()), *first]
+
+
+def _first_flaw(result: Result) -> list[object]:
+    if not result.flaws:
+        return [None if result.flaws is None else 0, *[None] * (len(_FLAW) - 1)]
+    return [len(result.flaws), result.flaws[0].score, *result.flaws[0].xyxy_px]
 
 
 def as_cell(value: object) -> object:

@@ -22,7 +22,7 @@ MAX_CLASSES = 5000
 
 BoxKind = Literal["object", "difficult", "crowd"]
 Use = Literal["build", "train", "calibrate", "evaluate"]
-"""What data is read for. It picks among the splits of an export with boxes."""
+"""What data is read for. It picks among the splits of data that has them."""
 Data = StrPath | Sequence[StrPath]
 """One source of labelled images, or several."""
 
@@ -47,6 +47,8 @@ class Sample:
     """Labelled because a model doubted it, so no fair sample of what a camera sees."""
     crop: Region | None = None
     """The part of the frame that `label` is about."""
+    mask: str | None = None
+    """The file that the labels name as its mask."""
 
     @property
     def labels(self) -> list[str]:

@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.evaluation.figure_text import counted
+from ood_edge.calibrate.evaluation.flaw_figures import FlawReport, mask_cautions, measure_flaws
 from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
 from ood_edge.calibrate.evaluation.outcomes import Outcomes, outcome_fields
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
@@ -93,6 +94,7 @@ class Breakdowns(Outcomes, frozen=True, kw_only=True):
     settings: list[Setting]
     confusion: dict[str, dict[str, int]]
     """True class -> predicted class -> count, whether accepted or not."""
+    flaws: FlawReport | None
 
     @property
     def words(self) -> Words:
@@ -119,7 +121,8 @@ def shared_breakdowns(scored: ScoredSet) -> dict[str, Any]:
         "only_good_parts": not scored.words.has_labels,
         "known_images": len(known),
         "unknown_images": len(unknown),
-        "cautions": scored.cautions + _gaps(scored),
+        "cautions": scored.cautions + _gaps(scored) + mask_cautions(scored),
+        "flaws": measure_flaws(scored, novel),
         "known": _on_known(scored, known) if len(known) else None,
         "by_class": {name: _on_known(scored, rows) for name, rows in by_class.items()},
         "by_site": {name: _on_known(scored, rows) for name, rows in by_site.items()},

@@ -10,6 +10,7 @@ from ood_edge.calibrate.held_out import model_inputs, read_test, read_unknown
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.regions import region_text
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -30,7 +31,14 @@ def read_test_images(
     card, labels = bundle.model, bundle.labels(policy)
     names = list(dict.fromkeys(labels + card.classes))
     first = read_test(data, card, names)
-    second = [] if unknown is None else read_unknown(unknown, card, names)
+    second = [] if unknown is None else read_unknown(unknown, card, names, "evaluate")
+    # Bad parts that came with DATA must not count twice.
+    given = {os.path.abspath(sample.path) for sample in second}
+    first = [
+        sample
+        for sample in first
+        if sample.boxes or sample.label in ("", *names) or os.path.abspath(sample.path) not in given
+    ]
     labelled, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
 
     seen = bundle.seen_hashes()
@@ -48,6 +56,11 @@ def read_test_images(
     if unknown is not None and strange[0].sample.crop:
         strange = _unknown_crops(strange, unknown, names)
     cautions = _cautions(labelled, strange, known)
+    if (roi := card.preprocessing.roi) and (card.detector or labelled[0].sample.crop):
+        cautions.append(
+            f"The model sees only the region {region_text(roi)} of each frame. Labelled objects "
+            "outside it are not counted, though it would miss them."
+        )
     if broad:
         cautions.append(
             f"The classifier has no class {', '.join(broad[:10])}. A box on an object with such a "

@@ -1,6 +1,6 @@
 """What a calibrated bundle says about each test image. Every figure of `evaluate` comes from it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,9 @@ from ood_edge.calibrate.evaluation.images import (
     spot_calibration_images,
     spot_catch_samples,
 )
+from ood_edge.calibrate.evaluation.pixel_metrics import PixelCounts
 from ood_edge.calibrate.evaluation.scored_boxes import ScoredBoxes
+from ood_edge.calibrate.evaluation.scored_flaws import MappedImage, ScoredFlaws
 from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_threshold
@@ -58,7 +60,12 @@ class ScoredSet:
     contents: np.ndarray
     """`known` or `unknown`. A frame with boxes can also hold `both`."""
     predictions: list[Prediction]
+    """Without their features and flaw maps."""
     evidence: list[Evidence]
+    mapped: list[MappedImage] = field(default_factory=list)
+    """Empty if the model gives no flaw map."""
+    pixels: PixelCounts = field(default_factory=PixelCounts)
+    """Of all the images together."""
 
     @property
     def words(self) -> Words:
@@ -158,10 +165,13 @@ def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: s
     policy, groups = calibration.policy, calibration.images.groups
     test = read_test_images(bundle, policy, data, unknown)
     model, record = load_calibrated(bundle, calibration, backend, every_score=True)
+    flaws = ScoredFlaws(test.images, test.contents)
     with model:
         predictions = [
             replace(prediction, features=np.zeros(0))  # They would fill most of the memory.
-            for prediction in predict_images(model, policy, test.images, LOWEST_CONFIDENCE)
+            for prediction in flaws.take_maps(
+                predict_images(model, policy, test.images, LOWEST_CONFIDENCE)
+            )
         ]
     rule = DecisionRule(bundle, calibration, record, pass_rule=None)
     evidence = [
@@ -209,4 +219,6 @@ def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: s
         contents=np.array(test.contents),
         predictions=predictions,
         evidence=evidence,
+        mapped=flaws.images,
+        pixels=flaws.pixels,
     )

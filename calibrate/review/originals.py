@@ -8,14 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import Image
 
 from ood_edge.calibrate.review.clusters import MAX_CLUSTER
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.frames import as_jpeg
-from ood_edge.runtime.media.images import Preprocessing, decode, read_file
+from ood_edge.runtime.media.images import Preprocessing, decode, read_file, size_of
 from ood_edge.runtime.media.video import is_video, read_frames
 from ood_edge.runtime.results.holding import holds
+from ood_edge.runtime.results.pictures import picture_size
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath
 
@@ -75,15 +77,16 @@ class Originals:
         content = self.read(row)
         if content.startswith(_JPEG_START) and not thumbnail:
             return content
-        side = THUMBNAIL_PX if thumbnail else _LARGEST_PX
-        side = max(1, min(side, max(row.width or side, row.height or side)))
-        frame = decode(content, Preprocessing(side))
+        size_wh = size_of(content)
+        width, height = min(
+            size_wh, picture_size(size_wh, THUMBNAIL_PX if thumbnail else _LARGEST_PX)
+        )
+        shown = Preprocessing(width, height_px=height)
+        frame = decode(content, shown)
         if frame.bits_used is not None:  # 12 bits in a 16-bit file would look black.
-            frame = decode(content, Preprocessing(side, bit_depth=max(8, frame.bits_used)))
-        width, height = (max(1, length * side // max(frame.size_wh)) for length in frame.size_wh)
+            frame = decode(content, replace(shown, bit_depth=max(8, frame.bits_used)))
         buffer = io.BytesIO()
-        picture = Image.fromarray(frame.pixels).resize((width, height))
-        picture.save(buffer, "JPEG", quality=85 if thumbnail else 95)
+        Image.fromarray(frame.pixels).save(buffer, "JPEG", quality=85 if thumbnail else 95)
         return buffer.getvalue()
 
     def _copies(self, row: Result) -> Iterator[Path]:

@@ -3,13 +3,18 @@
 The page calls a cluster a group.
 """
 
+import base64
+import io
 from typing import Any
 
 import msgspec
 
 from ood_edge.calibrate.review.labelling import Labelling
 from ood_edge.calibrate.review.queue import strangeness
+from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.labels import Label
+from ood_edge.runtime.results.appearance import unpack_flaw_levels
+from ood_edge.runtime.results.drawing import flaw_tint
 from ood_edge.runtime.results.photos import label_of
 from ood_edge.runtime.results.row import Result
 
@@ -31,6 +36,7 @@ _SHOWN = (
     "event",
     "top_labels",
     "detections",
+    "flaws",
     "ood_score",
     "threshold",
 )
@@ -68,5 +74,18 @@ def _frame(row: Result, label: Label | None) -> dict[str, Any]:
     return {name: msgspec.to_builtins(getattr(row, name)) for name in _SHOWN} | {
         "why": [REASONS.get(reason, reason) for reason in row.reasons],
         "heat": list(row.looks.heat) if row.looks and row.looks.heat else None,
+        "flaw_tint": _tint(row.looks.flaw_map) if row.looks and row.looks.flaw_map else None,
+        "region": row.looks.region if row.looks else None,
         "answer": msgspec.to_builtins(label),
     }
+
+
+def _tint(packed_map: bytes) -> str | None:
+    """A PNG to lay over the picture, as a data URL."""
+    try:
+        tint = flaw_tint(unpack_flaw_levels(packed_map))
+    except ImageError:  # The frame can be labelled without it.
+        return None
+    buffer = io.BytesIO()
+    tint.save(buffer, "PNG")
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -16,6 +16,7 @@ from ood_edge.calibrate.evaluation.breakdowns import (
 from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
 from ood_edge.calibrate.evaluation.summary import Statement, statements
+from ood_edge.cli.text.flaws import describe_flaws
 from ood_edge.cli.text.tables import ROWS_SHOWN, some_rows, table
 from ood_edge.runtime.printable import printable_copy
 
@@ -34,6 +35,8 @@ def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
         parts.append(_known(evaluation, evaluation.known))
     if evaluation.unknown:
         parts.append(_unknown(evaluation, evaluation.unknown))
+    if evaluation.flaws:
+        parts.append(describe_flaws(evaluation.flaws))
     parts += _labels(evaluation) if isinstance(evaluation, Evaluation) else _boxes(evaluation)
     return "\n\n".join(part for part in parts if part)
 

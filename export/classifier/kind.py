@@ -40,7 +40,7 @@ class ClassifierKind(Kind):
         if options.crops:
             samples = read_for_crops(data, use, roi=options.roi)
         else:
-            samples = read_samples(data)
+            samples = read_samples(data, use)
         return Dataset(data_name(data), scan(samples))
 
     def examples(

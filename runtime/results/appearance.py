@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from ood_edge.runtime.media.decoding.opening import as_image_errors
 from ood_edge.runtime.media.regions import WHOLE, Region
 
 SKETCH_WIDTH = 128
@@ -24,7 +25,7 @@ class Appearance(msgspec.Struct, frozen=True):
     heat: bytes | None = None
     """A classifier's attention: a square grid of uint8, row by row, over `region`."""
     flaw_map: bytes | None = None
-    """A grey PNG of `flaw_levels`, over `region`."""
+    """From `pack_flaw_map`, over `region`."""
     region: Region | None = None
     """The part of the frame that the model saw. None is all of it."""
 
@@ -39,7 +40,7 @@ class Appearance(msgspec.Struct, frozen=True):
         return cls(
             _sketch(features).tobytes(),
             None if heat is None else heat_levels(heat).tobytes(),
-            None if flaw_map is None else _small_png(flaw_levels(flaw_map)),
+            None if flaw_map is None else pack_flaw_map(flaw_map),
             None if region == WHOLE else region,
         )
 
@@ -65,10 +66,10 @@ def flaw_levels(flaw_map: np.ndarray) -> np.ndarray:
     return (shares * 255).round().astype(np.uint8)
 
 
-def _small_png(levels: np.ndarray) -> bytes:
-    """Most maps are clear nearly everywhere, and fit as they are. A busy one gets coarser."""
+def pack_flaw_map(flaw_map: np.ndarray) -> bytes:
+    """A small grey PNG of its levels. Most maps are nearly all clear; a busy one gets coarser."""
     step = 255 // _FLAW_STEPS
-    levels = ((levels / step).round() * step).astype(np.uint8)
+    levels = ((flaw_levels(flaw_map) / step).round() * step).astype(np.uint8)
     while True:
         buffer = io.BytesIO()
         Image.fromarray(levels).save(buffer, "PNG")
@@ -77,6 +78,12 @@ def _small_png(levels: np.ndarray) -> bytes:
         for axis, cells in enumerate(levels.shape):  # The largest of each few, to keep the peaks.
             starts = np.linspace(0, cells, max(1, cells * 2 // 3), endpoint=False).astype(int)
             levels = np.maximum.reduceat(levels, starts, axis)
+
+
+def unpack_flaw_levels(packed: bytes) -> np.ndarray:
+    """Raises `ImageError` if it is damaged."""
+    with as_image_errors():
+        return np.asarray(Image.open(io.BytesIO(packed), formats=["PNG"]).convert("L"))
 
 
 def _sketch(features: np.ndarray) -> np.ndarray:

@@ -1,13 +1,13 @@
-"""Tints, boxes and tags on a picture. The review page draws them in the same colours."""
+"""Tints, boxes and tags on a picture."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont
 
 from ood_edge.runtime.media.regions import WHOLE, Region, covering, overlap
-from ood_edge.runtime.results.appearance import flaw_levels, heat_levels
+from ood_edge.runtime.results.appearance import heat_levels
 
 Style = Literal["accept", "review", "truth", "flaw", "region"]
 
@@ -51,23 +51,41 @@ def draw_heat(picture: Image.Image, heat: np.ndarray, region: Region = WHOLE) ->
     return _tinted(picture, heat_levels(heat), region, 255)
 
 
-def draw_flaw_map(picture: Image.Image, flaw_map: np.ndarray, region: Region) -> Image.Image:
-    """A copy of `picture`, with `region` tinted by a flaw map. Ordinary places stay as they are."""
-    return _tinted(picture, flaw_levels(flaw_map), region, _FLAW_OPAQUE_LEVEL)
+def draw_flaw_map(picture: Image.Image, levels: np.ndarray, region: Region) -> Image.Image:
+    """A copy of `picture`, with `region` tinted by `flaw_levels`. Ordinary places stay clear."""
+    return _tinted(picture, levels, region, _FLAW_OPAQUE_LEVEL)
+
+
+def flaw_tint(levels: np.ndarray) -> Image.Image:
+    """What `draw_flaw_map` lays over a picture, with a pixel for each cell."""
+    return _tint(Image.fromarray(levels), _FLAW_OPAQUE_LEVEL)
 
 
 def _tinted(
     picture: Image.Image, levels: np.ndarray, region: Region, opaque_level: int
 ) -> Image.Image:
     left, top, right, bottom = covering(region, picture.size)
-    heat = Image.fromarray(levels).resize((right - left, bottom - top))
-    shares = np.linspace(0, 1, 256)
-    tint = Image.merge(
-        "RGB", [heat.point(np.interp(shares, _HEAT_STOPS, c).round().tolist()) for c in _HEAT_RGB]
-    )
-    opacity = heat.point(lambda level: min(1, level / opaque_level) * _OPACITY * 255)
+    tint = _tint(Image.fromarray(levels).resize((right - left, bottom - top)), opaque_level)
     picture = picture.copy()
-    picture.paste(tint, (left, top), opacity)
+    picture.paste(tint, (left, top), tint)
+    return picture
+
+
+def _tint(levels: Image.Image, opaque_level: int) -> Image.Image:
+    every = np.arange(256)
+    tables = [np.interp(every / 255, _HEAT_STOPS, channel) for channel in _HEAT_RGB]
+    tables.append(np.interp(every, (0, opaque_level), (0, 255 * _OPACITY)))
+    return Image.merge("RGBA", [levels.point(table.round().tolist()) for table in tables])
+
+
+def draw_mask(picture: Image.Image, mask: np.ndarray) -> Image.Image:
+    """A copy of `picture`, with a line around what `mask`, which is of the same size, marks."""
+    picture = picture.copy()
+    inner, *rings = (
+        Image.fromarray(mask).convert("L").filter(ImageFilter.MaxFilter(side)) for side in (5, 9, 7)
+    )
+    for ring, colour in zip(rings, ("black", "white"), strict=True):
+        picture.paste(colour, mask=ImageChops.subtract(ring, inner))
     return picture
 
 

@@ -10,13 +10,14 @@ from PIL import Image
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import Preprocessing, decode, size_of
 from ood_edge.runtime.media.regions import WHOLE, Region, covering_size
+from ood_edge.runtime.results.appearance import flaw_levels
 from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, write_tag
 from ood_edge.runtime.results.row import Flaw, Result
 from ood_edge.runtime.storage import atomic_path
 
 _LONG_SIDE_PX = 768
 _MOST_STRETCH = 3
-"""A thin frame is drawn up to this many times as long, so that something can be seen in it."""
+_THIN = 3
 
 
 def heatmap_picture(
@@ -31,7 +32,8 @@ def flaw_picture(
     image: bytes | np.ndarray, preprocessing: Preprocessing, flaw_map: np.ndarray, result: Result
 ) -> Image.Image:
     """The image, tinted by `flaw_map` on its fixed scale, with the flaws of `result` boxed."""
-    picture = draw_flaw_map(_background(image, preprocessing), flaw_map, preprocessing.roi or WHOLE)
+    picture = _background(image, preprocessing)
+    picture = draw_flaw_map(picture, flaw_levels(flaw_map), preprocessing.roi or WHOLE)
     flaws = flaw_marks(result.flaws or (), _size(result))
     return draw_marks(picture, flaws + region_marks(preprocessing))
 
@@ -50,7 +52,7 @@ def boxes_picture(
     ]
     picture = _background(image, preprocessing)
     if flaw_map is not None and result.flaws:
-        picture = draw_flaw_map(picture, flaw_map, preprocessing.roi or WHOLE)
+        picture = draw_flaw_map(picture, flaw_levels(flaw_map), preprocessing.roi or WHOLE)
     marks += flaw_marks(result.flaws or (), _size(result))
     picture = draw_marks(picture, marks + region_marks(preprocessing))
     if result.reasons:
@@ -72,12 +74,17 @@ def region_marks(preprocessing: Preprocessing) -> list[Mark]:
 def open_picture(
     image: bytes | np.ndarray, preprocessing: Preprocessing, side_px: int, crop: Region = WHOLE
 ) -> Image.Image:
-    """The whole frame or its `crop`, in its own shape. Unless it is thin, `side_px` long."""
-    sides = covering_size(crop, size_of(image))
-    stretch = min(_MOST_STRETCH, max(1, max(sides) / min(sides) / 3))
-    width, height = (max(1, int(side * side_px * stretch / max(sides))) for side in sides)
+    """The whole frame or its `crop`, in its own shape and at `picture_size`."""
+    width, height = picture_size(covering_size(crop, size_of(image)), side_px)
     shown = msgspec.structs.replace(preprocessing, size_px=width, height_px=height)
     return Image.fromarray(decode(image, shown, crop).pixels)
+
+
+def picture_size(size_wh: tuple[int, int], side_px: int) -> tuple[int, int]:
+    """The same shape, `side_px` long. A thin one is longer, so that something can be seen in it."""
+    stretch = min(_MOST_STRETCH, max(1, max(size_wh) / min(size_wh) / _THIN))
+    width, height = (max(1, int(side * side_px * stretch / max(size_wh))) for side in size_wh)
+    return width, height
 
 
 def _background(image: bytes | np.ndarray, preprocessing: Preprocessing) -> Image.Image:

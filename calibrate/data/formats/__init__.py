@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ood_edge.calibrate.data.formats import coco, voc, yolo
-from ood_edge.calibrate.data.formats.folders import read_folders
-from ood_edge.calibrate.data.formats.layouts import choose_splits, split_folders
+from ood_edge.calibrate.data.formats.folders import class_splits, read_folders
+from ood_edge.calibrate.data.formats.layouts import choose_splits, split_folders, split_of
 from ood_edge.calibrate.data.formats.table import read_table
 from ood_edge.calibrate.data.roi import clip_boxes
 from ood_edge.calibrate.data.samples import (
@@ -23,6 +23,7 @@ from ood_edge.calibrate.data.samples import (
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import StrPath
 
 _EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
 _BOXES_EXPECTED = "Give COCO JSON, a YOLO data.yaml, or the folder of a COCO, VOC or YOLO export."
@@ -38,13 +39,21 @@ def has_boxes(data: Data) -> bool:
     return in_splits or _is_coco_or_yolo(path) or voc.is_voc(path)
 
 
-def read_samples(data: Data, *, labelled: bool = True) -> list[Sample]:
+def is_split(data: StrPath) -> bool:
+    """Whether it is class folders under split folders, or is one of those split folders."""
+    path = Path(data).absolute()
+    return path.is_dir() and bool(
+        class_splits(path) or (split_of(path.name) and class_splits(path.parent))
+    )
+
+
+def read_samples(data: Data, use: Use = "train", *, labelled: bool = True) -> list[Sample]:
     """List the images that `data` names, in path order, each once.
 
     Args:
         labelled: False where labels do not matter, so that a plain folder of images will do.
     """
-    samples = [sample for path in data_paths(data) for sample in _read_whole(path, labelled)]
+    samples = [sample for path in data_paths(data) for sample in _read_whole(path, use, labelled)]
     return _each_once(data_name(data), unify_labels(samples))
 
 
@@ -79,7 +88,7 @@ def read_for_crops(
     return frames
 
 
-def _read_whole(path: Path, labelled: bool) -> list[Sample]:
+def _read_whole(path: Path, use: Use, labelled: bool) -> list[Sample]:
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_EXPECTED}")
     voc_layout = any((path / name).is_dir() for name in ("Annotations", "annotations"))
@@ -89,7 +98,7 @@ def _read_whole(path: Path, labelled: bool) -> list[Sample]:
             f"--crops. {_EXPECTED}"
         )
     if path.is_dir():
-        samples = read_folders(path, labelled)
+        samples = read_folders(path, use, labelled)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
         samples = read_table(path, labelled)
     elif path.suffix.lower() == ".json":

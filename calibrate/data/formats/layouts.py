@@ -19,6 +19,7 @@ _SPLITS = {
     "calibrate": "val",
     "test": "test",
     "testing": "test",
+    "test_public": "test",
 }
 # For each use, the splits to read: the first choice that the data has.
 _CHOICES: dict[Use, list[set[str]]] = {
@@ -45,7 +46,10 @@ def choose_splits(data: Path, subsets: list[tuple[str, Path]], use: Use) -> list
             names = [name for name, split in splits.items() if split in wanted]
             log.info("%s: reading %s.", data, " and ".join(f"`{name}`" for name in names))
             return list(dict.fromkeys(place for name, place in subsets if name in names))
-    raise OodEdgeError(f"{data} has no `train` split. Add one, or rename another.")
+    raise OodEdgeError(
+        f"{data} has no `train` split, and `test` is only for `evaluate`. Add one, or rename "
+        "another."
+    )
 
 
 def split_folders(folder: Path) -> list[tuple[str, Path]]:

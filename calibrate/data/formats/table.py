@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from ood_edge.calibrate.data.samples import MAX_ROWS, Sample, list_some, require_size
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.images import SUFFIXES
 from ood_edge.runtime.progress import log
 
 T = TypeVar("T")
@@ -16,13 +17,14 @@ T = TypeVar("T")
 MAX_CSV_BYTES = 512 * 2**20
 MAX_LINE_CHARACTERS = 1_000_000
 
-_COLUMNS = ("file", "label", "group", "site", "reviewed")
+_COLUMNS = ("file", "label", "group", "site", "reviewed", "mask")
 # In order of preference, as `_key` spells them. `camera` is no site: several may see one part.
 _OTHER_NAMES = {
     "file": ("filepath", "imagepath", "filename", "imagefile", "imagename", "image", "path"),
     "label": ("species", "class", "classname", "category", "commonname", "scientificname"),
     "group": ("groupid", "seqid", "sequenceid", "burst", "burstid", "eventid", "event", "partid"),
     "site": ("siteid", "sitename", "locationid", "deploymentid"),
+    "mask": ("maskpath", "maskfile", "maskfilename", "maskname"),
 }
 _NO_VALUE = re.compile(
     r"#?n/?a|<na>|nan|null|\\N|-+|\?|#(value|ref|div/0|num|null|spill)!|#name\?", re.IGNORECASE
@@ -33,14 +35,19 @@ _HEADER_WITHIN_LINES = 50
 
 def read_table(path: Path, labelled: bool) -> list[Sample]:
     def sample(row: dict[str, str]) -> Sample:
-        file = os.path.join(path.parent, row["file"].replace("\\", "/"))
+        file, mask = (
+            os.path.join(path.parent, row[c].replace("\\", "/")) for c in ("file", "mask")
+        )
         if not os.path.isfile(file):
             raise ValueError(f"{file} does not exist; paths are relative to the CSV")
         site, group = _name_or_none(row["site"]), _name_or_none(row["group"])
         if site and group:  # Cameras number their bursts independently.
             group = f"{site}/{group}"
         reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "f", "0", "0.0")
-        return Sample(file, row["label"], group, site, reviewed=reviewed)
+        has_mask = os.path.splitext(mask)[1].lower() in SUFFIXES  # Not `yes`, of a face mask.
+        return Sample(
+            file, row["label"], group, site, reviewed=reviewed, mask=mask if has_mask else None
+        )
 
     return read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)
 

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ood_edge.calibrate.evaluation import box_figures, breakdowns, figure_text
+from ood_edge.calibrate.evaluation import box_figures, breakdowns, figure_text, flaw_figures
 from ood_edge.calibrate.evaluation.report import charts
 from ood_edge.calibrate.evaluation.report.confusion import choose_matrix
-from ood_edge.calibrate.evaluation.report.gallery import worst_mistakes
+from ood_edge.calibrate.evaluation.report.gallery import choose_galleries
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.calibrate.evaluation.summary import statements
 
@@ -25,7 +25,7 @@ def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Pat
         words=evaluation.words,
         statements=statements(evaluation),
         matrix=choose_matrix(evaluation.confusion, scored.classes),
-        mistakes=worst_mistakes(scored),
+        galleries=choose_galleries(scored),
         today=date.today(),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")
@@ -48,6 +48,7 @@ def _page() -> Any:
     )
     environment.globals.update(
         charts=charts,
+        TIGHT_MEANS=flaw_figures.TIGHT_MEANS,
         DOUBTED_SHARE=box_figures.DOUBTED_SHARE,
         FALSE_ALARM_RATES=box_figures.FALSE_ALARM_RATES,
     )

@@ -1,4 +1,4 @@
-"""The worst mistakes, as pictures."""
+"""The worst mistakes, and the flaws that were found, as pictures."""
 
 import base64
 import io
@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from ood_edge.calibrate.evaluation.scored_flaws import read_masks
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import read_file
 from ood_edge.runtime.predictors.decision import review_reasons
 from ood_edge.runtime.predictors.prediction import Evidence
-from ood_edge.runtime.results.drawing import Mark, draw_heat, draw_marks
-from ood_edge.runtime.results.pictures import open_picture
+from ood_edge.runtime.results.appearance import unpack_flaw_levels
+from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, draw_mask
+from ood_edge.runtime.results.pictures import flaw_marks, open_picture, region_marks
 
 PICTURES_A_KIND = 6
 _SIDE_PX = 336
@@ -39,7 +41,7 @@ class Gallery:
     """The worst few."""
 
 
-def worst_mistakes(scored: ScoredSet) -> dict[str, Gallery]:
+def choose_galleries(scored: ScoredSet) -> dict[str, Gallery]:
     known, accepted = scored.known, ~scored.review
     if scored.boxes:
         how_wrong = scored.labels_given + scored.labels_wanted - 2 * scored.labels_right
@@ -55,7 +57,13 @@ def worst_mistakes(scored: ScoredSet) -> dict[str, Gallery]:
         cards = [_card(scored, index, root) for index in _worst(scored, among, badness)]
         return Gallery(int(among.sum()), cards)
 
+    mapped = np.full(len(known), bool(scored.mapped))
+    aims = [image.aim for image in scored.mapped] or [None] * len(known)
+    astray = np.array([aim is not None and not aim.tight for aim in aims])
+    stopped = mapped & ~known & scored.review
     return {
+        "stopped": gallery(stopped & ~astray, -scored.score),
+        "astray": gallery(stopped & astray, -np.array([aim.iou if aim else 0 for aim in aims])),
         "unknown": gallery(~known & accepted, -scored.score),
         "wrong": gallery(known & accepted & scored.is_wrong, how_wrong),
         "unfamiliar": gallery(known & scored.unfamiliar, scored.score),
@@ -97,14 +105,26 @@ def _card(scored: ScoredSet, index: int, root: str | None) -> Card:
 def _draw(scored: ScoredSet, index: int) -> dict[str, Image.Image]:
     sample, prediction = scored.images[index].sample, scored.predictions[index]
     data, preprocessing = read_file(sample.path), scored.card.preprocessing
-    whole = open_picture(data, preprocessing, _SIDE_PX)
+    whole, size_wh = open_picture(data, preprocessing, _SIDE_PX), scored.images[index].size_wh
+    mapped = scored.mapped[index] if scored.mapped else None
+    region = [] if sample.crop else region_marks(preprocessing)
+
     truths = [Mark(box.xyxy, box.label, "truth") for box in sample.boxes]
     if sample.crop:
         truths = [Mark(sample.crop, sample.label, "truth")]
-    pictures = {"The image as it is labelled": draw_marks(whole, truths)}
-    if prediction.boxes:
-        pictures["The model's boxes"] = draw_marks(whole, _box_marks(scored, index))
-    if prediction.heat is not None:
+    labelled = draw_marks(whole, truths + region)
+    if mapped and mapped.masks:
+        labelled = draw_mask(labelled, read_masks(mapped.masks, size_wh, whole.size))
+    pictures = {"The image as it is labelled": labelled}
+
+    marks = _box_marks(scored, index) if prediction.boxes else []
+    if mapped:
+        tinted = draw_flaw_map(whole, unpack_flaw_levels(mapped.packed_map), prediction.region)
+        marks += flaw_marks(mapped.flaws if scored.review[index] else (), size_wh)
+        pictures["What the model found strange"] = draw_marks(tinted, marks + region)
+    elif prediction.boxes:
+        pictures["The model's boxes"] = draw_marks(whole, marks + region)
+    elif prediction.heat is not None:
         seen = open_picture(data, preprocessing, _SIDE_PX, prediction.region)
         pictures["Where the model looked"] = draw_heat(seen, prediction.heat)
     return pictures

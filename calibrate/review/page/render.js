@@ -15,6 +15,7 @@ import {
 
 const TILE_GAP_PX = 6;
 const LARGEST_TILE_PX = 320;
+const LONG = 3; // Frames that are wider than this many heights get the whole width of the window.
 
 export const $ = (id) => document.getElementById(id);
 export const count = (number, noun) =>
@@ -49,6 +50,7 @@ export function render(commands) {
     `${count(view.statuses.accept ?? 0, "frame")}, with ${count(view.statuses.error ?? 0, "error")} besides.`;
   document.querySelector("main").hidden = !view.group;
   document.body.classList.toggle("boxed", isBoxed());
+  document.body.classList.toggle("long", Boolean(view.group) && aspect(frames()[0]) > LONG);
   renderKeys(commands);
   if (view.group) {
     renderFrame(current());
@@ -76,9 +78,14 @@ function renderKeys(commands) {
 
 function renderFrame(frame) {
   $("canvas").style.setProperty("--aspect", aspect(frame));
-  $("canvas").style.setProperty("--zoom", state.zoom ? 3 : 1);
+  const length = Math.max(aspect(frame), 1 / aspect(frame));
+  $("canvas").style.setProperty("--zoom", state.zoom ? Math.max(3, length / 4) : 1);
   $("boxes").replaceChildren(...boxesOf(frame).map((box, number) => drawBox(frame, box, number)));
-  $("heat").hidden = !(state.heat && frame.heat);
+  $("flaws").replaceChildren(...drawFlaws(frame));
+  place($("seen"), frame.region ?? [0, 0, 1, 1]).classList.toggle("part", Boolean(frame.region));
+  $("flaw-tint").hidden = !(state.heat && frame.flaw_tint);
+  if (frame.flaw_tint) $("flaw-tint").src = frame.flaw_tint;
+  $("heat").hidden = !(state.heat && frame.heat && !frame.flaw_tint);
   if (frame.heat) drawHeat(frame.heat);
 }
 
@@ -89,18 +96,28 @@ export function renderPicture(address, text) {
   Object.assign($("placeholder"), { hidden: Boolean(address), textContent: text ?? "" });
 }
 
-export function drawBox(frame, box, number = null) {
-  const [left, top, right, bottom] = box.xyxy_px.map(
-    (px, i) => px / (i % 2 ? frame.height : frame.width),
-  );
-  const element = make("div", "box");
-  element.classList.toggle("doubtful", isDoubtful(box));
+const inShares = (frame, { xyxy_px }) =>
+  xyxy_px.map((px, i) => px / (i % 2 ? frame.height : frame.width));
+
+function place(element, [left, top, right, bottom]) {
   Object.assign(element.style, {
     left: percent(left),
     top: percent(top),
     width: percent(right - left),
     height: percent(bottom - top),
   });
+  return element;
+}
+
+function drawFlaws(frame) {
+  const flaws = state.heat ? (frame.flaws ?? []) : [];
+  return flaws.map((flaw) => place(make("div", "flaw"), inShares(frame, flaw)));
+}
+
+export function drawBox(frame, box, number = null) {
+  const [left, top] = inShares(frame, box);
+  const element = place(make("div", "box"), inShares(frame, box));
+  element.classList.toggle("doubtful", isDoubtful(box));
   if (number !== null) {
     element.classList.toggle("selected", number === state.selected);
     element.classList.toggle("high", top < 0.06);
@@ -130,10 +147,10 @@ function drawHeat(levels) {
 }
 
 function renderFacts(frame) {
-  const place = frame.frame === null ? "" : `, frame ${frame.frame}`;
+  const number = frame.frame === null ? "" : `, frame ${frame.frame}`;
   const time = frame.captured_at ? ` · ${frame.captured_at.slice(0, 19).replace("T", " ")}` : "";
   $("why").textContent = frame.why.join(" ");
-  $("source").textContent = `${frame.source ?? "No file"}${place}${time}`;
+  $("source").textContent = `${frame.source ?? "No file"}${number}${time}`;
 
   const selected = boxesOf(frame)[state.selected];
   const box = selected?.status ? selected : null;
@@ -145,6 +162,16 @@ function renderFacts(frame) {
   const excess = Math.sign(margin) * Math.sqrt(Math.min(1, Math.abs(margin))); // One outlier must not flatten the rest.
   $("needle").style.left = percent(0.4 + excess * (excess > 0 ? 0.6 : 0.4));
 
+  if (frame.flaws?.length && frame.top_labels.length < 2 && !isBoxed()) {
+    // A model of one class has nothing to guess.
+    $("guesses-title").textContent = "Flaws";
+    $("guesses").replaceChildren(frame.flaws.map(({ score }) => score.toFixed(1)).join(", "));
+  } else {
+    renderGuesses(frame, box);
+  }
+}
+
+function renderGuesses(frame, box) {
   let guesses = frame.detections ?? frame.top_labels;
   if (box) guesses = box.top_labels.length ? box.top_labels : [box];
   $("guesses-title").textContent = isBoxed() && !box ? "The model's boxes" : "Best guesses";
@@ -197,7 +224,7 @@ export function renderTiles() {
     Math.min(
       (clientWidth + TILE_GAP_PX) / columns - TILE_GAP_PX,
       ((clientHeight + TILE_GAP_PX) / Math.ceil(all.length / columns) - TILE_GAP_PX) * shape,
-      LARGEST_TILE_PX,
+      LARGEST_TILE_PX * Math.max(1, shape / LONG),
     );
   const columns = all.reduce((best, _, i) => (fit(i + 1) >= fit(best) ? i + 1 : best), 1);
   $("tiles").style.gridTemplateColumns = `repeat(${columns}, ${Math.floor(fit(columns))}px)`;
@@ -211,8 +238,8 @@ export function renderTiles() {
       );
       Object.assign(tile, { tabIndex: -1, title: frame.source ?? "" }).dataset.frame = number;
       tile.style.aspectRatio = shape;
-      if (isShown(frame))
-        tile.append(make("div", "boxes", ...boxesOf(frame).map((box) => drawBox(frame, box))));
+      const boxes = boxesOf(frame).map((box) => drawBox(frame, box));
+      if (isShown(frame)) tile.append(make("div", "boxes", ...drawFlaws(frame), ...boxes));
       if (frame.event && events.length > 1)
         tile.append(make("span", "burst", `${events.indexOf(frame.event) + 1}`));
       if (text) tile.append(make("span", "badge", text));

@@ -49,10 +49,13 @@ function commands() {
     command("o", () => only(frame), "O", "only this"),
     command("c", () => saveUnsure([frame]), "C", "cannot tell"),
     command("Shift+c", () => saveUnsure(chosen())),
-    ...(isBoxed() ? forBoxes : [command("h", () => (state.heat = !state.heat), "H", "heatmap")]),
+    ...(isBoxed() ? forBoxes : []),
+    command("h", () => (state.heat = !state.heat), "H", tintName(frame)),
     command("z", zoom, "Z", "zoom"),
   ];
 }
+
+const tintName = (frame) => (frame.flaw_tint ? "flaw map" : frame.heat && "heatmap");
 
 function press(key) {
   const command = commands().find((known) => known.key === key);
