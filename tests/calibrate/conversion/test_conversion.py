@@ -12,6 +12,7 @@ from pycocotools.coco import COCO
 from ood_edge.calibrate import Survey, convert
 from ood_edge.runtime import Detection, Guess, OodEdgeError, read_results
 from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
+from ood_edge.runtime.results.row import Flaw
 from tests.runtime.results.test_file import result
 from tests.support import ood_edge
 
@@ -408,3 +409,11 @@ def test_a_million_rows_would_take_under_200_mb(tmp_path, survey, to):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert (peaks[1] - peaks[0]) / 2000 < 200
+
+
+def test_the_csv_has_the_first_flaw(tmp_path):
+    flaws = (Flaw((1, 2, 30, 40), 7.5), Flaw((50, 50, 60, 60), 2.5))
+    rows = [row("1.jpg", "review", flaws=flaws), row("2.jpg", flaws=()), row("3.jpg")]
+    columns = [f"flaw_{name}" for name in ("count", "score", "left", "top", "right", "bottom")]
+    cells = [[r[c] for c in columns] for r in table(converted(tmp_path, rows, "csv"))]
+    assert cells == [["2", "7.5", "1.0", "2.0", "30.0", "40.0"], ["0", *[""] * 5], [""] * 6]

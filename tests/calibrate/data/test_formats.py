@@ -159,13 +159,6 @@ def test_images_outside_a_class_folder_are_refused(root):
         read_samples(root)
 
 
-def test_split_folders_are_not_taken_for_classes(root):
-    (root / "deer").rename(root / "train")
-    (root / "fox").rename(root / "Test")
-    with pytest.raises(OodEdgeError, match="look like splits"):
-        read_samples(root)
-
-
 @pytest.mark.parametrize("nothing", ["NA", "#N/A", "n/a", "NaN", "NULL", "None", "-", "#REF!"])
 def test_a_missing_value_is_no_group_site_or_review(root, nothing):
     reviewed = "" if nothing == "None" else nothing

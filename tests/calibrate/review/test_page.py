@@ -11,6 +11,8 @@ import pytest
 from PIL import Image
 
 from ood_edge.runtime import Detection, Guess
+from ood_edge.runtime.results.appearance import Appearance
+from ood_edge.runtime.results.row import Flaw
 from tests.support import STORED, encode, exif
 
 api = pytest.importorskip("playwright.sync_api")
@@ -222,3 +224,25 @@ def test_another_site_in_the_same_browser_gets_nothing(card, serve, page):
         page.goto("about:blank")
         site.shutdown()
     assert (outcomes, card.saved()) == (["fulfilled", *["rejected"] * 3], {})
+
+
+@pytest.mark.parametrize("fields", [{}, {"detections": ()}])
+def test_a_flaw_map_lies_in_its_region_and_can_be_turned_off(card, serve, page, fields):
+    flaw_map = np.full((10, 40), -2.0)
+    flaw_map[:5, 20:] = 16
+    looks = Appearance.of(np.ones(4), np.ones((2, 2)), flaw_map, (0.5, 0.2, 1, 1))
+    card.add("a.jpg", looks=looks, flaws=(Flaw((150, 20, 200, 60), 16),), **fields)
+    page.goto(serve(card.results))
+    press(page)
+
+    def tinted():
+        shot = Image.open(io.BytesIO(page.locator("#canvas").screenshot())).convert("L")
+        places = (175, 40), (175, 10), (175, 80), (125, 40), (50, 40)
+        return [shot.resize((200, 100)).getpixel(place) > 20 for place in places]
+
+    assert tinted() == [True, False, False, False, False]
+    flaw, frame = (page.locator(name).bounding_box() for name in ("#flaws .flaw", "#canvas"))
+    assert (flaw["x"] - frame["x"]) / frame["width"] == pytest.approx(0.75, abs=0.01)
+    press(page, "h")
+    assert not any(tinted())
+    expect(page.locator(".flaw")).to_have_count(0)
