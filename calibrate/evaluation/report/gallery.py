@@ -125,7 +125,7 @@ def _draw(scored: ScoredSet, index: int) -> dict[str, Image.Image]:
     elif prediction.boxes:
         pictures["The model's boxes"] = draw_marks(whole, marks + region)
     elif prediction.heat is not None:
-        seen = open_picture(data, preprocessing, _SIDE_PX, prediction.region)
+        seen = open_picture(data, preprocessing, _SIDE_PX, sample.crop or prediction.region)
         pictures["Where the model looked"] = draw_heat(seen, prediction.heat)
     return pictures
 
