@@ -24,6 +24,12 @@ def bad(tmp_path):
     return tmp_path / "bad"
 
 
+@pytest.fixture
+def few(photos, tmp_path):
+    """Just enough known images to calibrate on."""
+    return shutil.copytree(photos / "calibrate/red", tmp_path / "few/red").parent
+
+
 def thresholds(calibration):
     return [record.threshold for record in calibration.records]
 
@@ -113,20 +119,16 @@ def test_evaluate_judges_by_the_threshold_in_force(bundle_copy, photos, bad, tmp
         assert "at most" not in text.replace("at most one from a burst", "")
 
 
-def test_samples_outlive_new_known_images_unless_they_are_among_them(
-    bundle_copy, photos, bad, tmp_path
-):
-    first = calibrate(bundle_copy, photos / "calibrate", CalibrationOptions(catch=1), unknown=bad)
-    held_out = shutil.copytree(photos / "calibrate", tmp_path / "held-out")
-    shutil.rmtree(held_out / "blue")
-    second = calibrate(bundle_copy, held_out)
+def test_samples_outlive_new_known_images_unless_they_are_among_them(bundle_copy, few, bad):
+    first = calibrate(bundle_copy, None, CalibrationOptions(catch=1), unknown=bad)
+    second = calibrate(bundle_copy, few)
     assert (second.unknown, second.policy) == (first.unknown, first.policy)
     for record in second.records:
         assert min(record.unknown_scores[second.policy.score]) > record.threshold
 
-    shutil.copy(bad / "faint/IMG_0002.jpg", held_out / "red/other.jpg")
+    shutil.copy(bad / "faint/IMG_0002.jpg", few / "red/other.jpg")
     with pytest.raises(OodEdgeError, match=r"(?s)also among the known.*faint/IMG_0002"):
-        calibrate(bundle_copy, held_out)
+        calibrate(bundle_copy, few)
 
 
 @pytest.mark.parametrize(
@@ -138,16 +140,16 @@ def test_samples_outlive_new_known_images_unless_they_are_among_them(
     ],
 )
 def test_a_sample_that_the_model_has_seen_is_refused(
-    bundle_copy, photos, bad, part, has_hashes, cause
+    bundle_copy, photos, few, bad, part, has_hashes, cause
 ):
-    calibration = calibrate(bundle_copy, photos / "calibrate", CalibrationOptions(backend="cpu"))
     if not has_hashes:
+        calibration = calibrate(bundle_copy, few)
         older = replace(calibration, images=replace(calibration.images, hashes=[]))
         write_document(bundle_copy / "calibration.json", older)
     before = (bundle_copy / "calibration.json").read_bytes()
     shutil.copy(photos / part / "red/IMG_0003.jpg", bad / "faint/copy.jpg")
     with pytest.raises(OodEdgeError, match=rf"(?s)1 of the.*{cause}.*copy\.jpg"):
-        calibrate(bundle_copy, unknown=bad)
+        calibrate(bundle_copy, few if has_hashes else None, unknown=bad)
     assert (bundle_copy / "calibration.json").read_bytes() == before
 
 
@@ -177,8 +179,10 @@ def test_bad_options_are_refused(bundle_copy, options, cause):
         calibrate(bundle_copy, None, CalibrationOptions(**options))
 
 
-def test_scores_serve_only_a_backend_that_reproduces_them(bundle_copy, photos, bad):
+@pytest.mark.slow
+def test_scores_serve_only_a_backend_that_reproduces_them(bundle_copy, few, bad):
     catch = CalibrationOptions(catch=1)
+    calibrate(bundle_copy, few)
     change_records(bundle_copy, fingerprint=lambda _: "another processor")
     assert calibrate(bundle_copy, None, catch, unknown=bad).records[0].threshold_for == "catch"
 
@@ -189,11 +193,12 @@ def test_scores_serve_only_a_backend_that_reproduces_them(bundle_copy, photos, b
 
     change_records(bundle_copy, probes=astray, backend=lambda _: "cuda")
     with pytest.raises(OodEdgeError, match=r"does not reproduce.*DATA --unknown SAMPLES"):
-        calibrate(bundle_copy, photos / "calibrate", CalibrationOptions(backend="cpu"))
-    remedied = calibrate(bundle_copy, photos / "calibrate", unknown=bad / "faint")
+        calibrate(bundle_copy, few, CalibrationOptions(backend="cpu"))
+    remedied = calibrate(bundle_copy, few, unknown=bad / "faint")
     assert {(r.backend, r.threshold_for) for r in remedied.records} == {("cpu", "catch")}
 
 
+@pytest.mark.slow
 def test_a_new_cut_off_outdates_a_detectors_samples(detector_bundle, parts, tmp_path):
     folder = shutil.copytree(detector_bundle, tmp_path / "bundle")
     stored = calibrate(folder, None, CalibrationOptions(catch=0.8), unknown=parts / "unknown")
