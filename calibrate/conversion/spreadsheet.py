@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame
+from ood_edge.runtime.predictors.words import words_for_row
 from ood_edge.runtime.results.row import Result
 
 _FRAME = """source frame status verdict label labelled_by model_label confidence ood_score threshold
@@ -39,6 +40,11 @@ def _frame(row: ObservedFrame) -> list[object]:
         "labelled_at": row.human.labelled_at if row.human else None,
         "model_label": row.result.label,
     }
+    if not words_for_row(row.result).has_labels:
+        # Its one class is no answer for a part that it stopped, and its confidence is always 1.
+        own["confidence"] = None
+        if row.result.status != "accept":
+            own |= {"model_label": None, "label": row.whole.label if row.human else None}
     return [own[name] if name in own else getattr(row.result, name) for name in _FRAME]
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.predictors.kinds import predictor_type
+from ood_edge.runtime.results.row import Result
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,3 +82,8 @@ def choose_words(only_good_parts: bool) -> Words:
 
 def words_for(card: ModelCard) -> Words:
     return choose_words(predictor_type(card.kind).knows_only_good_parts(card))
+
+
+def words_for_row(row: Result) -> Words:
+    """For where the bundle is not at hand. A model with a choice of labels ranks two or more."""
+    return choose_words(row.label is not None and len(row.top_labels) < 2)

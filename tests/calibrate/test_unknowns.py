@@ -104,6 +104,7 @@ def test_easy_samples_never_loosen_the_threshold(bundle_copy, bad):
     assert [promise.state for promise in promises.values()] == ["promised", "promised"]
 
 
+@pytest.mark.slow
 def test_evaluate_judges_by_the_threshold_in_force(bundle_copy, photos, bad, tmp_path):
     record = calibrate(bundle_copy, None, CalibrationOptions(catch=1), unknown=bad).records[0]
     (bad / "faint/IMG_0000.jpg").rename(bad / "faint/renamed.jpg")
@@ -119,6 +120,7 @@ def test_evaluate_judges_by_the_threshold_in_force(bundle_copy, photos, bad, tmp
         assert "at most" not in text.replace("at most one from a burst", "")
 
 
+@pytest.mark.slow
 def test_samples_outlive_new_known_images_unless_they_are_among_them(bundle_copy, few, bad):
     first = calibrate(bundle_copy, None, CalibrationOptions(catch=1), unknown=bad)
     second = calibrate(bundle_copy, few)
@@ -136,7 +138,7 @@ def test_samples_outlive_new_known_images_unless_they_are_among_them(bundle_copy
     [
         ("train", True, "used in training"),
         ("calibrate", True, "also among the known"),
-        ("calibrate", False, "also among the known"),
+        pytest.param("calibrate", False, "also among the known", marks=pytest.mark.slow),
     ],
 )
 def test_a_sample_that_the_model_has_seen_is_refused(
