@@ -97,7 +97,8 @@ def _only_unknown(
     if not kept:
         raise OodEdgeError(
             f"{data} shows only what the model knows ({known}). Give such images as DATA, and "
-            "bad parts or other unknown things as --unknown."
+            "bad parts or other unknown things as --unknown. A `test` split is read only if you "
+            "name that folder itself."
         )
     if left_out := len(images) - len(kept):
         log.warning(

@@ -84,13 +84,11 @@ def mask_cautions(scored: ScoredSet) -> list[str]:
             "Such flaws count as missed. Build with a wider --roi.",
         ),
     ]
-    cautions = []
+    cautions, words = [], scored.words
+    among = counted(len(unknown), f"{words.unknown} {words.image}")
     for rows, what, effect in cases:
         if rows:
             # Reports get passed around, so a file is named by its last folder only.
             example = os.path.join(*scored.images[rows[0]].sample.path.split(os.sep)[-2:])
-            cautions.append(
-                f"{len(rows):,} of {counted(len(unknown), 'unknown image')} had {what}, such as "
-                f"{example}. {effect}"
-            )
+            cautions.append(f"{len(rows):,} of {among} had {what}, such as {example}. {effect}")
     return cautions

@@ -16,6 +16,10 @@ def write_scores(scored: ScoredSet, path: Path) -> None:
         writer.writerow([*_COLUMNS.split(), *(f"score_{name}" for name in scored.scores)])
         for index, image in enumerate(scored.images):
             sample = image.sample
+            said = "; ".join(scored.said(index))
+            confidence = max((guess.confidence for guess in scored.guesses(index)), default=None)
+            if not scored.words.has_labels:
+                said, confidence = "" if scored.review[index] else said, None
             row = (
                 sample.path,
                 " ".join(f"{side:.6g}" for side in sample.crop or ()),
@@ -23,8 +27,8 @@ def write_scores(scored: ScoredSet, path: Path) -> None:
                 sample.site,
                 "; ".join(sample.labels),
                 scored.contents[index],
-                "; ".join(scored.said(index)),
-                max((guess.confidence for guess in scored.guesses(index)), default=None),
+                said,
+                confidence,
                 int(scored.unfamiliar[index]),
                 "review" if scored.review[index] else "accept",
                 *(float(values[index]) for values in scored.scores.values()),

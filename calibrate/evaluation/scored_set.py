@@ -134,6 +134,8 @@ class ScoredSet:
         return [*prediction.guesses[:1], *(label.best for label in prediction.box_labels)]
 
     def said(self, index: int) -> list[str]:
+        if not self.words.has_labels:
+            return self.classes
         return [guess.label for guess in self.guesses(index)]
 
     @cached_property

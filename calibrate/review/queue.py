@@ -33,8 +33,10 @@ class ReviewQueue:
                 self.rows[row.id] = row
             if row.detections is not None:
                 self.detectors.add(row.bundle_id)
+            if row.label is not None:
+                names[row.label] += 1
             for guess in row.top_labels:  # A runner-up is listed, but not counted.
-                names[guess.label] += 1 if guess.label == row.label else 0
+                names.setdefault(guess.label, 0)
             for box in row.detections or ():
                 names[box.label] += 1
                 for guess in box.top_labels:

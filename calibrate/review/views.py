@@ -13,6 +13,7 @@ from ood_edge.calibrate.review.labelling import Labelling
 from ood_edge.calibrate.review.queue import strangeness
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.labels import Label
+from ood_edge.runtime.predictors.words import words_for_row
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
 from ood_edge.runtime.results.drawing import flaw_tint
 from ood_edge.runtime.results.photos import label_of
@@ -72,6 +73,7 @@ def describe(labelling: Labelling, number: int | None) -> dict[str, Any]:
 
 def _frame(row: Result, label: Label | None) -> dict[str, Any]:
     return {name: msgspec.to_builtins(getattr(row, name)) for name in _SHOWN} | {
+        "has_labels": words_for_row(row).has_labels,
         "why": [REASONS.get(reason, reason) for reason in row.reasons],
         "heat": list(row.looks.heat) if row.looks and row.looks.heat else None,
         "flaw_tint": _tint(row.looks.flaw_map) if row.looks and row.looks.flaw_map else None,

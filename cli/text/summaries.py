@@ -34,8 +34,7 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
     training, (width, height) = summary.training, summary.preprocessing.size_wh
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
     description = predictor_type(summary.kind).describe(summary)
-    words = words_for(summary)
-    model = summary.kind if words.has_labels else f"model of {words.known} {words.image}s"
+    model = words_for(summary).model(summary)
     facts = {
         "Bundle": f"{summary.bundle_id}, a {model} in format {summary.format_version}",
         "Backbone": f"{summary.backbone}, {width}x{height} pixels, recipe {training.recipe}",

@@ -28,6 +28,8 @@ class Words:
     missed: str
     misses: str
     """For unknown frames that are accepted."""
+    misses_title: str
+    false_alarms_title: str
     rate: str
     """What `--review-rate` sets."""
     kind: str
@@ -35,6 +37,9 @@ class Words:
     group: str
     check: str
     """What to do about a known image that looks strange."""
+
+    def model(self, card: ModelCard) -> str:
+        return card.kind if self.has_labels else "model of good parts"
 
 
 OF_CLASSES = Words(
@@ -50,6 +55,8 @@ OF_CLASSES = Words(
     doubted="sent",
     missed="slip through",
     misses="missed",
+    misses_title="Unknown, but accepted",
+    false_alarms_title="Known, but called unfamiliar",
     rate="review rate",
     kind="unknown",
     group="burst or event",
@@ -69,6 +76,8 @@ OF_GOOD_PARTS = Words(
     doubted="stopped",
     missed="escape",
     misses="escapes",
+    misses_title="Escapes, or bad parts that passed",
+    false_alarms_title="False rejects, or good parts that were stopped",
     rate="false-reject rate",
     kind="defect",
     group="part",

@@ -46,7 +46,7 @@ def choose_galleries(scored: ScoredSet) -> dict[str, Gallery]:
     if scored.boxes:
         how_wrong = scored.labels_given + scored.labels_wanted - 2 * scored.labels_right
     else:
-        how_wrong = np.array([one.guesses[0].confidence for one in scored.predictions])
+        how_wrong = np.array([one.confidence for one in scored.evidence])
     folders = {os.path.abspath(os.path.dirname(image.sample.path)) for image in scored.images}
     try:  # Reports get passed around, so they name images by their last folders only.
         root = os.path.commonpath(list(folders))

@@ -162,12 +162,12 @@ function renderFacts(frame) {
   const excess = Math.sign(margin) * Math.sqrt(Math.min(1, Math.abs(margin))); // One outlier must not flatten the rest.
   $("needle").style.left = percent(0.4 + excess * (excess > 0 ? 0.6 : 0.4));
 
-  if (frame.flaws?.length && frame.top_labels.length < 2 && !isBoxed()) {
-    // A model of one class has nothing to guess.
-    $("guesses-title").textContent = "Flaws";
-    $("guesses").replaceChildren(frame.flaws.map(({ score }) => score.toFixed(1)).join(", "));
-  } else {
+  if (frame.has_labels) {
     renderGuesses(frame, box);
+  } else {
+    const scores = (frame.flaws ?? []).map(({ score }) => score.toFixed(1));
+    $("guesses-title").textContent = "Flaws";
+    $("guesses").replaceChildren(scores.join(", ") || "None marked");
   }
 }
 
