@@ -117,10 +117,14 @@ def read_masks(
     return mask
 
 
-def aim_of(box: Region, mask: np.ndarray) -> Aim:
+def bounds_of(mask: np.ndarray) -> Region:
     height, width = mask.shape
     rows, columns = np.flatnonzero(mask.any(axis=1)), np.flatnonzero(mask.any(axis=0))
-    truth = columns[0] / width, rows[0] / height, (columns[-1] + 1) / width, (rows[-1] + 1) / height
+    return columns[0] / width, rows[0] / height, (columns[-1] + 1) / width, (rows[-1] + 1) / height
+
+
+def aim_of(box: Region, mask: np.ndarray) -> Aim:
+    (height, width), truth = mask.shape, bounds_of(mask)
     left, top, right, bottom = (round(edge) for edge in np.multiply(box, (width, height) * 2))
     on_flaw = bool(mask[top : max(bottom, top + 1), left : max(right, left + 1)].any())
     small = area(box) <= max(TIGHT_TIMES * area(truth), TIGHT_SHARE)

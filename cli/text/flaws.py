@@ -4,7 +4,7 @@ import textwrap
 
 from ood_edge.calibrate.evaluation.figure_text import counted, percent, points, span
 from ood_edge.calibrate.evaluation.flaw_figures import TIGHT_MEANS, BoxAim, FlawReport
-from ood_edge.cli.text.tables import table
+from ood_edge.cli.text.tables import some_rows, table
 
 
 def describe_flaws(report: FlawReport) -> str:
@@ -19,7 +19,7 @@ def describe_flaws(report: FlawReport) -> str:
     rows.append(_row("all", report))
     kinds = {name: aim for name, aim in report.by_unknown_class.items() if aim.stopped}
     if len(kinds) > 1:
-        rows += [_row(f"  {name or '(no label)'}", aim) for name, aim in kinds.items()]
+        rows += some_rows([_row(f"  {name or '(no label)'}", aim) for name, aim in kinds.items()])
     return "\n".join([opening, table(rows), *textwrap.wrap(TIGHT_MEANS, 80)])
 
 

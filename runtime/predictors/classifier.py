@@ -18,7 +18,7 @@ from ood_edge.runtime.predictors.base import (
     Predictor,
 )
 from ood_edge.runtime.predictors.prediction import Prediction
-from ood_edge.runtime.results.pictures import heatmap_picture
+from ood_edge.runtime.results.pictures import flaw_picture, heatmap_picture
 from ood_edge.runtime.results.row import Guess, Result
 
 TOP_LABELS = 3
@@ -116,4 +116,6 @@ class Classifier(Predictor):
     def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
         if row.status != "review" or prediction.heat is None:
             return None
+        if prediction.flaw_map is not None:
+            return flaw_picture(original, self.card.preprocessing, prediction.flaw_map, row)
         return heatmap_picture(original, self.card.preprocessing, prediction.heat)

@@ -66,4 +66,5 @@ class Pair(Detector):
             features=crops[strangest].features,  # The animal, not the scene around it.
             boxes=boxes,
             box_labels=tuple(labels),
+            flaw_map=found.flaw_map,
         )

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import Scorer
@@ -14,6 +15,7 @@ from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.classifier import Classifier
 from ood_edge.runtime.results.pictures import heatmap_picture
+from tests.spots import find_spots
 from tests.support import answer, draw, encode
 
 RED = draw("red", np.random.default_rng(1))
@@ -125,6 +127,16 @@ def test_heatmaps_are_saved_for_reviews_only(bundle, photos, tmp_path):
         results = list(opened.score_many([photos / "test", photos / "unknown"]))
     assert all((result.picture is not None) == (result.status == "review") for result in results)
     assert {str(file) for file in tmp_path.iterdir()} == {r.picture for r in results if r.picture}
+
+
+def test_a_flaw_map_takes_the_place_of_attention(bundle, tmp_path, monkeypatch):
+    find_spots(monkeypatch)
+    frame = np.full((100, 200), 90, np.uint8)
+    frame[40:60, 140:160] = 255
+    with Scorer(bundle, backend="cpu", heatmaps=tmp_path) as opened:
+        pixels = np.asarray(Image.open(opened.score(frame).picture), int)
+    assert np.abs(pixels[:, :400] - 90).max() <= 1
+    assert pixels[192, 576, 2] < 200
 
 
 def test_the_heat_lands_where_the_attention_is():

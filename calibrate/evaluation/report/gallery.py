@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ood_edge.calibrate.evaluation.scored_flaws import read_masks
+from ood_edge.calibrate.evaluation.scored_flaws import bounds_of, read_masks
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import read_file
+from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.predictors.decision import review_reasons
 from ood_edge.runtime.predictors.prediction import Evidence
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
@@ -113,21 +114,35 @@ def _draw(scored: ScoredSet, index: int) -> dict[str, Image.Image]:
     if sample.crop:
         truths = [Mark(sample.crop, sample.label, "truth")]
     labelled = draw_marks(whole, truths + region)
+    spot = None
     if mapped and mapped.masks:
-        labelled = draw_mask(labelled, read_masks(mapped.masks, size_wh, whole.size))
+        mask = read_masks(mapped.masks, size_wh, whole.size)
+        labelled, spot = draw_mask(labelled, mask), bounds_of(mask) if mask.any() else None
     pictures = {"The image as it is labelled": labelled}
 
     marks = _box_marks(scored, index) if prediction.boxes else []
     if mapped:
         tinted = draw_flaw_map(whole, unpack_flaw_levels(mapped.packed_map), prediction.region)
-        marks += flaw_marks(mapped.flaws if scored.review[index] else (), size_wh)
-        pictures["What the model found strange"] = draw_marks(tinted, marks + region)
+        flaws = flaw_marks(mapped.flaws if scored.review[index] else (), size_wh)
+        pictures["What the model found strange"] = draw_marks(tinted, marks + flaws + region)
+        if spot := spot or next((flaw.xyxy for flaw in flaws), None):
+            close = _around(spot, size_wh)
+            pictures["The flaw, close up"] = open_picture(data, preprocessing, _SIDE_PX, close)
     elif prediction.boxes:
         pictures["The model's boxes"] = draw_marks(whole, marks + region)
     elif prediction.heat is not None:
         seen = open_picture(data, preprocessing, _SIDE_PX, sample.crop or prediction.region)
         pictures["Where the model looked"] = draw_heat(seen, prediction.heat)
     return pictures
+
+
+def _around(box: Region, size_wh: tuple[int, int]) -> Region:
+    """A square with `box` in its middle, as far as the frame allows."""
+    start, end = np.reshape(box, (2, 2)) * size_wh
+    side_px = max(2 * (end - start).max(), np.sqrt(np.prod(size_wh)) / 6)
+    sides = np.minimum(side_px, size_wh)
+    corner = ((start + end - sides) / 2).clip(0, size_wh - sides)
+    return tuple((np.append(corner, corner + sides) / (size_wh * 2)).clip(0, 1).tolist())
 
 
 def _box_marks(scored: ScoredSet, index: int) -> list[Mark]:
