@@ -53,6 +53,7 @@ app.command()(bundles.inspect)
 app.command()(device.engine)
 app.command()(device.bench)
 app.command()(device.doctor)
+app.command()(device.check)
 
 
 class _Printable(io.TextIOWrapper):

@@ -37,7 +37,7 @@ Backend = Annotated[
 ]
 Workers = Annotated[
     int | None,
-    Option(min=1, max=256, help="Images scored at once.  [default: one a core, up to 8]"),
+    Option(min=1, max=256, help="Images scored at once.  [default: enough for every core]"),
 ]
 PassClass = Annotated[
     list[str] | None,

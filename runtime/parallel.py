@@ -10,16 +10,17 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-MAX_DEFAULT_WORKERS = 8
+MAX_DEFAULT_WORKERS = 64
+"""More threads would only queue for Python's own lock, and each holds an image."""
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def default_workers() -> int:
-    """One a core, up to a cap that keeps memory in bounds on large machines."""
-    return min(usable_cores(), MAX_DEFAULT_WORKERS)
+def default_workers(sleepers: int = 0) -> int:
+    """One a core, and `sleepers` more for the threads that are waiting for a GPU."""
+    return min(usable_cores() + sleepers, MAX_DEFAULT_WORKERS)
 
 
 def ordered_map(

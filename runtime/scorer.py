@@ -16,7 +16,7 @@ from ood_edge.runtime.media.files import SourceFile, find_images
 from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
 from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
-from ood_edge.runtime.parallel import ordered_map
+from ood_edge.runtime.parallel import default_workers, ordered_map
 from ood_edge.runtime.predictors.base import Original
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
 from ood_edge.runtime.predictors.kinds import predictor_type
@@ -45,7 +45,7 @@ class Scorer:
         bundle: a bundle's folder, or an open `Bundle`.
         classifier: a bundle that labels and scores each of this detector's boxes.
         backend: `auto`, or the name of the one backend to use.
-        workers: images scored at once by `score_many`; by default one a core, up to eight.
+        workers: images scored at once by `score_many`; by default enough to fill every core.
         heatmaps: a folder for the images that go to review, each with its flaw map or attention.
         annotate: a folder for a detector's pictures of every image, with its boxes.
         pass_classes: the classes of good parts. With these, each result gets a `verdict`.
@@ -72,10 +72,10 @@ class Scorer:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, classifier)
         self.calibration = self.bundle.calibration()
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
-        self._workers = workers
         self._picture_failed = LastingFault()
         self._pictures = _picture_folder(self.bundle, heatmaps=heatmaps, annotate=annotate)
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
+        self.workers = workers or default_workers(self.model.backend.slot_count)
         self._rule = DecisionRule(self.bundle, self.calibration, record, self.pass_rule)
         self._scoring_id = scoring_id(
             self.bundle, self.model.graph.file, self.model.backend.name, self.calibration.policy
@@ -118,7 +118,7 @@ class Scorer:
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""
-        return ordered_map(self.score, _expand(images), self._workers)
+        return ordered_map(self.score, _expand(images), self.workers)
 
     def _blank_row(self, frame: Frame, part_id: str | None) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""

@@ -64,7 +64,7 @@ class Exportable:
 
 
 @dataclass
-class Computed:
+class Computed(Session):
     """A function as a `Session`."""
 
     function: Callable[[np.ndarray], dict[str, np.ndarray]]

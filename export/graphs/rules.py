@@ -42,7 +42,13 @@ def violations(model: onnx.ModelProto) -> list[str]:
     except onnx.shape_inference.InferenceError as error:
         return [*found, f"its shapes are inconsistent: {error}"]
     view = _View(graph)
-    return [*found, *_tensor_rules(view), *_top_k_rules(view), *_quantization_rules(view)]
+    return [
+        *found,
+        *_tensor_rules(view),
+        *_top_k_rules(view),
+        *_operator_rules(view),
+        *_quantization_rules(view),
+    ]
 
 
 def fp16_overflows(float_trunk: onnx.ModelProto, images: np.ndarray) -> list[str]:
@@ -70,6 +76,11 @@ class _View:
             for name in node.input:
                 self.consumers[name].append(node)
         self._constants = {tensor.name: tensor for tensor in graph.initializer}
+
+    def element_type(self, name: str) -> int:
+        if name in self._constants:
+            return self._constants[name].data_type
+        return self.types.get(name, onnx.TypeProto.Tensor()).elem_type
 
     def constant(self, name: str) -> np.ndarray | None:
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
@@ -99,6 +110,16 @@ def _top_k_rules(view: _View) -> Iterator[str]:
             unsorted = any(given.name == "sorted" and given.i == 0 for given in node.attribute)
             if k is None or k.item() >= TOP_K_LIMIT or unsorted:
                 yield f"TopK {node.name} needs a constant K below {TOP_K_LIMIT}, and sorted output"
+
+
+def _operator_rules(view: _View) -> Iterator[str]:
+    """What ONNX allows, and some newer versions of TensorRT too, but not 10.3."""
+    for node in view.graph.node:
+        if node.op_type == "Resize" and any(a.name == "antialias" and a.i for a in node.attribute):
+            yield f"Resize {node.name} is antialiased"
+        types = {view.element_type(name) for name in node.input}
+        if node.op_type in ("Pow", "BatchNormalization") and len(types) > 1:
+            yield f"{node.op_type} {node.name} has inputs of different types"
 
 
 def _quantization_rules(view: _View) -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ood_edge.runtime.backends.base import Outputs, Session
 from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
 from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
@@ -26,7 +27,7 @@ def describe_cpu() -> str:
     return f"{name} ({platform.machine()}, {zlib.crc32(features.encode()):08x})"
 
 
-class CpuSession:
+class CpuSession(Session):
     """Each call computes on its caller's thread alone; threads share the weights.
 
     Whole images side by side scale better than one image split across cores, and a result
@@ -41,7 +42,7 @@ class CpuSession:
         self._input = self._session.get_inputs()[0].name
         self._outputs = [output.name for output in self._session.get_outputs()]
 
-    def run(self, array: np.ndarray) -> dict[str, np.ndarray]:
+    def run(self, array: np.ndarray) -> Outputs:
         if (session := self._session) is None:
             raise BackendError("The model was closed. Load it again.")
         with failures_as(f"ONNX Runtime failed to run {self._path}"):
@@ -55,6 +56,7 @@ class CpuSession:
 class CpuBackend:
     name = "cpu"
     target: Target = "cpu"
+    slot_count = 0
 
     def __init__(self) -> None:
         self._ort = import_onnxruntime()
@@ -62,3 +64,6 @@ class CpuBackend:
 
     def load(self, path: Path, sha256: str) -> CpuSession:
         return CpuSession(self._ort, path)
+
+    def with_float32_attention(self) -> None:
+        return None

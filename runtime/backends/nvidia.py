@@ -4,6 +4,7 @@ import ctypes
 import re
 import sys
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from ood_edge.runtime.errors import BackendError
@@ -12,6 +13,11 @@ TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
+_BLOCKING_SYNC = 4  # CUctx_flags
+
+
+class OldDriver(BackendError):
+    """An installed library was built for a newer CUDA than the driver has."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,13 @@ class Gpu:
     capability: str
     memory_bytes: int
     driver: str
+    cuda_major: int
+    """The newest CUDA that the driver runs."""
+
+    @property
+    def slot_count(self) -> int:
+        """Two let one compute while the other copies. More fill a large GPU, but take memory."""
+        return min(max(round(self.memory_bytes / 2**31), 2), 8)
 
     def __str__(self) -> str:
         return f"{self.name} (compute capability {self.capability}, {self.driver})"
@@ -32,6 +45,31 @@ def l4t_version() -> str | None:
     text = TEGRA_RELEASE.read_text() if TEGRA_RELEASE.exists() else ""
     found = re.search(r"R(\d+).*?REVISION: ([\d.]+)", text)
     return f"{found[1]}.{found[2]}" if found else None
+
+
+def installed_version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def require_driver(gpu: Gpu, library: str, built_for: str, remedy: str) -> None:
+    """`built_for` is the version of CUDA. Within a major version, any driver will do."""
+    if (major := int(built_for.split(".")[0])) > gpu.cuda_major:
+        raise OldDriver(
+            f"{library} needs a driver for CUDA {major}, but this one is for CUDA "
+            f"{gpu.cuda_major}. {remedy} Or update the driver."
+        )
+
+
+def sleep_while_waiting() -> None:
+    """By default, a thread that waits for the GPU spins on a core that decoding needs.
+
+    All the GPU libraries share the primary context, so this holds for each. Call `probe_gpu`
+    first. A refusal costs only speed.
+    """
+    _load_driver().cuDevicePrimaryCtxSetFlags_v2(0, _BLOCKING_SYNC)
 
 
 def _load_driver() -> ctypes.CDLL:
@@ -49,9 +87,14 @@ def probe_gpu() -> Gpu:
 
     def call(name: str, *arguments: object) -> None:
         if code := getattr(driver, name)(*arguments):
+            advice = (
+                "Add this user to the groups video and render and log in again"
+                if l4t_version()
+                else "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+            )
             raise BackendError(
-                f"the NVIDIA driver finds no usable GPU ({name} gave error {code}). Check "
-                "`nvidia-smi` and CUDA_VISIBLE_DEVICES, or use --backend cpu."
+                f"the NVIDIA driver finds no usable GPU ({name} gave error {code}). {advice}, "
+                "or use --backend cpu."
             )
 
     device, cuda, major, minor = (ctypes.c_int() for _ in range(4))
@@ -70,4 +113,6 @@ def probe_gpu() -> Gpu:
     elif found := re.search(r"\d{3}\.[\d.]+", banner):
         versions.append(f"driver {found[0]}")
     capability = f"{major.value}.{minor.value}"
-    return Gpu(name.value.decode(), capability, memory.value, ", ".join(versions))
+    return Gpu(
+        name.value.decode(), capability, memory.value, ", ".join(versions), cuda.value // 1000
+    )

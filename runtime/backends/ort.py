@@ -2,18 +2,36 @@
 
 import io
 import os
+import platform
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ood_edge.runtime.errors import BackendError
 
+OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
+
+_TRIAL = """
+import onnxruntime, onnxruntime.datasets
+options = onnxruntime.SessionOptions()
+options.intra_op_num_threads = 1
+onnxruntime.InferenceSession(onnxruntime.datasets.get_example("sigmoid.onnx"), options)
+"""
+
 
 def import_onnxruntime() -> ModuleType:
     """Import ONNX Runtime with its telemetry off."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if _crashes_with_cores_off():
+        raise BackendError(
+            "ONNX Runtime crashes while some of this machine's cores are off. Choose a power mode "
+            "that has them all on (`ood-edge doctor` names one), or use the tensorrt backend."
+        )
     try:
         import onnxruntime
     except ImportError as error:
@@ -23,6 +41,16 @@ def import_onnxruntime() -> ModuleType:
     onnxruntime.disable_telemetry_events()
     onnxruntime.set_default_logger_severity(4)  # Its errors also arrive as exceptions.
     return onnxruntime
+
+
+@cache
+def _crashes_with_cores_off() -> bool:
+    """On Arm, releases up to at least 1.23 can then abort, and many Jetson power modes do that."""
+    if platform.machine() != "aarch64" or not OFFLINE_CORES.exists():
+        return False
+    if not OFFLINE_CORES.read_text().strip():
+        return False
+    return subprocess.run([sys.executable, "-c", _TRIAL], capture_output=True).returncode < 0
 
 
 @contextmanager

@@ -82,12 +82,19 @@ def deviations(
     return found
 
 
+def probe_errors(
+    graph: Graph, expected: ProbeOutputs, actual: ProbeOutputs, score: str
+) -> dict[str, float]:
+    """The deviations that count while `score` decides."""
+    names = [name for name in expected if name == SCORE + score or not name.startswith(SCORE)]
+    return deviations(expected, actual, graph.precision, names)
+
+
 def probe_failures(
     graph: Graph, expected: ProbeOutputs, actual: ProbeOutputs, score: str, slack: float = 1.0
 ) -> list[str]:
     """Each way in which `actual` strays by more than `slack` times the graph's tolerance."""
-    names = [name for name in expected if name == SCORE + score or not name.startswith(SCORE)]
-    found = deviations(expected, actual, graph.precision, names)
+    found = probe_errors(graph, expected, actual, score)
     return [
         f"{name} is off by {value:.3g} (tolerance {graph.tolerances[name] * slack:.3g})"
         for name, value in found.items()

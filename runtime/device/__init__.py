@@ -1,1 +1,1 @@
-"""What this machine can do: `doctor`, `bench` and `engine`."""
+"""What this machine can do: `doctor`, `check`, `bench` and `engine`."""

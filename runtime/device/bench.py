@@ -3,12 +3,8 @@ its peak memory is its own.
 """
 
 import re
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -18,15 +14,12 @@ from PIL import Image
 from ood_edge.runtime.backends import BACKENDS, open_backend
 from ood_edge.runtime.backends.ort import import_onnxruntime
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.probes import probe_image
-from ood_edge.runtime.errors import BackendError, ImageError, OodEdgeError
-from ood_edge.runtime.media.files import find_images
-from ood_edge.runtime.media.images import decode, read_file
+from ood_edge.runtime.device.apart import run_apart, serve_job
+from ood_edge.runtime.device.samples import sample_files
+from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
-
-MAX_FILES = 200
 
 _PLAIN = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
@@ -60,57 +53,30 @@ def bench(bundle: StrPath, sources: Sequence[StrPath] = (), seconds: float = 5.0
     opened = Bundle.open(bundle)
     opened.calibration()
     timings = []
-    with tempfile.TemporaryDirectory() as scratch:
-        files = _readable(opened, sources) if sources else _draw(Path(scratch))
+    with sample_files(opened, sources) as files:
         for backend in BACKENDS:
             try:
                 open_backend(backend)
             except BackendError as error:
                 log.info("%s", error)
-                continue
-            for plain in (False, True) if backend in _PLAIN else (False,):
-                log.info("Timing %s%s.", "plain ONNX Runtime on " if plain else "", backend)
-                job = _Job(str(opened.path.absolute()), files, backend, plain, seconds)
-                timings.append(_in_subprocess(job, scratch))
+            else:
+                timings += time_backend(opened, backend, files, seconds)
     if not any(timing.error is None for timing in timings):
         causes = " ".join(str(timing.error) for timing in timings)
         raise BackendError(f"No backend could run {bundle}. {causes} Run `ood-edge doctor`.")
     return timings
 
 
-def _readable(bundle: Bundle, sources: Sequence[StrPath]) -> list[str]:
-    """Unreadable files fail fast, and would flatter the figures."""
-    files = []
-    for found in islice(find_images(sources), MAX_FILES):
+def time_backend(bundle: Bundle, backend: str, files: list[str], seconds: float) -> list[Timing]:
+    timings = []
+    for plain in (False, True) if backend in _PLAIN else (False,):
+        log.info("Timing %s%s.", "plain ONNX Runtime on " if plain else "", backend)
+        job = _Job(str(bundle.path.absolute()), files, backend, plain, seconds)
         try:
-            decode(read_file(found.path), bundle.model.preprocessing)
-            files.append(str(Path(found.path).absolute()))
-        except ImageError as error:
-            log.warning("Leaving out %s: %s", found.path, error)
-    if not files:
-        raise OodEdgeError(f"No readable images in {', '.join(map(str, sources))}. Check the path.")
-    return files
-
-
-def _draw(folder: Path) -> list[str]:
-    files = [str(folder / f"{index}.jpg") for index in range(8)]
-    for index, file in enumerate(files):
-        # Tiled, for about as much detail to decode as a real photograph has.
-        Image.fromarray(np.tile(probe_image(index, 256), (6, 8, 1))).save(file, quality=90)
-    return files
-
-
-def _in_subprocess(job: _Job, folder: str) -> Timing:
-    done = subprocess.run(
-        [sys.executable, "-m", "ood_edge.runtime.device.bench"],
-        input=msgspec.json.encode(job),
-        capture_output=True,
-        cwd=folder,
-    )
-    if done.returncode == 0:
-        return msgspec.json.decode(done.stdout.splitlines()[-1], type=Timing)
-    last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    return Timing(job.backend, job.plain, error=last_words or f"exit status {done.returncode}")
+            timings.append(run_apart(__name__, job, Timing, quiet=True))
+        except BackendError as error:
+            timings.append(Timing(backend, plain, error=str(error)))
+    return timings
 
 
 def _time_scorer(job: _Job) -> Timing:
@@ -161,14 +127,5 @@ def _measure(
     return Timing(job.backend, job.plain, graph, rate, p50, p99, peak_mb)
 
 
-def _main() -> None:
-    job = msgspec.json.decode(sys.stdin.buffer.read(), type=_Job)
-    try:
-        timing = _time_plain(job) if job.plain else _time_scorer(job)
-    except OodEdgeError as error:
-        timing = Timing(job.backend, job.plain, error=str(error))
-    sys.stdout.buffer.write(b"\n" + msgspec.json.encode(timing))
-
-
 if __name__ == "__main__":
-    _main()
+    serve_job(lambda job: _time_plain(job) if job.plain else _time_scorer(job), _Job)

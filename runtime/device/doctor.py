@@ -1,34 +1,41 @@
 """What this machine can do."""
 
 import platform
+import re
 import subprocess
-from importlib import metadata
+from pathlib import Path
 from typing import Literal
 
 import msgspec
 
 from ood_edge.runtime.backends import BACKENDS, open_backend
-from ood_edge.runtime.backends.nvidia import l4t_version, probe_gpu
+from ood_edge.runtime.backends.nvidia import OldDriver, installed_version, l4t_version, probe_gpu
 from ood_edge.runtime.backends.ort import import_onnxruntime
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.parallel import usable_cores
 from ood_edge.runtime.storage import cache_dir, require_writable
 
+POWER_MODES = Path("/etc/nvpmodel.conf")
+
 _OLDEST_L4T = (36, 4)  # JetPack 6.1
 _ORT_PACKAGES = ("onnxruntime", "onnxruntime-gpu", "onnxruntime-directml", "onnxruntime-openvino")
 _TRAINING_PACKAGES = ("torch", "timm", "onnx", "onnxscript", "scikit-learn")
 
+State = Literal["ok", "absent", "problem"]
+
 
 class Diagnosis(msgspec.Struct, frozen=True):
     name: str
-    state: Literal["ok", "absent", "problem"]
+    state: State
     """`absent` is for what is optional."""
     detail: str
 
 
 def examine() -> list[Diagnosis]:
-    libraries = ", ".join(f"{name} {_version(name)}" for name in ("numpy", "pillow", "simplejpeg"))
-    versions = f"{_version('ood-edge')}, Python {platform.python_version()}, {libraries}"
+    libraries = ", ".join(
+        f"{name} {installed_version(name)}" for name in ("numpy", "pillow", "simplejpeg")
+    )
+    versions = f"{installed_version('ood-edge')}, Python {platform.python_version()}, {libraries}"
     return [
         Diagnosis("ood-edge", "ok", versions),
         Diagnosis("machine", "ok", f"{platform.platform()}, {usable_cores()} cores"),
@@ -39,13 +46,6 @@ def examine() -> list[Diagnosis]:
         _training(),
         _cache(),
     ]
-
-
-def _version(package: str) -> str | None:
-    try:
-        return metadata.version(package)
-    except metadata.PackageNotFoundError:
-        return None
 
 
 def _ask(*command: str) -> str:
@@ -69,49 +69,71 @@ def _jetson() -> list[Diagnosis]:
     if tuple(int(part) for part in l4t.split(".")[:2]) < _OLDEST_L4T:
         remedy = "Install JetPack 6.1 or newer."
         jetpack = Diagnosis("JetPack", "problem", f"{release} is too old. {remedy}")
-    if power := _ask("nvpmodel", "-q"):
-        return [jetpack, Diagnosis("power mode", "ok", power)]
-    return [jetpack, Diagnosis("power mode", "absent", "`nvpmodel -q` gave no answer.")]
+    return [jetpack, _power_mode()]
+
+
+def _power_mode() -> Diagnosis:
+    if not (current := _ask("nvpmodel", "-q")):
+        return Diagnosis("power mode", "absent", "`nvpmodel -q` gave no answer.")
+    # A mode's number differs from one board to the next.
+    modes = POWER_MODES.read_text(errors="replace") if POWER_MODES.exists() else ""
+    fastest = re.search(r"^< POWER_MODEL ID=(\d+) NAME=(MAXN\w*)", modes, re.MULTILINE)
+    if fastest and fastest[2] not in current:
+        current += f". The fastest is {fastest[2]}: `sudo nvpmodel -m {fastest[1]}`."
+    return Diagnosis("power mode", "ok", current)
 
 
 def _gpu() -> Diagnosis:
     try:
         gpu = probe_gpu()
     except OodEdgeError as error:
-        return Diagnosis("GPU", "absent", str(error))
+        return Diagnosis("GPU", "problem" if l4t_version() else "absent", str(error))
     return Diagnosis("GPU", "ok", f"{gpu}, {gpu.memory_bytes / 2**30:.0f} GiB")
 
 
 def _onnxruntime() -> Diagnosis:
-    installed = [f"{name} {version}" for name in _ORT_PACKAGES if (version := _version(name))]
+    installed = [
+        f"{name} {version}" for name in _ORT_PACKAGES if (version := installed_version(name))
+    ]
     if len(installed) > 1:
         clash = f"{' and '.join(installed)} overwrite each other's files."
         return Diagnosis("ONNX Runtime", "problem", f"{clash} Uninstall all, then install one.")
     try:
         providers = ", ".join(import_onnxruntime().get_available_providers())
     except OodEdgeError as error:
-        return Diagnosis("ONNX Runtime", "problem" if installed else "absent", str(error))
+        is_broken = installed and isinstance(error.__cause__, ImportError)
+        return Diagnosis("ONNX Runtime", "problem" if is_broken else "absent", str(error))
     return Diagnosis("ONNX Runtime", "ok", f"{''.join(installed)}, built with {providers}")
 
 
 def _backends() -> list[Diagnosis]:
-    diagnoses = []
+    details, failures = {}, {}
     for name in BACKENDS:
         try:
             backend = open_backend(name)
         except OodEdgeError as error:
-            diagnoses.append(Diagnosis(f"backend {name}", "absent", str(error.__cause__)))
+            failures[name] = error.__cause__
         else:
             memory = getattr(backend, "memory_library", None)
-            detail = f"{backend.details}, with {memory}" if memory else backend.details
-            diagnoses.append(Diagnosis(f"backend {name}", "ok", detail))
-    if all(one.state != "ok" for one in diagnoses):
+            details[name] = f"{backend.details}, with {memory}" if memory else backend.details
+    diagnoses = []
+    for name in BACKENDS:
+        if name in details:
+            diagnoses.append(Diagnosis(f"backend {name}", "ok", details[name]))
+            continue
+        is_meant_to_work = isinstance(failures[name], OldDriver) or (
+            name == "tensorrt" and l4t_version() is not None
+        )
+        is_problem = is_meant_to_work and details.keys() <= {"cpu"}
+        state: State = "problem" if is_problem else "absent"
+        diagnoses.append(Diagnosis(f"backend {name}", state, str(failures[name])))
+    if not details:
         diagnoses.append(Diagnosis("run", "problem", "No backend works. Fix one of those above."))
     return diagnoses
 
 
 def _training() -> Diagnosis:
-    versions = {name: _version(name) for name in _TRAINING_PACKAGES}
+    versions = {name: installed_version(name) for name in _TRAINING_PACKAGES}
     if all(versions.values()):
         return Diagnosis("training", "ok", ", ".join(f"{name} {v}" for name, v in versions.items()))
     advice = "Not needed to run or calibrate. To train: pip install '.[train]'"

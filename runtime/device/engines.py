@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
-from ood_edge.runtime.backends import open_backend
+from ood_edge.runtime.backends import Backend, open_backend
 from ood_edge.runtime.backends.trt.backend import TensorRtBackend
+from ood_edge.runtime.backends.trt.engine_cache import EngineCache
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import Graph
 from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
-from ood_edge.runtime.predictors.loading import matching_record
+from ood_edge.runtime.predictors.loading import load_checked, matching_record
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
@@ -20,30 +22,44 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
         BackendError: after trying them all, if one did not build or failed the probe check.
     """
     opened = Bundle.open(bundle)
-    calibration = opened.calibration() if opened.is_calibrated else None
     backend = open_backend("tensorrt")
-    assert isinstance(backend, TensorRtBackend)
     graphs = opened.graphs_for("gpu")
-    checksums = {
-        file: opened.manifest.checksums[file] for g in graphs for file in (g.file, g.score_file)
-    }
-    if rebuild:
-        for checksum in checksums.values():
-            backend.engines.forget(checksum)
-    problems = []
+    for graph in graphs:
+        for cache, checksum in cache_entries(opened, graph, backend):
+            cache.forget_failure(checksum)
+            if rebuild:
+                cache.forget(checksum)
+    engines, problems = {}, []
     for graph in graphs:
         try:
-            with Model(opened, graph, backend) as model:
-                if calibration is not None:
-                    matching_record(model, calibration)
-                else:
-                    _check_against_export(model)
+            with load_verified(opened, graph, backend) as model:
+                assert isinstance(model.backend, TensorRtBackend)
+                for file in (graph.file, graph.score_file):
+                    engines[file] = model.backend.engines.path(opened.manifest.checksums[file])
             log.info("The engine for %s passes the probe check.", graph.file)
         except BackendError as error:
             problems.append(str(error))
     if problems:
         raise BackendError("\n  ".join(problems))
-    return {file: backend.engines.path(checksum) for file, checksum in checksums.items()}
+    return engines
+
+
+def cache_entries(bundle: Bundle, graph: Graph, backend: Backend) -> list[tuple[EngineCache, str]]:
+    """Each cache in which `backend` may have an engine for one of the files, with its checksum."""
+    return [
+        (one.engines, bundle.manifest.checksums[file])
+        for one in (backend, backend.with_float32_attention())
+        if isinstance(one, TensorRtBackend)
+        for file in (graph.file, graph.score_file)
+    ]
+
+
+def load_verified(bundle: Bundle, graph: Graph, backend: Backend) -> Model:
+    """It gives the answers of the calibration or, where there is none, those of the export."""
+    if not bundle.is_calibrated:
+        return load_checked(bundle, graph, backend, _check_against_export)[0]
+    calibration = bundle.calibration()
+    return load_checked(bundle, graph, backend, lambda new: matching_record(new, calibration))[0]
 
 
 def _check_against_export(model: Model) -> None:

@@ -1,15 +1,21 @@
 """Choosing a backend and graph whose answers match a calibration record."""
 
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
-from ood_edge.runtime.backends import candidate_backends
+from ood_edge.runtime.backends import Backend, candidate_backends
 from ood_edge.runtime.bundle.calibration import Calibration, Record
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import Graph
 from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import atomic_path, cache_dir, short_hash
+
+T = TypeVar("T")
 
 
 def load_calibrated(
@@ -22,6 +28,7 @@ def load_calibrated(
     """
     policy = calibration.policy
     scores = None if every_score else {policy.score, policy.classifier_score or policy.score}
+    check = partial(matching_record, calibration=calibration)
     problems = []
     for backend in candidate_backends(backend_name):
         for graph in bundle.graphs_for(backend.target):
@@ -33,21 +40,37 @@ def load_calibrated(
                     bundle.model.default_score,
                 )
                 continue
-            model = None
             try:
-                model = Model(bundle, graph, backend, scores)
-                record = matching_record(model, calibration)
-            except BaseException as error:
-                if model is not None:
-                    model.close()
-                if backend_name != "auto" or not isinstance(error, BackendError):
+                model, record = load_checked(bundle, graph, backend, check, scores)
+            except BackendError as error:
+                if backend_name != "auto":
                     raise
                 log.warning("Not using %s on %s: %s", graph.file, backend.name, error)
                 problems.append(str(error))
             else:
-                log.info("Using %s on %s: %s.", graph.file, backend.name, backend.details)
+                log.info("Using %s on %s: %s.", graph.file, backend.name, model.backend.details)
                 return model, record
     raise BackendError(f"Nothing on this machine can run {bundle.path}. {problems[-1]}")
+
+
+def load_checked(
+    bundle: Bundle,
+    graph: Graph,
+    backend: Backend,
+    check: Callable[[Model], T],
+    scores: Collection[str] | None = None,
+) -> tuple[Model, T]:
+    """A model that passes `check`, with float32 attention if need be, and what `check` gave."""
+    model = Model(bundle, graph, backend, scores)
+    try:
+        return model, check(model)
+    except BaseException as error:
+        model.close()
+        may_help = isinstance(error, BackendError) and graph.precision != "fp32"
+        if not (may_help and (slower := backend.with_float32_attention())):
+            raise
+    log.warning("%s fails its check on %s. Trying float32 attention.", graph.file, backend.name)
+    return load_checked(bundle, graph, slower, check, scores)
 
 
 def matching_record(model: Model, calibration: Calibration) -> Record:

@@ -147,7 +147,8 @@ class Run:
 
     def _sightings(self) -> Generator[Sighting | None, None, None]:
         if self._cluster is None:
-            return ordered_map(self._sight, self.inputs, self._options.workers)
+            workers = self._options.workers or self._scorer.workers
+            return ordered_map(self._sight, self.inputs, workers)
         files = takewhile(lambda _: not self.inputs.is_stopping, self.inputs.files())
         return self._cluster.score(files)
 

@@ -33,6 +33,8 @@ class Gpu:
         self.objects = []
         self.misuses = []
         self.replays = 0
+        self.most_at_once = 0
+        self.spins = True
         self.depths = {}
         self._retired = []
         self._handles = itertools.count(1)
@@ -128,6 +130,9 @@ class Gpu:
         self.require_context()
         self.require(stream in self.streams, "a destroyed stream")
         self.require(stream not in self.captures, "synchronised while capturing")
+        self.require(not self.spins, "a thread would spin while it waits")
+        busy = sum(map(bool, list(self.streams.values())))
+        self.most_at_once = max(self.most_at_once, busy)
         while self.streams[stream]:
             self.streams[stream].pop(0)()
 
@@ -168,5 +173,9 @@ class Driver:
         return 0
 
     def cuDriverGetVersion(self, version):
-        version.contents.value = 12060
+        version.contents.value = int(os.environ.get("FAKE_CUDA_VERSION", 13000))
+        return 0
+
+    def cuDevicePrimaryCtxSetFlags_v2(self, device, flags):
+        GPU.spins = flags & 7 != 4  # CU_CTX_SCHED_BLOCKING_SYNC
         return 0

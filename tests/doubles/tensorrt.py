@@ -1,6 +1,7 @@
 """`tensorrt`, computing with ONNX Runtime on the CPU.
 
-`test_real_bindings.py` checks every public name and parameter here against the real bindings.
+It stands in for running an engine, and for builds that go wrong. `test_real_builds.py` has a real
+compiler for the rest, and `test_real_bindings.py` checks the names here against each version's.
 """
 
 import enum
@@ -49,32 +50,15 @@ def nptype(trt_type):
 
 class ILogger:
     class Severity(enum.Enum):
-        INTERNAL_ERROR = 0
         ERROR = 1
-
-    def __init__(self):
-        self._initialised = True
-
-    def log(self, severity, msg):
-        raise NotImplementedError
+        WARNING = 2
 
 
 class IProgressMonitor:
-    def __init__(self):
-        self._initialised = True
-
-    def phase_start(self, phase_name, parent_phase, num_steps):
-        raise NotImplementedError
-
-    def step_complete(self, phase_name, step):
-        raise NotImplementedError
-
-    def phase_finish(self, phase_name):
-        raise NotImplementedError
+    pass
 
 
 def _fail(logger, message):
-    GPU.require(logger._initialised, "the logger's base class was not initialised")
     logger.log(ILogger.Severity.ERROR, message)
 
 
@@ -83,27 +67,21 @@ def _device():
 
 
 class INetworkDefinition:
-    _model = None
+    _model, _was_rewritten = None, False
 
-
-class ParserError:
-    def desc(self):
-        return "No importer registered for op: Frobnicate"
+    @property
+    def num_layers(self):
+        self._was_rewritten = True
+        return 0
 
 
 class OnnxParser:
-    __slots__ = ("_network", "num_errors")
-
     def __init__(self, network, logger):
-        self._network, self.num_errors = network, 0
+        self._network = network
 
     def parse(self, model, path=None):
-        self.num_errors = int(fault("parser") or b"MatMulInteger" in model)
-        self._network._model = None if self.num_errors else bytes(model)
-        return not self.num_errors
-
-    def get_error(self, index):
-        return ParserError()
+        self._network._model = bytes(model)
+        return True
 
 
 class ITimingCache:
@@ -115,22 +93,13 @@ class ITimingCache:
 
 
 class IBuilderConfig:
-    __slots__ = (
-        "_tf32",
-        "_timings",
-        "_workspace",
-        "builder_optimization_level",
-        "progress_monitor",
-    )
-
-    def __init__(self):
-        self._tf32, self._workspace, self._timings = True, None, None
+    __slots__ = ("_timings", "builder_optimization_level", "progress_monitor")
 
     def set_memory_pool_limit(self, pool, pool_size):
-        self._workspace = {MemoryPoolType.WORKSPACE: pool_size}[pool]
+        pass
 
     def clear_flag(self, flag):
-        self._tf32 &= flag is not BuilderFlag.TF32
+        pass
 
     def create_timing_cache(self, serialized_timing_cache):
         data = bytes(serialized_timing_cache)
@@ -153,13 +122,11 @@ class Builder:
         return IBuilderConfig()
 
     def build_serialized_network(self, network, config):
-        GPU.require(network._model and config._workspace and not config._tf32, "badly configured")
+        self._logger.log(ILogger.Severity.WARNING, "Tactic skipped")
         with Path(os.environ["FAKE_GPU_BUILDS"]).open("a") as builds:
             builds.write(f"{os.getpid()} {config._timings.decode()}\n")
         config.progress_monitor.phase_start("Computing costs", None, 2)
-        GPU.require(
-            config.progress_monitor.step_complete("Computing costs", 0) is True, "cancelled"
-        )
+        config.progress_monitor.step_complete("Computing costs", 0)
         time.sleep(600 if fault("hang") else 0.5 if fault("slow") else 0)
         if fault("killed") or fault("crash"):
             os.kill(os.getpid(), signal.SIGKILL if fault("killed") else signal.SIGTRAP)
@@ -168,6 +135,8 @@ class Builder:
         config.progress_monitor.phase_finish("Computing costs")
         # `$FAKE_GPU_SCORE_ERROR` is added to the scores of an FP16 engine, which is built wrong.
         error = os.environ.get("FAKE_GPU_SCORE_ERROR", 0) if "fp16" in Path(sys.argv[1]).name else 0
+        if fault("attention") and network._was_rewritten:
+            error = 0
         body = b"\n".join(
             [_device(), str(error).encode(), os.urandom(4).hex().encode(), network._model]
         )

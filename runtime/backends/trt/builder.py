@@ -1,7 +1,7 @@
 """Building one engine. It runs as a process of its own, so that a crash or the out-of-memory
 killer spares the caller, and all the builder's memory is returned afterwards.
 
-    python -m ood_edge.runtime.backends.trt.builder GRAPH WORKSPACE_BYTES
+    python -m ood_edge.runtime.backends.trt.builder GRAPH WORKSPACE_BYTES [--float32-attention]
 
 It reads and writes `TIMINGS`, and writes `ENGINE`, in the current folder.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.runtime.backends.nvidia import probe_gpu
+from ood_edge.runtime.backends.trt.attention import widen_attention
 from ood_edge.runtime.backends.trt.library import TensorRt, import_tensorrt
 from ood_edge.runtime.errors import BackendError
 
@@ -20,12 +21,15 @@ ENGINE = "engine"
 TIMINGS = "timings"
 PROGRESS = "progress: "
 FAILURE = "failure: "
+FLOAT32_ATTENTION = "--float32-attention"
 
 OPTIMIZATION_LEVEL = 3
 OPTIONS = {"strongly_typed": True, "tf32": False, "optimization_level": OPTIMIZATION_LEVEL}
 
 
-def build(trt: TensorRt, graph: Path, workspace_bytes: int, folder: Path) -> None:
+def build(
+    trt: TensorRt, graph: Path, workspace_bytes: int, folder: Path, float32_attention: bool = False
+) -> None:
     api = trt.api
     try:
         builder = api.Builder(trt.logger)
@@ -42,6 +46,8 @@ def build(trt: TensorRt, graph: Path, workspace_bytes: int, folder: Path) -> Non
             f"TensorRT {api.__version__} cannot parse {graph}: {errors}. Upgrade TensorRT, or use "
             "another --backend."
         )
+    if float32_attention:
+        widen_attention(api, network)
     config = trt.require(builder.create_builder_config(), "configure the build")
     config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace_bytes)
     config.clear_flag(api.BuilderFlag.TF32)  # It would round the score heads' products to ten bits.
@@ -84,16 +90,34 @@ def _progress_monitor(api: Any) -> Any:
     return Monitor()
 
 
+def _print_warning(severity: str, message: str) -> None:
+    if severity not in ("INFO", "VERBOSE"):
+        print(f"{severity}: {message}", flush=True)
+
+
 def _exit_with_parent() -> None:
-    os.read(0, 1)  # The parent holds stdin open, and never writes to it.
-    os._exit(1)
+    """The parent holds stdin open, and never writes to it.
+
+    On Windows, a library that loads while a thread waits on stdin can deadlock. So this is called
+    after the import, and leaves an idle stdin for the libraries that TensorRT loads later.
+    """
+    from_parent = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def wait() -> None:
+        os.read(from_parent, 1)
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def main() -> None:
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    graph, workspace_bytes, *flags = sys.argv[1:]
     try:
-        probe_gpu()
-        build(import_tensorrt(), Path(sys.argv[1]), int(sys.argv[2]), Path.cwd())
+        trt = import_tensorrt(probe_gpu())
+        trt.listener = _print_warning
+        _exit_with_parent()
+        build(trt, Path(graph), int(workspace_bytes), Path.cwd(), FLOAT32_ATTENTION in flags)
     except (BackendError, OSError) as error:
         sys.exit(FAILURE + " ".join(str(error).split()))
 

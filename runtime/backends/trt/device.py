@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from ood_edge.runtime.backends.nvidia import Gpu, OldDriver, installed_version, require_driver
 from ood_edge.runtime.errors import BackendError
 
 MEMORY_LIBRARIES = {"cuda-bindings": "cuda_bindings_device", "pycuda": "pycuda_device"}
@@ -62,7 +63,7 @@ def cuda_failure(cause: object) -> BackendError:
     return BackendError(f"CUDA failed ({cause}). Run `ood-edge doctor`, or use --backend cpu.")
 
 
-def open_device() -> tuple[str, Device]:
+def open_device(gpu: Gpu) -> tuple[str, Device]:
     """The first memory library that imports, or the one that `$OOD_EDGE_GPU_MEMORY` names."""
     wanted = os.environ.get("OOD_EDGE_GPU_MEMORY")
     if wanted and wanted not in MEMORY_LIBRARIES:
@@ -70,13 +71,17 @@ def open_device() -> tuple[str, Device]:
             f"OOD_EDGE_GPU_MEMORY is {wanted!r}. Choose from: {', '.join(MEMORY_LIBRARIES)}."
         )
     names = [wanted] if wanted else list(MEMORY_LIBRARIES)
-    problems = []
+    install_bindings = f"Run `pip install 'cuda-bindings=={gpu.cuda_major}.*'`."
+    problems: list[Exception] = []
     for name in names:
         try:
+            if name == "cuda-bindings" and (version := installed_version(name)):
+                require_driver(gpu, f"{name} {version}", version, install_bindings)
             return name, import_module(f"{__package__}.{MEMORY_LIBRARIES[name]}").open_device()
-        except ImportError as error:
-            problems.append(str(error))
-    raise BackendError(
-        f"TensorRT needs {' or '.join(names)} for GPU memory ({'; '.join(problems)}). "
-        f"Run `pip install {names[0]}`."
-    )
+        except (ImportError, OldDriver) as error:
+            problems.append(error)
+    if isinstance(problems[0], OldDriver):
+        raise problems[0]
+    causes = "; ".join(map(str, problems))
+    remedy = "Run `pip install pycuda`." if wanted == "pycuda" else install_bindings
+    raise BackendError(f"TensorRT needs {' or '.join(names)} for GPU memory ({causes}). {remedy}")

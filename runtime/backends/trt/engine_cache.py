@@ -6,11 +6,9 @@ import hashlib
 import os
 import platform
 import shutil
-import signal
-import subprocess
 import sys
 import time
-from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +16,7 @@ import msgspec
 
 from ood_edge.runtime.backends.nvidia import Gpu
 from ood_edge.runtime.backends.trt import builder
+from ood_edge.runtime.backends.trt.building import BuildFailed, run_builder
 from ood_edge.runtime.errors import BackendError, OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import (
@@ -30,7 +29,8 @@ from ood_edge.runtime.storage import (
 )
 
 MAX_WORKSPACE_BYTES = 2**30
-PROGRESS_EVERY_S = 5
+FAILURE_LASTS_S = 24 * 3600
+"""A service must not spend each start on a doomed build, nor give up for good on a full memory."""
 
 
 class _Note(msgspec.Struct, frozen=True):
@@ -45,14 +45,16 @@ class Engine:
 
 
 class EngineCache:
-    def __init__(self, tensorrt_version: str, gpu: Gpu) -> None:
+    def __init__(self, tensorrt_version: str, gpu: Gpu, float32_attention: bool) -> None:
+        self._flags = [builder.FLOAT32_ATTENTION] if float32_attention else []
         self._folder = cache_dir().absolute() / "engines"
         # By default the builder may take all GPU memory, which a Jetson shares with the system.
         self._workspace_bytes = MAX_WORKSPACE_BYTES // (1 if gpu.memory_bytes > 5 * 2**30 else 2)
         self._device = short_hash([tensorrt_version, str(gpu), platform.machine(), sys.platform])
 
     def path(self, graph_sha256: str) -> Path:
-        key = short_hash([graph_sha256, self._device, self._workspace_bytes, builder.OPTIONS])
+        settings = [self._workspace_bytes, builder.OPTIONS, *self._flags]
+        key = short_hash([graph_sha256, self._device, *settings])
         return self._folder / f"{key}.engine"
 
     def get(self, graph: Path, graph_sha256: str, *, unusable: str | None = None) -> Engine:
@@ -73,6 +75,7 @@ class EngineCache:
                 held = lock.acquire()
             with held:
                 if not (engine := self._read(path)) or engine.sha256 == unusable:
+                    _require_no_recent_failure(path)
                     self._build(graph, path)
                     engine = self._read(path)
         except OSError as error:
@@ -89,6 +92,14 @@ class EngineCache:
         path = self.path(graph_sha256)
         for file in (path.with_suffix(".json"), path, self._timings):
             file.unlink(missing_ok=True)
+
+    def forget_failure(self, graph_sha256: str) -> None:
+        self.path(graph_sha256).with_suffix(".failure").unlink(missing_ok=True)
+
+    def log_of(self, graph_sha256: str) -> list[str]:
+        """TensorRT's warnings and errors in the last build."""
+        file = self.path(graph_sha256).with_suffix(".log")
+        return file.read_text(encoding="utf-8").splitlines() if file.exists() else []
 
     @property
     def _timings(self) -> Path:
@@ -128,50 +139,27 @@ class EngineCache:
         try:
             if self._timings.exists():
                 shutil.copyfile(self._timings, work / builder.TIMINGS)
-            _run_builder(graph, self._workspace_bytes, work)
+            options = [str(self._workspace_bytes), *self._flags]
+            run_builder(graph, options, work, path.with_suffix(".log"))
             note = _Note(path.stem, sha256_file(work / builder.ENGINE))
             for name, target in ((builder.ENGINE, path), (builder.TIMINGS, self._timings)):
                 with atomic_path(target) as staged:
                     (work / name).replace(staged)
             write_document(path.with_suffix(".json"), note)
+        except BuildFailed as error:
+            path.with_suffix(".failure").write_text(str(error), encoding="utf-8")
+            raise
         finally:
             shutil.rmtree(work, ignore_errors=True)
 
 
-def _run_builder(graph: Path, workspace_bytes: int, work: Path) -> None:
-    command = [sys.executable, "-m", builder.__name__, str(graph.absolute()), str(workspace_bytes)]
-    said: deque[str] = deque(maxlen=20)
-    reported = 0.0
-    with subprocess.Popen(
-        command,
-        cwd=work,
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-    ) as process:
-        assert process.stdout is not None
-        try:
-            for line in process.stdout:
-                if not line.startswith(builder.PROGRESS):
-                    said.append(line.strip())
-                elif time.monotonic() - reported >= PROGRESS_EVERY_S:
-                    log.info("  %s", line.removeprefix(builder.PROGRESS).strip())
-                    reported = time.monotonic()
-            process.wait()
-        finally:
-            process.kill()
-    if process.returncode == 0:
-        return
-    for line in said:
-        if line.startswith(builder.FAILURE):
-            raise BackendError(line.removeprefix(builder.FAILURE))
-    if process.returncode == -getattr(signal, "SIGKILL", 9):
-        raise BackendError(
-            f"The engine build for {graph} was killed, most likely for lack of memory. Stop other "
-            "programs or add swap, then run again."
-        )
-    raise BackendError(
-        f"The engine build for {graph} crashed (status {process.returncode}; "
-        f"{said[-1] if said else 'no message'}). Run `ood-edge doctor`, or use another --backend."
-    )
+def _require_no_recent_failure(engine: Path) -> None:
+    failure = engine.with_suffix(".failure")
+    with suppress(FileNotFoundError):
+        # A device with no clock battery can start in the past.
+        if abs(time.time() - failure.stat().st_mtime) < FAILURE_LASTS_S:
+            raise BackendError(
+                f"{failure.read_text(encoding='utf-8', errors='replace')} That was an earlier "
+                "build, which only `ood-edge engine BUNDLE` repeats within a day."
+            )
+        failure.unlink()

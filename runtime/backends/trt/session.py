@@ -1,13 +1,14 @@
 """Running an engine."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ood_edge.runtime.backends.slots import SLOT_COUNT, Slots, require_input
+from ood_edge.runtime.backends.base import Outputs
+from ood_edge.runtime.backends.slots import Slots, require_input, run_side_by_side
 from ood_edge.runtime.backends.trt.device import Buffer, Device
 from ood_edge.runtime.backends.trt.engine_cache import Engine
 from ood_edge.runtime.backends.trt.library import TensorRt
@@ -42,9 +43,9 @@ class _Slot:
                 self._outputs[name] = buffer
         # The first enqueue does deferred set-up, which must not be captured.
         blank = np.zeros_like(self._input.host)
-        self.run(blank)
+        run_side_by_side([self], [blank])
         self._replay = self._stream.capture(self._enqueue)
-        self.run(blank)
+        run_side_by_side([self], [blank])
 
     def _enqueue(self) -> None:
         self._stream.upload(self._input)
@@ -52,13 +53,15 @@ class _Slot:
         for buffer in self._outputs.values():
             self._stream.download(buffer)
 
-    def run(self, array: np.ndarray) -> dict[str, np.ndarray]:
+    def start(self, array: np.ndarray) -> None:
         require_input(array, self._input.host.shape, self._input.host.dtype)
         self._input.host[...] = array
-        try:
-            (self._replay or self._enqueue)()
-        finally:  # Even after a failure, nothing may still be reading the buffers.
-            self._stream.synchronize()
+        (self._replay or self._enqueue)()
+
+    def wait(self) -> None:
+        self._stream.synchronize()
+
+    def outputs(self) -> Outputs:
         return {name: buffer.host.copy() for name, buffer in self._outputs.items()}
 
     def close(self) -> None:
@@ -76,7 +79,7 @@ class _Loaded:
         self.runtime: Any = None
         self.engine: Any = None
         self.slots: list[_Slot] = []
-        self.pool: Slots[_Slot] = Slots()
+        self.pool = Slots()
 
     def close(self) -> None:
         self.pool.drain()
@@ -89,7 +92,7 @@ class _Loaded:
 
 
 class TensorRtSession:
-    def __init__(self, trt: TensorRt, device: Device, engine: Engine) -> None:
+    def __init__(self, trt: TensorRt, device: Device, engine: Engine, slot_count: int) -> None:
         self.build_id = engine.sha256
         self._loaded = loaded = _Loaded(device)
         # Also runs at exit, while CUDA is still up, if the caller forgot.
@@ -97,7 +100,7 @@ class TensorRtSession:
         try:
             with device.active():
                 _deserialize(trt, loaded, engine)
-                for _ in range(SLOT_COUNT):
+                for _ in range(slot_count):
                     loaded.slots.append(_Slot(trt, device))
                     loaded.slots[-1].prepare(loaded)
                     loaded.pool.add(loaded.slots[-1])
@@ -105,9 +108,12 @@ class TensorRtSession:
             self.close()
             raise
 
-    def run(self, array: np.ndarray) -> dict[str, np.ndarray]:
-        with self._loaded.pool.borrow() as slot, self._loaded.device.active():
-            return slot.run(array)
+    def run(self, array: np.ndarray) -> Outputs:
+        return self.run_many([array])[0]
+
+    def run_many(self, arrays: Sequence[np.ndarray]) -> list[Outputs]:
+        with self._loaded.device.active():
+            return self._loaded.pool.run_many(arrays)
 
     def close(self) -> None:
         self._close()

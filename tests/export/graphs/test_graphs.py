@@ -146,6 +146,18 @@ def test_good_graphs_pass_the_check():
             graph("y, i = TopK(x, k)", "float[1,4000]", "float[1,3840]", "int64[1] k = {3840}"),
             "TopK",
         ),
+        (
+            graph('y = Resize<mode="linear", antialias=1>(x, , s)', constants="float[2] s = {1,1}"),
+            "antialiased",
+        ),
+        (graph("y = Pow(x, n)", constants="int64 n = {2}"), "Pow  has inputs of different"),
+        (
+            graph(
+                "h = Cast<to=10>(x)\n n = BatchNormalization(h, s, s, s, s)\n y = Cast<to=1>(n)",
+                constants="float[4] s = {1,1,1,1}",
+            ),
+            "BatchNormalization  has inputs of different",
+        ),
         (graph(PAIR, constants="float s = {0.1}, int8 z = {3}"), "zero point 0"),
         (graph(PAIR, constants="float s = {0.1}, uint8 z = {0}"), "not signed"),
         (graph(PAIR, constants="float s = {0.0}, int8 z = {0}"), "positive constant scale"),

@@ -26,7 +26,8 @@ def fake_gpu(monkeypatch, tmp_path_factory):
     GPU.reset()
     GPU.builds = lambda: builds.read_text().splitlines()
     monkeypatch.setenv("FAKE_GPU_BUILDS", str(builds))
-    monkeypatch.setenv("PYTHONPATH", f"{REPOSITORY / 'tests/doubles/site'}{os.pathsep}{REPOSITORY}")
+    for folder in (REPOSITORY, REPOSITORY / "tests/doubles/site"):
+        monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
     doubles.install(monkeypatch.setitem, monkeypatch.setattr)
     forget_libraries()
     yield GPU

@@ -100,6 +100,16 @@ def test_outputs_belong_to_the_caller_and_threads_do_not_mix(opened, session):
             np.testing.assert_allclose(second[name], first[name], rtol=1e-4, atol=1e-6)
 
 
+def test_a_batch_gives_each_image_exactly_what_it_gets_alone(opened, session):
+    inputs = images(opened, 11)
+    alone = [session.run(image) for image in inputs]
+    orders = [[], [3], list(range(11)), [10, 2, 2, 7, 0], list(range(11))[::-1]]
+    with ThreadPoolExecutor(3) as pool:
+        batches = pool.map(session.run_many, [[inputs[n] for n in order] for order in orders])
+        for order, batch in zip(orders, batches, strict=True):
+            np.testing.assert_equal(batch, [alone[n] for n in order])
+
+
 @pytest.mark.parametrize(
     "spoil", [lambda a: a.astype(np.float32), lambda a: a[:, :1]], ids=["dtype", "shape"]
 )
@@ -108,7 +118,7 @@ def test_a_wrong_input_is_refused_and_does_no_harm(opened, session, spoil):
     scores = SCORES[opened.model.kind]
     before = session.run(image)[scores]
     with pytest.raises(BackendError):
-        session.run(spoil(image))
+        session.run_many([image, spoil(image), image])
     np.testing.assert_allclose(session.run(image)[scores], before, rtol=1e-4)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends import open_backend
+from ood_edge.runtime.backends.nvidia import probe_gpu
 from ood_edge.runtime.backends.trt.device import open_device
 from ood_edge.runtime.backends.trt.library import import_tensorrt
 from tests.doubles.gpu import Misuse
@@ -19,7 +20,7 @@ def rig(request, fake_gpu, bundle, monkeypatch):
     monkeypatch.setenv("OOD_EDGE_GPU_MEMORY", request.param)
     checksum = Bundle.open(bundle).manifest.checksums["gpu/cae.onnx"]
     plan = open_backend("tensorrt").engines.get(bundle / "gpu/cae.onnx", checksum).plan
-    trt, (_, device) = import_tensorrt(), open_device()
+    trt, (_, device) = import_tensorrt(probe_gpu()), open_device(probe_gpu())
     with device.active():
         runtime = trt.api.Runtime(trt.logger)
         engine = runtime.deserialize_cuda_engine(plan)

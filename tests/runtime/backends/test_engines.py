@@ -1,6 +1,6 @@
 """Building, caching and checking engines, and every way for that to go wrong."""
 
-import json
+import os
 import shutil
 import subprocess
 import time
@@ -42,7 +42,7 @@ def wait_for(condition):
 
 
 @pytest.mark.parametrize("version", ["10.3.0", "11.4.0.106"])
-def test_a_jetson_with_no_onnx_runtime_builds_once_and_gives_the_cpus_answers(
+def test_tensorrt_alone_builds_once_and_gives_the_cpus_answers(
     bundle, photos, scorer, fake_gpu, monkeypatch, version
 ):
     monkeypatch.setenv("FAKE_GPU_FAULT", "no-onnxruntime")
@@ -126,21 +126,41 @@ def test_an_engine_in_doubt_is_rebuilt_never_loaded(
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("parser", r"cannot parse .*fp16\.onnx: No importer registered"),
         ("build-memory", "OutOfMemory.*free memory"),
         ("killed", "killed, most likely for lack of memory"),
         ("crash", "crashed"),
     ],
 )
-def test_a_failed_build_is_explained_and_leaves_nothing(
-    bundle, private_cache, monkeypatch, caplog, fault, message
+def test_a_failed_build_is_explained_and_remembered(
+    bundle, fake_gpu, private_cache, monkeypatch, caplog, fault, message
 ):
     monkeypatch.setenv("FAKE_GPU_FAULT", fault)
     with pytest.raises(BackendError, match=message):
         start(bundle)
     assert start(bundle, "auto") == ("cuda", FP16)
     assert f"Not using {FP16} on tensorrt" in caplog.text
-    assert cached(private_cache) == []
+    assert cached(private_cache) == [".failure", ".failure", ".log", ".log"]
+    assert "WARNING: Tactic skipped" in next(private_cache.glob("engines/*.log")).read_text()
+    with pytest.raises(BackendError, match=f"{message}.*an earlier build"):
+        start(bundle)
+    assert len(fake_gpu.builds()) == 2  # The FP16 graph and the float32 one, once each.
+
+
+@pytest.mark.parametrize("days", [0, 1.1, -1.1])
+def test_a_failed_build_is_repeated_on_request_or_on_another_day(
+    bundle, private_cache, monkeypatch, days
+):
+    monkeypatch.setenv("FAKE_GPU_FAULT", "killed")
+    with pytest.raises(BackendError, match="killed"):
+        start(bundle)
+    monkeypatch.delenv("FAKE_GPU_FAULT")
+    if days:
+        then = time.time() - days * 24 * 3600
+        os.utime(next(private_cache.glob("engines/*.failure")), (then, then))
+    else:
+        build_engines(bundle)
+    assert start(bundle) == ("tensorrt", FP16)
+    assert ".failure" not in cached(private_cache)
 
 
 def test_killing_a_run_ends_its_builder_and_the_next_run_recovers(
@@ -155,7 +175,7 @@ def test_killing_a_run_ends_its_builder_and_the_next_run_recovers(
     wait_for(lambda: not status.exists() or ") Z" in status.read_text())
     monkeypatch.delenv("FAKE_GPU_FAULT")
     assert start(bundle) == ("tensorrt", FP16)
-    assert cached(private_cache) == [".engine", ".json", ".timings"]
+    assert cached(private_cache) == [".engine", ".json", ".log", ".timings"]
 
 
 def test_a_wrong_engine_never_scores_and_cannot_be_calibrated_away(
@@ -173,6 +193,16 @@ def test_a_wrong_engine_never_scores_and_cannot_be_calibrated_away(
     monkeypatch.delenv("FAKE_GPU_SCORE_ERROR")
     build_engines(bundle_copy, rebuild=True)
     assert start(bundle_copy, "auto") == ("tensorrt", FP16)
+
+
+def test_wrong_fp16_attention_costs_only_the_attention(bundle, fake_gpu, monkeypatch):
+    monkeypatch.setenv("FAKE_GPU_SCORE_ERROR", str(100 * tolerance(bundle)))
+    monkeypatch.setenv("FAKE_GPU_FAULT", "attention")
+    for backend in ("tensorrt", "auto"):
+        with Scorer(bundle, backend=backend) as scorer:
+            assert scorer.model.graph.file == FP16
+            assert scorer.model.backend.details.endswith("with float32 attention")
+    assert len(fake_gpu.builds()) == 2
 
 
 def test_calibrating_on_the_device_absorbs_a_small_shift(
@@ -194,18 +224,3 @@ def test_calibrating_on_the_device_absorbs_a_small_shift(
     shutil.rmtree(private_cache / "engines")
     with pytest.raises(BackendError, match="does not reproduce"):
         start(bundle_copy)
-
-
-@pytest.mark.slow
-def test_doctor_and_bench_see_every_backend(bundle, photos):
-    findings = {f["name"]: f["detail"] for f in json.loads(ood_edge("doctor", "--json").stdout)}
-    assert findings["GPU"].startswith("Fake Orin (compute capability 8.7, CUDA 12.6")
-    assert findings["backend tensorrt"].endswith("with cuda-bindings")
-    timings = json.loads(
-        ood_edge("bench", bundle, photos / "unknown", "--seconds", 0, "--json").stdout
-    )
-    assert [t["backend"] for t in timings if not t["plain"] and t["images_per_s"]] == [
-        "tensorrt",
-        "cuda",
-        "cpu",
-    ]

@@ -18,13 +18,24 @@ SYMBOLS = """createInferBuilder_INTERNAL createInferRefitter_INTERNAL createInfe
 createNvOnnxParser_INTERNAL createNvOnnxParserRefitter_INTERNAL getBuilderPluginRegistry
 getPluginRegistry getNvOnnxParserVersion initLibNvInferPlugins"""
 
-# The product's own logger and monitor, on the real base classes, and a builder that cannot start.
+# The product's own logger and monitor on the real base classes, the names that only the real
+# compiler's tests reach, and a builder that cannot start.
 REAL_CLASSES = """
 import pathlib, tensorrt_bindings as api
 from ood_edge.runtime.backends.trt import builder
 from ood_edge.runtime.backends.trt import library
 trt = library.TensorRt(api)
 assert isinstance(builder._progress_monitor(api), api.IProgressMonitor)
+for owner, names in {
+    api.INetworkDefinition: "add_cast get_layer",
+    api.ILayer: "get_input get_output num_inputs num_outputs set_input type",
+    api.ITensor: "dtype name",
+    api.LayerType: "MATRIX_MULTIPLY SHUFFLE SOFTMAX",
+    api.DataType: "FLOAT HALF",
+    api.OnnxParser: "get_error num_errors",
+    api.IProgressMonitor: "phase_finish phase_start step_complete",
+}.items():
+    assert set(names.split()) <= set(dir(owner)), owner
 trt.logger.log(api.ILogger.Severity.ERROR, "CUDA initialization failure")
 try:
     builder.build(trt, pathlib.Path(), 1, pathlib.Path())

@@ -7,7 +7,7 @@ import pytest
 
 from ood_edge.runtime import BackendError, Scorer
 from ood_edge.runtime.backends import nvidia, open_backend
-from ood_edge.runtime.device import doctor
+from ood_edge.runtime.parallel import MAX_DEFAULT_WORKERS
 from tests.support import ood_edge, rows
 
 IMAGE = np.zeros((60, 60, 3), np.uint8)
@@ -65,15 +65,20 @@ def test_an_old_tensorrt_and_a_missing_memory_library_give_remedies(fake_gpu, mo
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     assert open_backend("tensorrt").memory_library == "pycuda"
     monkeypatch.setenv("OOD_EDGE_GPU_MEMORY", "cuda-bindings")
-    with pytest.raises(BackendError, match="pip install cuda-bindings"):
+    with pytest.raises(BackendError, match="pip install 'cuda-bindings==13"):
         open_backend("tensorrt")
 
 
-def test_cuda_graphs_are_replayed_where_they_can_be_captured(bundle, fake_gpu, monkeypatch):
+@pytest.mark.parametrize(
+    ("backend", "obstacle"), [("tensorrt", "capture"), ("cuda", "capture"), ("cuda", "cpu-node")]
+)
+def test_cuda_graphs_are_replayed_where_they_can_be_captured(
+    bundle, fake_gpu, monkeypatch, backend, obstacle
+):
     scores, replays = [], []
-    for faults in ("capture", ""):
+    for faults in (obstacle, ""):
         monkeypatch.setenv("FAKE_GPU_FAULT", faults)
-        with Scorer(bundle, backend="tensorrt") as scorer:
+        with Scorer(bundle, backend=backend) as scorer:
             scores.append(scorer.score(IMAGE).ood_score)
         replays.append(fake_gpu.replays)
     assert scores[0] == scores[1]
@@ -98,28 +103,13 @@ def test_gpu_faults_stop_the_run_and_leak_nothing(bundle, fake_gpu, monkeypatch,
             list(scorer.score_many([IMAGE] * 9))
 
 
+def test_with_a_gpu_there_are_threads_to_wait_for_it_besides_those_that_decode(bundle, fake_gpu):
+    with Scorer(bundle, backend="cpu") as on_cpu, Scorer(bundle, backend="cuda") as on_gpu:
+        assert on_gpu.workers == min(on_cpu.workers + 4, MAX_DEFAULT_WORKERS)
+
+
 def test_a_scorer_that_is_dropped_frees_the_gpu(bundle, fake_gpu):
     scorer = Scorer(bundle, backend="tensorrt")
     assert fake_gpu.leaks()
     del scorer
     assert not fake_gpu.leaks()
-
-
-@pytest.mark.parametrize(
-    ("release", "state"),
-    [("R36 (release), REVISION: 4.3,", "ok"), ("R35 (release), REVISION: 4.1,", "problem")],
-)
-def test_doctor_on_a_jetson(tmp_path, monkeypatch, release, state):
-    (tmp_path / "release").write_text(f"# {release} GCID: 38968081, BOARD: generic")
-    (tmp_path / "nvpmodel").write_text("#!/bin/sh\nprintf 'NV Power Mode: 15W\\n0\\n'")
-    (tmp_path / "nvpmodel").chmod(0o755)
-    monkeypatch.setattr(nvidia, "TEGRA_RELEASE", tmp_path / "release")
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(
-        doctor, "_version", lambda name: None if name.count("-") and "gpu" not in name else "1.23"
-    )
-    findings = {finding.name: finding for finding in doctor.examine()}
-    assert findings["JetPack"].state == state
-    assert f"L4T {release[1:3]}.4" in findings["JetPack"].detail
-    assert "15W" in findings["power mode"].detail
-    assert "overwrite each other" in findings["ONNX Runtime"].detail

@@ -1,0 +1,1 @@
+from tests.runtime.backends.conftest import fake_gpu  # noqa: F401
