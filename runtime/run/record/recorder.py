@@ -143,6 +143,8 @@ class Recorder:
         for row in stored:
             if row and not row.error and self._stored.fits(row) and _shows_the_same(row, sighting):
                 judged = self._stored.judge(replace(row, **sighting.origin))
+                if judged.reasons and judged.flaws == ():
+                    break  # It was accepted before, so its flaws were not kept.
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
                 return replace(judged, id=sighting.frame.id, processed_at=now, repeat=False)
         return self._score(sighting.frame)

@@ -17,6 +17,7 @@ from ood_edge.runtime.media.identity import picture_hash
 from ood_edge.runtime.results.photos import Photos
 from tests.runtime.run.record.support import FIRST_CARD, as_released, seen
 from tests.season import MAY, picture, retagged
+from tests.spots import find_spots
 from tests.support import STORED, answer, draw, encode, exif
 
 needs_exiftool = pytest.mark.skipif(not shutil.which("exiftool"), reason="see .ci/run")
@@ -163,6 +164,17 @@ def test_a_new_review_rate_needs_no_inference(empty, photos, is_released, no_mod
     after = list(read_results(empty.results))
     assert list(map(answer, after)) == list(map(answer, afresh)) != list(map(answer, before))
     assert [result.id for result in after] == [result.id for result in before]
+
+
+def test_a_frame_that_only_now_goes_to_review_gets_its_flaws(empty, monkeypatch):
+    find_spots(monkeypatch)
+    empty.put("1.jpg", picture(1, "red"))
+    assert [(row.status, row.flaws) for row in empty.run()] == [("accept", ())]
+    calibrate(empty.bundle, options=CalibrationOptions(review_below=1))
+    monkeypatch.setattr("ood_edge.runtime.predictors.decision._label_confidence", lambda _: 0.9)
+    (row,) = empty.run()
+    assert row.flaws
+    assert row.looks.flaw_map
 
 
 def test_rows_lost_to_a_bad_sector_come_back_with_their_labels(season):
