@@ -1,19 +1,15 @@
 """How a classifier is exported, and what a graph of it must agree with PyTorch on."""
 
 import copy
-import math
 from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from ood_edge.export.classifier.model import OUTPUTS, Classifier
 from ood_edge.export.classifier.vit import Encoded, Trunk
 from ood_edge.export.graphs.agreement import relative_error
 from ood_edge.export.graphs.exportable import Exportable
-from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
-from ood_edge.export.graphs.quantizing import dynamic_int8
+from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
 from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
@@ -35,7 +31,6 @@ _CONFIDENT = 0.8
 
 
 def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportable:
-    heads = model.trunk.vit.blocks[0].attn.num_heads
     return Exportable(
         trunk=model.trunk,
         rewritten=for_export(model.trunk),
@@ -46,9 +41,7 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
         scorer_file="cae.onnx",
         scorer_names=("attention", "score"),
         scorer_rows=1,
-        cpu_int8=lambda trunk, images: fuse_gelu(
-            fuse_attention(dynamic_int8(trunk, images), heads)
-        ),
+        cpu_int8=partial(vit_int8, model.trunk.vit),
         answer=predictor.Classifier.classify,
         compare=partial(compare, card.default_score, kept.validation_labels),
         limits=LIMITS,
@@ -76,36 +69,8 @@ def compare(
     }
 
 
-class _Gelu(nn.Module):
-    """In the one order of operations that ONNX Runtime fuses into a single kernel."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x * (torch.erf(x / math.sqrt(2)) + 1) * 0.5
-
-
-@torch.no_grad()
 def for_export(trunk: Trunk) -> Trunk:
     """A copy that computes the same, in the forms that ONNX Runtime and TensorRT run best."""
     trunk = copy.deepcopy(trunk)
-    for block in trunk.vit.blocks:
-        # MatMul, Softmax, MatMul with the query scaled first is the attention that TensorRT fuses.
-        # It has built wrong engines from exported scaled_dot_product_attention.
-        block.attn.fused_attn = False
-        activation = getattr(block.mlp, "act", None)
-        is_exact = getattr(activation, "approximate", "none") == "none"
-        if type(activation).__name__ == "GELU" and is_exact:
-            block.mlp.act = _Gelu()
-        block.ls1 = _fold(block.ls1, block.attn.proj)
-        block.ls2 = _fold(block.ls2, getattr(block.mlp, "fc2", None))
+    rewrite_blocks(trunk.vit)
     return trunk
-
-
-def _fold(layer_scale: nn.Module, linear: nn.Module | None) -> nn.Module:
-    """Move a LayerScale into the layer before it, and return what is left of it."""
-    gamma = getattr(layer_scale, "gamma", None)
-    if gamma is None or not isinstance(linear, nn.Linear):
-        return layer_scale
-    linear.weight.mul_(gamma[:, None])
-    if linear.bias is not None:
-        linear.bias.mul_(gamma)
-    return nn.Identity()

@@ -43,21 +43,30 @@ class ConvEye(_Eye):
 class VitEye(_Eye):
     """An image of any size, as for `ConvEye` -> one map [batch, width, rows, columns]."""
 
-    def __init__(self, architecture: Architecture, vit: Any = None) -> None:
+    def __init__(self, architecture: Architecture, vit: Any = None, whole: bool = False) -> None:
+        """A `whole` ViT keeps its last blocks."""
         super().__init__(architecture)
         if vit is None:
             vit = timm.create_model(architecture.name, **architecture.arguments)
-        vit.blocks = vit.blocks[: round(_VIT_DEPTH * len(vit.blocks))]
-        vit.norm = vit.fc_norm = vit.attn_pool = nn.Identity()
+        if not whole:
+            vit.blocks = vit.blocks[: round(_VIT_DEPTH * len(vit.blocks))]
+            vit.norm = nn.Identity()
+        vit.fc_norm = vit.attn_pool = nn.Identity()
         self.vit = vit.requires_grad_(False).eval()
 
     def forward(self, image: Tensor) -> Tensor:
+        return self.patches(self.tokens(image))
+
+    def tokens(self, image: Tensor) -> Tensor:
         vit = self.vit
         if image.shape[2:] != vit.patch_embed.img_size:
             image = interpolate(image, vit.patch_embed.img_size, mode="bilinear")
         stream = vit.blocks(vit.norm_pre(vit._pos_embed(vit.patch_embed(self.normalised(image)))))
-        patches = stream[:, vit.num_prefix_tokens :]
-        return patches.transpose(1, 2).unflatten(2, vit.patch_embed.grid_size)
+        return vit.norm(stream)
+
+    def patches(self, tokens: Tensor) -> Tensor:
+        patches = tokens[:, self.vit.num_prefix_tokens :]
+        return patches.transpose(1, 2).unflatten(2, self.vit.patch_embed.grid_size)
 
 
 def load_conv_eye(source: Pretrained) -> tuple[ConvEye, Architecture]:
@@ -76,7 +85,9 @@ def load_conv_eye(source: Pretrained) -> tuple[ConvEye, Architecture]:
     return ConvEye(architecture, source.create(**more)), architecture
 
 
-def load_vit_eye(source: Pretrained, grid: tuple[int, int]) -> tuple[VitEye, Architecture]:
+def load_vit_eye(
+    source: Pretrained, grid: tuple[int, int], whole: bool = False
+) -> tuple[VitEye, Architecture]:
     """`grid` is in rows and columns of patches."""
     unsuitable = OodEdgeError(
         f"{source.name} is not a plain ViT. Choose one such as vit_small_patch14_dinov2.lvd142m."
@@ -88,4 +99,4 @@ def load_vit_eye(source: Pretrained, grid: tuple[int, int]) -> tuple[VitEye, Arc
     size_hw = [count * blank.patch_embed.patch_size[0] for count in grid]
     more = {"num_classes": 0, "img_size": size_hw}
     architecture = Architecture(**source.architecture_fields(**more))
-    return VitEye(architecture, source.create(**more)), architecture
+    return VitEye(architecture, source.create(**more), whole), architecture
