@@ -161,6 +161,16 @@ def test_one_class_and_no_unknowns_claim_nothing_untested(show):
     assert "No picture" in page.inner_text("#mistakes")
 
 
+def test_a_model_that_ranks_no_labels_is_reported_in_the_lines_words(show):
+    scored = random_set(["screw"], 100)
+    silent = [replace(prediction, guesses=()) for prediction in scored.predictions]
+    mistakes = show(replace(scored, predictions=silent)).inner_text("#mistakes")
+    escapes = scored.score[~scored.known] <= THRESHOLD
+    rejects = scored.score[scored.known] > THRESHOLD
+    assert f"bad parts that passed: {escapes.sum()}" in mistakes
+    assert f"good parts that were stopped: {rejects.sum()}" in mistakes
+
+
 def test_many_classes_show_the_commonest_mix_ups(show):
     classes = [f"species {number:03}" for number in range(150)]
     scored = random_set(classes, 1500)

@@ -246,3 +246,9 @@ def test_a_flaw_map_lies_in_its_region_and_can_be_turned_off(card, serve, page, 
     press(page, "h")
     assert not any(tinted())
     expect(page.locator(".flaw")).to_have_count(0)
+
+
+def test_a_stopped_part_is_not_shown_as_good(card, serve, page):
+    card.add("a.jpg", label="good", top_labels=(Guess("good", 1.0),))
+    page.goto(serve(card.results))
+    expect(page.locator("#guesses")).to_have_text("None marked")
