@@ -1,5 +1,6 @@
 """Labelled data, thresholds and evaluation, without PyTorch."""
 
+from ood_edge.calibrate.approving import approve
 from ood_edge.calibrate.conversion import convert
 from ood_edge.calibrate.conversion.survey import Survey
 from ood_edge.calibrate.evaluation import Evaluation, evaluate
@@ -14,6 +15,7 @@ __all__ = [
     "DetectorEvaluation",
     "Evaluation",
     "Survey",
+    "approve",
     "calibrate",
     "convert",
     "evaluate",

@@ -23,6 +23,7 @@ from ood_edge.calibrate.unknowns import (
 from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
 
@@ -56,7 +57,8 @@ def calibrate(
     policy = policy_for(opened, options, earlier.policy if earlier else None)
     require_writable(opened.path)
     samples = read_known(data, *(part.model for part in opened.parts))
-    images = scan_held_out(samples, str(data), opened.seen_hashes(), policy)
+    unfair = predictor_type(opened.kind).unfair_hashes(opened)
+    images = scan_held_out(samples, str(data), unfair, policy)
     strangers = None if unknown is None else scan_unknown(opened, policy, unknown)
     return calibrate_images(opened, images, options, strangers)
 

@@ -55,6 +55,14 @@ Backbone = Annotated[
         "detector, resnet18.a1_in1k]",
     ),
 ]
+ConvBackbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|PATH",
+        help="For good parts, the second backbone, which sees fine texture.  [default: "
+        "resnet18.tv_in1k]",
+    ),
+]
 Weights = Annotated[
     str | None, Option(metavar="FILE", help="Local weights for the named backbone.")
 ]

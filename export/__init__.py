@@ -12,12 +12,14 @@ from ood_edge.export.building import build  # noqa: E402
 from ood_edge.export.bundling import ExportOptions, export  # noqa: E402
 from ood_edge.export.classifier.options import ClassifierOptions  # noqa: E402
 from ood_edge.export.detector.options import DetectorOptions  # noqa: E402
+from ood_edge.export.good_parts.options import GoodPartsOptions  # noqa: E402
 from ood_edge.export.train import train_classifier, train_detector  # noqa: E402
 
 __all__ = [
     "ClassifierOptions",
     "DetectorOptions",
     "ExportOptions",
+    "GoodPartsOptions",
     "build",
     "export",
     "train_classifier",

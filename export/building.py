@@ -1,5 +1,6 @@
 """`build`: split by group, train, export and calibrate."""
 
+import random
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.export.bundling import ExportOptions, write_bundle
 from ood_edge.export.checkpoint import Checkpoint
-from ood_edge.export.kinds import kind_for, kind_of
+from ood_edge.export.kinds import kind_for, kind_of, settle_options
 from ood_edge.export.train import train_on
 from ood_edge.export.training.job import job_id
 from ood_edge.export.training.options import Options
@@ -24,6 +25,8 @@ from ood_edge.runtime.storage import StrPath, require_new_folder, require_outsid
 
 CALIBRATION_SHARE = 0.25
 MAX_CALIBRATION_IMAGES = 3000
+LEFT_OUT_GROUPS = 200
+"""Enough to fix a 5% rate to within a point and a half."""
 HELD_OUT = "held-out.json"
 
 
@@ -49,14 +52,15 @@ def build(
     if calibration.backend != "auto":
         next(candidate_backends(calibration.backend))
     dataset = kind.read(data, "build", training)
+    training = settle_options(training, dataset)
+    kind = kind_of(training)
     if calibration.score:
         count = len(dataset.classes)
         require_usable(
             calibration.score, training.score_names(count), training.unusable_scores(count)
         )
-    rest, held_out = _set_calibration_aside(
-        dataset.images, dataset.name, training.seed, calibration
-    )
+    divide = _calibrate_on_training if kind.can_leave_out else _set_calibration_aside
+    rest, held_out = divide(dataset.images, dataset.name, training.seed, calibration)
     # Frames were split, not crops, so that a detector from the same data holds out the same.
     usable = count_groups(kind.examples(held_out, training))
     what = f"The part of {dataset.name} that is kept for calibration and has boxes"
@@ -96,3 +100,16 @@ def _set_calibration_aside(
         "Keeping %d images in %d groups for calibration.", len(held_out), count_groups(held_out)
     )
     return rest, held_out
+
+
+def _calibrate_on_training(
+    images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
+) -> tuple[list[ScannedImage], list[ScannedImage]]:
+    """Every image trains. Those that also calibrate are each left out while they are scored."""
+    fair = fair_images(images)
+    groups = sorted({image.group for image in fair})
+    require_groups(len(groups), *options.first_rates, name)
+    count = min(len(groups), max(LEFT_OUT_GROUPS, groups_advised(*options.first_rates)))
+    chosen = set(random.Random(seed).sample(groups, count))
+    log.info("%d groups will also calibrate, each scored as if it had not been learnt.", count)
+    return images, [image for image in fair if image.group in chosen]

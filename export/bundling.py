@@ -12,6 +12,7 @@ from ood_edge.calibrate.policy import CalibrationOptions, make_policy
 from ood_edge.calibrate.procedure import calibrate_images
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs.writer import GraphRejected, GraphWriter
+from ood_edge.export.kinds import kind_named
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import (
     MANIFEST,
@@ -86,7 +87,9 @@ def export(
     loaded = Checkpoint.load(checkpoint)
     images = []
     if calibrate is not None:
-        policy, seen = make_policy(loaded.card, calibration), set(loaded.kept.seen.tolist())
+        policy = make_policy(loaded.card, calibration)
+        can_leave_out = kind_named(loaded.card.kind).can_leave_out
+        seen = set() if can_leave_out else set(loaded.kept.seen.tolist())
         images = scan_held_out(read_known(calibrate, loaded.card), str(calibrate), seen, policy)
     return write_bundle(loaded, Path(output), options or ExportOptions(), images, calibration)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import msgspec
 import numpy as np
 from torch import Tensor, nn
 
@@ -13,14 +14,14 @@ from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.training.images import Dataset, KeptImages
 from ood_edge.export.training.job import Job
 from ood_edge.export.training.options import Options
-from ood_edge.export.training.pretrained import Architecture
 from ood_edge.runtime.bundle.manifest import ModelCard
 
 
 @dataclass(frozen=True)
 class Trained:
     card: ModelCard
-    architecture: Architecture
+    architecture: msgspec.Struct
+    """Enough to build the same network again with no download."""
     model: nn.Module
     """On the CPU, in evaluation mode."""
 
@@ -31,7 +32,9 @@ class Kind(Protocol):
     name: str
     """As in `ModelCard.kind` and `--kind`."""
     options_type: type[Options]
-    architecture_type: type[Architecture]
+    architecture_type: type[msgspec.Struct]
+    can_leave_out: bool = False
+    """Its predictor can score a training image as a new one, so no image need be held out."""
 
     def suits(self, data: Data, given: Mapping[str, Any]) -> bool:
         """Whether these labels, with the options `given` by name, ask for this kind."""

@@ -6,7 +6,7 @@ from ood_edge.calibrate.data.samples import Data, data_paths
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.detector.options import DetectorOptions
-from ood_edge.export.kinds import kind_of
+from ood_edge.export.kinds import kind_of, settle_options
 from ood_edge.export.training.images import Dataset, KeptImages, set_validation_aside
 from ood_edge.export.training.job import Job, job_id, workspace
 from ood_edge.export.training.loop import pick_device
@@ -32,7 +32,8 @@ def train(data: Data, output: StrPath, options: Options) -> Checkpoint:
     """The type of `options` says which kind of model to train."""
     require_outside(Path(output), data_paths(data))
     require_new_folder(Path(output))
-    return train_on(kind_of(options).read(data, "train", options), Path(output), options)
+    dataset = kind_of(options).read(data, "train", options)
+    return train_on(dataset, Path(output), settle_options(options, dataset))
 
 
 def train_on(dataset: Dataset, output: Path, options: Options) -> Checkpoint:

@@ -11,6 +11,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 from tests.boxed import draw_frames, write_tiny_resnet, write_voc
+from tests.good_parts import write_washers
 from tests.support import draw_colours, write_tiny_vit
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that share their cores all slow down.
@@ -188,9 +189,41 @@ def pair_bundle(once, detector_bundle, bundle, parts):
     return once("pair/bundle", make)
 
 
-@pytest.fixture(params=["classifier", "detector", "pair"])
+@pytest.fixture(scope="session")
+def washers(tmp_path_factory):
+    """Good parts under `train`, `calibrate` and `test`, and stained ones under `unknown`."""
+    return write_washers(tmp_path_factory.mktemp("washers"))
+
+
+@pytest.fixture(scope="session")
+def good_parts_options(tiny_vit, tmp_path_factory, trace_once):
+    from ood_edge.export import ClassifierOptions
+
+    resnet = write_tiny_resnet(tmp_path_factory.mktemp("resnet"))
+    return ClassifierOptions(
+        backbone=str(tiny_vit), conv_backbone=str(resnet), image_size=112, device="cpu"
+    )
+
+
+@pytest.fixture(scope="session")
+def good_parts_bundle(once, washers, good_parts_options):
+    """Built from `washers`, with its checkpoint beside it. Shared, so never change it."""
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.export import build
+
+    on_cpu = CalibrationOptions(backend="cpu")
+    return once(
+        "good-parts/bundle",
+        lambda to: build(washers / "train", to, good_parts_options, calibration=on_cpu),
+    )
+
+
+@pytest.fixture(params=["classifier", "detector", "good_parts", "pair"])
 def any_kind(request, bundle, detector_bundle, pair_bundle, photos, parts, tmp_path):
     """A copy of a calibrated bundle, its classifier or None, and its folder of data."""
+    if request.param == "good_parts":
+        folder, data = map(request.getfixturevalue, ("good_parts_bundle", "washers"))
+        return shutil.copytree(folder, tmp_path / "bundle"), None, data
     folder, classifier, data = {
         "classifier": (bundle, None, photos),
         "detector": (detector_bundle, None, parts),

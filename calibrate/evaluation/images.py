@@ -11,6 +11,7 @@ from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.regions import region_text
+from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -41,7 +42,7 @@ def read_test_images(
     ]
     labelled, strange = model_inputs(scan(first), card), model_inputs(scan(second), card)
 
-    seen = bundle.seen_hashes()
+    seen = predictor_type(bundle.kind).unfair_hashes(bundle)
     if reused := [i.sample.path for i in labelled + strange if i.is_among(seen)]:
         raise OodEdgeError(
             f"{len(reused)} of these images were used in training, so they would flatter the "

@@ -66,6 +66,26 @@ def calibrate(
     print(describe_calibration(library.summarize(bundle, classifier), bundle))
 
 
+def approve(
+    bundle: o.BundlePath,
+    images: Annotated[
+        list[Path],
+        Argument(metavar="IMAGES...", help="Good parts that it stops: files, or folders of them."),
+    ],
+    output: o.NewBundle,
+    unknown: Annotated[
+        Path | None, Option(metavar="DATA", help="Bad parts to score again, as for `calibrate`.")
+    ] = None,
+) -> None:
+    """Copy a model of good parts, and teach the copy to pass these parts too."""
+    from ood_edge import calibrate as library
+    from ood_edge.cli.text.approvals import describe_approval
+    from ood_edge.cli.text.summaries import report_new_bundle
+
+    print(describe_approval(library.approve(bundle, images, output, unknown=unknown)), end="\n\n")
+    report_new_bundle(output)
+
+
 def inspect(
     bundle: o.BundlePath, classifier: o.Classifier = None, as_json: o.AsJson = False
 ) -> None:

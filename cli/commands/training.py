@@ -16,6 +16,7 @@ def classifier(
     output: o.NewCheckpoint,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
+    conv_backbone: o.ConvBackbone = None,
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
@@ -30,6 +31,8 @@ def classifier(
     seed: o.Seed = 0,
 ) -> None:
     """Train a ViT, its attention CAE and its feature statistics.
+
+    With one class, this makes a model of good parts instead.
 
     If it is interrupted, the same command resumes it.
     """
@@ -150,6 +153,7 @@ def build(
     min_confidence: o.MinConfidence = None,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
+    conv_backbone: o.ConvBackbone = None,
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,

@@ -38,6 +38,8 @@ class ClassifierOptions(Options):
     """Try steps that make the model faster, and keep those that lose next to nothing."""
     crops: bool = False
     """Learn from the inside of each box of boxed data, to work behind a detector."""
+    conv_backbone: str | None = None
+    """As in `GoodPartsOptions`, which these become if there is one class."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -29,9 +29,9 @@ class Exportable:
     outputs: list[str]
     scorer: nn.Module
     scorer_file: str
-    scorer_names: tuple[str, str]
-    """Its input, which is one of `outputs`, and its output."""
-    scorer_rows: int
+    scorer_input: Callable[[dict[str, Tensor]], dict[str, Tensor]]
+    """The first graph's outputs -> the second's one input, by name."""
+    scorer_outputs: list[str]
     cpu_int8: Callable[[onnx.ModelProto, np.ndarray], onnx.ModelProto]
     """The float32 trunk and some training images -> the quantised trunk."""
     answer: Callable[[Any, np.ndarray], Any]
@@ -39,6 +39,8 @@ class Exportable:
     compare: Callable[[list[Any], list[Any]], dict[str, float]]
     """PyTorch's answers for the validation images, and a graph's -> the checks."""
     limits: dict[Precision, dict[str, float]]
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    """The predictor's `array_files`."""
 
     def in_torch(self) -> list[Session]:
         return self._sessions(self.trunk)
@@ -59,7 +61,7 @@ class Exportable:
     def _sessions(self, trunk: nn.Module) -> list[Session]:
         return [
             Computed(_named(lambda pixels: self.heads(*trunk(pixels)), self.outputs)),
-            Computed(_named(lambda rows: [self.scorer(rows)], [self.scorer_names[1]])),
+            Computed(_named(self.scorer, self.scorer_outputs)),
         ]
 
 
@@ -83,6 +85,7 @@ def _named(
     @torch.no_grad()
     def run(array: np.ndarray) -> dict[str, np.ndarray]:
         outputs = module(torch.from_numpy(array.copy()))
+        outputs = [outputs] if torch.is_tensor(outputs) else outputs
         return {name: value.numpy() for name, value in zip(names, outputs, strict=True)}
 
     return run

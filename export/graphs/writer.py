@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 
@@ -43,14 +44,16 @@ class GraphWriter:
         self._float_trunk = self._trace_trunk(torch.float32)
         linked = dict(zip(model.links, model.trunk(self._example), strict=True))
         self._heads = tracing.trace(model.heads, linked, model.outputs, "heads.")
-        takes, gives = model.scorer_names
-        rows = model.heads(*linked.values())[model.outputs.index(takes)][: model.scorer_rows]
-        self._scorer = tracing.trace(model.scorer, {takes: rows}, [gives], "scorer.")
+        outputs = dict(zip(model.outputs, model.heads(*linked.values()), strict=True))
+        scored = model.scorer_input(outputs)
+        self._scorer = tracing.trace(model.scorer, scored, model.scorer_outputs, "scorer.")
+        for name, array in model.arrays.items():
+            np.save(folder / name, array, allow_pickle=False)
 
     def write(self, target: Target, precision: Precision) -> Graph:
         """Raises `GraphRejected` if the graph strays from PyTorch on the validation images."""
         file = f"{target}/{self._card.kind}.{precision}.onnx"
-        score_file = f"{target}/{self._model.scorer_file}"
+        score_file = self._model.scorer_file
         log.info("Writing %s.", file)
         (self._folder / target).mkdir(exist_ok=True)
         joined = tracing.join(self._trunk(target, precision), self._heads, self._card.kind)
@@ -121,9 +124,11 @@ class GraphWriter:
 
     def _validate(self, sessions: list[Session], name: str) -> list[Any]:
         pixels = self._kept.validation_pixels
-        answer = partial(self._model.answer, self._predictor_type(self._card, sessions))
+        answer = partial(
+            self._model.answer, self._predictor_type(self._card, sessions, self._model.arrays)
+        )
         return list(track(ordered_map(answer, pixels), f"Checking {name}", len(pixels)))
 
     def _probe(self, sessions: list[Session]) -> ProbeOutputs:
-        predictor = self._predictor_type(self._card, sessions)
+        predictor = self._predictor_type(self._card, sessions, self._model.arrays)
         return run_probes(predictor.probe, self._card.preprocessing.size_wh)

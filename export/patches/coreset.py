@@ -19,22 +19,24 @@ def squared_distances_of_many(rows: Tensor, bank: Tensor) -> Tensor:
     return torch.cat([squared_distances(some, bank) for some in rows.split(step)])
 
 
-def draw_far(distances: Tensor, count: int, power: float, random: torch.Generator) -> Tensor:
-    """`count` different indices, each as likely as its distance to the `power`."""
+def far_keys(distances: Tensor, power: float, random: torch.Generator) -> Tensor:
+    """The largest keys are a draw in which each row is as likely as its distance to the `power`."""
     noise = torch.empty(len(distances)).exponential_(generator=random).to(distances.device)
-    return (power * distances.clamp(min=1e-20).log() - noise.log()).topk(count).indices
+    return power * distances.clamp(min=1e-20).log() - noise.log()
 
 
 def coreset(rows: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """`count` rows, or all if there are fewer, that leave no row far from one of them.
+    """`count` rows, or all if there are fewer, that leave no row far from one of them."""
+    return rows[coreset_indices(rows, count, random)]
 
-    They are drawn as by k-means++, but many at a time, so that the work is matrix products.
-    """
+
+def coreset_indices(rows: Tensor, count: int, random: torch.Generator) -> Tensor:
+    """They are drawn as by k-means++, but many at a time, so that the work is matrix products."""
     if len(rows) <= count:
-        return rows
+        return torch.arange(len(rows), device=rows.device)
     chosen = []
     distances = rows.new_full((len(rows),), 1e20)
     for part in torch.arange(count).tensor_split(min(_ROUNDS, count)):
-        chosen.append(rows[draw_far(distances, len(part), 2, random)])
-        distances = torch.minimum(distances, squared_distances_of_many(rows, chosen[-1]))
+        chosen.append(far_keys(distances, 2, random).topk(len(part)).indices)
+        distances = torch.minimum(distances, squared_distances_of_many(rows, rows[chosen[-1]]))
     return torch.cat(chosen)

@@ -11,7 +11,9 @@ from torch.nn.functional import interpolate
 from ood_edge.export.training.pretrained import Architecture, Pretrained
 from ood_edge.runtime.errors import OodEdgeError
 
-CONV_STRIDES = (4, 8, 16)
+CONV_BACKBONE = "resnet18.tv_in1k"
+VIT_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+
 _VIT_DEPTH = 0.75
 """Later blocks describe the whole object, and no longer the patch."""
 
@@ -27,7 +29,7 @@ class _Eye(nn.Module):
 
 
 class ConvEye(_Eye):
-    """An image [batch, 3, height, width] from 0 to 255 -> a map at each of `CONV_STRIDES`."""
+    """An image [batch, 3, height, width] from 0 to 255 -> a map at each of its strides."""
 
     def __init__(self, architecture: Architecture, network: Any = None) -> None:
         super().__init__(architecture)
@@ -59,7 +61,7 @@ class VitEye(_Eye):
 
     def tokens(self, image: Tensor) -> Tensor:
         vit = self.vit
-        if image.shape[2:] != vit.patch_embed.img_size:
+        if image.shape[2:] != tuple(vit.patch_embed.img_size):
             image = interpolate(image, vit.patch_embed.img_size, mode="bilinear")
         stream = vit.blocks(vit.norm_pre(vit._pos_embed(vit.patch_embed(self.normalised(image)))))
         return vit.norm(stream)
@@ -69,15 +71,14 @@ class VitEye(_Eye):
         return patches.transpose(1, 2).unflatten(2, self.vit.patch_embed.grid_size)
 
 
-def load_conv_eye(source: Pretrained) -> tuple[ConvEye, Architecture]:
+def load_conv_eye(source: Pretrained, strides: tuple[int, ...]) -> tuple[ConvEye, Architecture]:
     unsuitable = OodEdgeError(
-        f"{source.name} is not a convolutional network with features at strides 4 to 16. Choose "
-        "one such as resnet18.tv_in1k."
+        f"{source.name} is not a convolutional network with features at strides {strides}. "
+        f"Choose one such as {CONV_BACKBONE}."
     )
     try:
         blank = timm.create_model(source.name, features_only=True, **source.arguments)
-        strides = blank.feature_info.reduction()
-        indices = [strides.index(stride) for stride in CONV_STRIDES]
+        indices = [blank.feature_info.reduction().index(stride) for stride in strides]
     except (RuntimeError, ValueError) as error:
         raise unsuitable from error
     more = {"features_only": True, "out_indices": indices}
@@ -90,7 +91,7 @@ def load_vit_eye(
 ) -> tuple[VitEye, Architecture]:
     """`grid` is in rows and columns of patches."""
     unsuitable = OodEdgeError(
-        f"{source.name} is not a plain ViT. Choose one such as vit_small_patch14_dinov2.lvd142m."
+        f"{source.name} is not a plain ViT. Choose one such as {VIT_BACKBONE}."
     )
     with torch.device("meta"):
         blank = timm.create_model(source.name, **source.arguments)

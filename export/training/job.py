@@ -80,7 +80,12 @@ class Job(Generic[OwnOptions]):
         )
 
     def card(
-        self, recipe: str, accuracy: float, choice: Choice, fused: Iterable[str], **fields: Any
+        self,
+        recipe: str,
+        accuracy: float | None,
+        choice: Choice,
+        fused: Iterable[str],
+        **fields: Any,
     ) -> ModelCard:
         """`fields` are those of the card that only the kind of model knows."""
         options, class_count = self.options, len(self.classes)

@@ -39,9 +39,13 @@ class Pretrained:
     facts: dict[str, Any]
     """timm's `pretrained_cfg`: input size, mean, standard deviation and more."""
     arguments: dict[str, Any]
+    option: str
+    """That names it on the command line."""
 
     @classmethod
-    def find(cls, backbone: str, weights: str | None, suggest: str) -> "Pretrained":
+    def find(
+        cls, backbone: str, weights: str | None, suggest: str, option: str = "backbone"
+    ) -> "Pretrained":
         """`suggest` is a pattern for the names to offer after a misspelling."""
         name, file, saved = _resolve(backbone, weights)
         try:
@@ -52,10 +56,10 @@ class Pretrained:
             close = difflib.get_close_matches(name, timm.list_pretrained(suggest))
             hint = f" Did you mean {' or '.join(close)}?" if close else ""
             raise OodEdgeError(
-                f"--backbone {backbone} is neither a timm model nor a local file.{hint}"
+                f"--{option} {backbone} is neither a timm model nor a local file.{hint}"
             )
         facts = config.to_dict() | (saved.pretrained_cfg if saved else {})
-        return cls(name, file, facts, saved.model_args if saved else {})
+        return cls(name, file, facts, saved.model_args if saved else {}, option)
 
     def architecture_fields(self, **more: Any) -> dict[str, Any]:
         return {
@@ -77,11 +81,11 @@ class Pretrained:
             cause = " ".join(str(error).split())[:300]
             if file:
                 raise OodEdgeError(
-                    f"{file} does not hold weights for {name} ({cause}). Check --backbone."
+                    f"{file} does not hold weights for {name} ({cause}). Check --{self.option}."
                 ) from error
             raise OodEdgeError(
                 f"Cannot download {name} ({cause}). Check the connection, or fetch its weights "
-                f"elsewhere and give `--backbone {name} --weights FILE`."
+                f"elsewhere, as {name}.safetensors, and give that file as --{self.option}."
             ) from error
 
 
@@ -103,7 +107,7 @@ def _resolve(backbone: str, weights: str | None) -> tuple[str, Path | None, _Sav
         saved = msgspec.json.decode(file.with_name("config.json").read_bytes(), type=_SavedConfig)
     except (OSError, msgspec.DecodeError) as error:
         raise OodEdgeError(
-            f"{file} does not say which model it is, and has no timm config.json beside it. Give "
-            f"both: `--backbone TIMM_NAME --weights {file}`."
+            f"{file} does not say which model it is, and has no timm config.json beside it. Name "
+            f"it TIMM_NAME{file.suffix}, or give `--backbone TIMM_NAME --weights {file}`."
         ) from error
     return saved.architecture, file, saved

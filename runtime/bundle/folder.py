@@ -154,7 +154,10 @@ class Bundle:
         data = (self.path / PROBES).read_bytes()
         return msgspec.json.decode(data, type=dict[str, ProbeOutputs])[graph.file]
 
+    def array(self, name: str) -> np.ndarray:
+        return np.load(self.path / name, allow_pickle=False)
+
     def seen_hashes(self) -> set[int]:
         """Short hashes of the training and validation images."""
-        hashes = [np.load(part.path / SEEN, allow_pickle=False) for part in self.parts]
+        hashes = [part.array(SEEN) for part in self.parts]
         return set(np.concatenate(hashes).tolist())

@@ -28,7 +28,7 @@ class Graph(msgspec.Struct, frozen=True):
     target: Target
     precision: Precision
     score_file: str
-    """The second graph: a classifier's CAE, or a detector's box scores."""
+    """The second graph: a classifier's CAE, a detector's box scores, or a memory of patches."""
     tolerances: dict[str, float]
     """How far a backend may stray on the probes: see `probes.py`."""
     checks: dict[str, float]
@@ -71,8 +71,8 @@ class Training(msgspec.Struct, frozen=True):
     seed: int
     train_counts: dict[str, int]
     validation_counts: dict[str, int]
-    validation_accuracy: float
-    """For a detector, mAP at an IoU of 0.5."""
+    validation_accuracy: float | None
+    """For a detector, mAP at an IoU of 0.5. A model of good parts has none."""
     validation_auroc: dict[str, float]
     """By score. A classifier holds out each class in turn; a detector uses its wrong boxes."""
     fused_scores: list[str]

@@ -1,7 +1,7 @@
 """What every kind of model must do. To add a kind, subclass `Predictor` and list it in `kinds`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from PIL import Image
 
 from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.results.row import Result
@@ -41,9 +42,17 @@ class Predictor(ABC):
     picture_option: ClassVar[Literal["heatmaps", "annotate"]]
     """The option of `run` that saves what `draw` gives."""
 
-    def __init__(self, card: ModelCard, sessions: Sequence[Session]) -> None:
-        """`sessions` are the `graph_files`, loaded."""
-        self.card, self.sessions = card, sessions
+    array_files: ClassVar[tuple[str, ...]] = ()
+    """The bundle's `.npy` files that it needs beside its graphs."""
+
+    def __init__(
+        self,
+        card: ModelCard,
+        sessions: Sequence[Session],
+        arrays: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """`sessions` are the `graph_files`, and `arrays` the `array_files`, loaded."""
+        self.card, self.sessions, self.arrays = card, sessions, arrays or {}
 
     @classmethod
     def score_names(cls, card: ModelCard) -> list[str]:
@@ -64,12 +73,21 @@ class Predictor(ABC):
         return None
 
     @classmethod
+    def unfair_hashes(cls, bundle: Bundle) -> set[int]:
+        """Of the images that it has learnt, and cannot score `without`."""
+        return bundle.seen_hashes()
+
+    @classmethod
     @abstractmethod
     def default_policy(cls, card: ModelCard) -> Policy: ...
 
     @classmethod
     @abstractmethod
     def describe(cls, card: ModelCard) -> Description: ...
+
+    def without(self, hashes: tuple[int, int]) -> "Predictor":
+        """This predictor as if it had never learnt the image with these hashes, if it can be."""
+        return self
 
     @abstractmethod
     def warm_up(self) -> int:

@@ -4,9 +4,15 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.predictors.base import Predictor
 from ood_edge.runtime.predictors.classifier import Classifier
 from ood_edge.runtime.predictors.detector import Detector
+from ood_edge.runtime.predictors.good_parts import GoodParts
 from ood_edge.runtime.predictors.pair import Pair
 
-KINDS: dict[str, type[Predictor]] = {"classifier": Classifier, "detector": Detector, "pair": Pair}
+KINDS: dict[str, type[Predictor]] = {
+    "classifier": Classifier,
+    "detector": Detector,
+    "good_parts": GoodParts,
+    "pair": Pair,
+}
 
 
 def predictor_type(kind: str) -> type[Predictor]:

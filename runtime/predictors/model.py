@@ -37,7 +37,8 @@ class Model:
         for file in kind.graph_files(self.graph, scores):
             checksum = bundle.manifest.checksums[file]
             self.sessions.append(self.backend.load(bundle.path / file, checksum))
-        predictor = kind(self.card, self.sessions)
+        arrays = {name: bundle.array(name) for name in kind.array_files}
+        predictor = kind(self.card, self.sessions, arrays)
         if (width := predictor.warm_up()) != len(self.card.classes):
             raise OodEdgeError(
                 f"{bundle.path} names {len(self.card.classes)} classes, but {self.graph.file} "
@@ -50,9 +51,16 @@ class Model:
         return Pair(self.card, self.sessions, self._classifier.predictor, graph)
 
     def predict(
-        self, image: DecodedImage, original: Original, policy: Policy, faint: float | None = None
+        self,
+        image: DecodedImage,
+        original: Original,
+        policy: Policy,
+        faint: float | None = None,
+        hashes: tuple[int, int] | None = None,
     ) -> Prediction:
-        prediction = self.predictor.predict(image.pixels, original, policy, faint)
+        """With the `hashes` of a labelled image, it is scored as a new one: see `without`."""
+        predictor = self.predictor.without(hashes) if hashes else self.predictor
+        prediction = predictor.predict(image.pixels, original, policy, faint)
         return replace(prediction, damaged=image.damaged, region=image.region)
 
     def parts(self, policy: Policy) -> list[tuple["Model", str]]:

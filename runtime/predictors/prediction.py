@@ -83,6 +83,8 @@ class Prediction:
     """[width]: near each other for frames that look alike."""
     guesses: tuple[Guess, ...] = ()
     """The best labels for the whole frame, the surest first."""
+    only_label: str | None = None
+    """In their place, from a model that has no choice of labels."""
     heat: np.ndarray | None = None
     """[rows, columns] over `region`, on any positive scale: where a reviewer should look."""
     flaw_map: np.ndarray | None = None
@@ -125,7 +127,7 @@ class Prediction:
             row,
             ood_score=self.scores[score],
             reasons=tuple(reasons),
-            label=best.label if best else None,
+            label=best.label if best else self.only_label,
             confidence=best.confidence if best else None,
             top_labels=self.guesses,
             detections=self._detections(self.boxes, score, size_wh) if self.boxes else None,

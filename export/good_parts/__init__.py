@@ -1,0 +1,1 @@
+"""The model of good parts: it remembers their patches, and finds those that it cannot explain."""
