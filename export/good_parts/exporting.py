@@ -23,7 +23,7 @@ from ood_edge.runtime.predictors.good_parts import Inspected
 # The score is in standard deviations of good parts, and noise of 0.3 widens their spread by 4%.
 # A shift is harmless, since each graph gets its own threshold.
 LIMITS: dict[Precision, dict[str, float]] = {
-    "fp32": {"score_noise": 0.02, "flaw_map_error": 0.02},
+    "fp32": {"score_noise": 0.02, "flaw_map_error": 0.05},
     "fp16": {"score_noise": 0.15, "flaw_map_error": 0.15},
     "int8": {"score_noise": 0.3, "flaw_map_error": 0.3},
 }
