@@ -113,3 +113,10 @@ def rows(text):
 def answer(result):
     """The fields of a result that must depend on its pixels alone."""
     return result.status, result.top_labels, result.ood_score, result.p_value, result.reasons
+
+
+def another_score(bundle):
+    """One that the bundle has, and that is not its default."""
+    from ood_edge.runtime import Bundle
+
+    return "texture" if Bundle.open(bundle).kind == "good_parts" else "mahalanobis"

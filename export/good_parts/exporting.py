@@ -17,6 +17,7 @@ from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
 from ood_edge.export.training.images import KeptImages
 from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.bundle.manifest import Precision
+from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors import good_parts as predictor
 from ood_edge.runtime.predictors.good_parts import Inspected
 
@@ -75,5 +76,6 @@ def compare(expected: list[Inspected], actual: list[Inspected]) -> dict[str, flo
     moves = (after - before - np.median(after - before)) / np.maximum(1, np.abs(before) / 2)
     return {
         "score_noise": float(np.sqrt(np.mean(moves**2))),
+        "score_rank_disagreement": rank_disagreement(before, after),
         "flaw_map_error": relative_error(*maps),
     }

@@ -12,7 +12,7 @@ from ood_edge.calibrate.frame_sizes import fixed_sizes
 from ood_edge.calibrate.workload import measure_workload
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.predictors.decision import DecisionRule
-from tests.support import draw, ood_edge
+from tests.support import another_score, draw, ood_edge
 
 
 def test_settings_stay_until_they_are_changed(any_kind):
@@ -20,6 +20,7 @@ def test_settings_stay_until_they_are_changed(any_kind):
     own = {
         "classifier": {"review_below": 0.7},
         "detector": {"min_confidence": 0.61},
+        "good_parts": {},
         "pair": {"review_below": 0.7, "min_confidence": 0.61, "classify": ("red",)},
     }[Bundle.open(folder, classifier).kind]
 
@@ -27,8 +28,8 @@ def test_settings_stay_until_they_are_changed(any_kind):
         options = CalibrationOptions(*rates, **options)
         return calibrate(folder, images, options, classifier=classifier).policy
 
-    first = policy(data / "calibrate", 0.2, 0.9, score="mahalanobis", **own)
-    assert (first.review_rate, first.confidence, first.score) == (0.2, 0.9, "mahalanobis")
+    first = policy(data / "calibrate", 0.2, 0.9, score=another_score(folder), **own)
+    assert (first.review_rate, first.confidence, first.score) == (0.2, 0.9, another_score(folder))
     assert {name: getattr(first, name) for name in own} == own
     assert policy(None) == first
     assert policy(data / "calibrate", backend="cpu") == first

@@ -12,7 +12,7 @@ from ood_edge.cli.text.evaluations import describe_evaluation
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.storage import write_document
 from tests.in_process import ood_edge_here
-from tests.support import draw_colours
+from tests.support import another_score, draw_colours
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_every_kind_stops_its_samples_and_remembers_them(any_kind, tmp_path, mon
     assert summarize(folder, classifier).calibration.unknown.caught == stopped() < 6
 
     monkeypatch.setattr("ood_edge.calibrate.records.Model", lambda *_: pytest.fail("it scored"))
-    for score in (before.policy.score, "mahalanobis"):
+    for score in (before.policy.score, another_score(folder)):
         for record in change(catch=0.95, score=score).records:
             assert min(record.unknown_scores[score]) > record.threshold
         assert stopped() == 6

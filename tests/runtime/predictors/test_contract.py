@@ -41,6 +41,7 @@ def test_a_prediction_is_what_the_row_says(scoring):
             evidence = prediction.evidence(policy.score)
             assert review_reasons(evidence, record.threshold, policy.review_below) == row.reasons
             labels |= {one.label for one in (*row.top_labels, *(row.detections or ()))}
+            labels |= {row.label} - {None}
     assert labels
     assert labels <= set(bundle.labels(policy))
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import Bundle, Scorer
 from ood_edge.runtime.predictors.stored_scores import StoredScores
-from tests.support import draw, encode
+from tests.support import another_score, draw, encode
 
 
 def score(any_kind, **options):
@@ -23,11 +23,12 @@ def score(any_kind, **options):
 def test_judging_again_equals_scoring_afresh(any_kind, before, after):
     folder, classifier, _ = any_kind
     calibrate(folder, None, CalibrationOptions(before), classifier=classifier)
-    old, _ = score(any_kind, pass_classes=["green"])
+    classes = Bundle.open(folder).model.classes
+    old, _ = score(any_kind, pass_classes=classes[-2:-1])
     labels_matter = classifier or Bundle.open(folder).model.kind == "classifier"
     options = CalibrationOptions(after, review_below=0.9 if labels_matter else None)
     calibrate(folder, None, options, classifier=classifier)
-    fresh, stored = score(any_kind, pass_classes=["red"])
+    fresh, stored = score(any_kind, pass_classes=classes[-1:])
 
     assert [row.status for row in old] != [row.status for row in fresh]
     for was, expected in zip(old, fresh, strict=True):
@@ -47,9 +48,8 @@ def test_scores_that_were_made_otherwise_do_not_fit(any_kind):
         assert not stored.fits(replace(row, **{field: "another"}))
     assert not stored.fits(replace(row, scoring_id=None, threshold=row.threshold + 1e-9))
 
-    calibration = calibrate(
-        folder, None, CalibrationOptions(score="mahalanobis"), classifier=classifier
-    )
+    options = CalibrationOptions(score=another_score(folder))
+    calibration = calibrate(folder, None, options, classifier=classifier)
     assert not StoredScores(Bundle.open(folder, classifier), calibration, None).fits(row)
 
 
