@@ -44,6 +44,8 @@ app.command()(training.build)
 app.command()(running.run)
 app.command()(reviewing.review)
 app.command()(serving.serve)
+app.command()(serving.plc)
+app.command()(serving.find)
 app.command()(converting.convert)
 app.add_typer(train, name="train")
 app.command()(training.export)
@@ -119,9 +121,9 @@ def _start(
 
 
 def _arguments() -> list[str]:
-    """Only `run` takes URLs. Any other command would quote one, password and all, as a mistake."""
+    """Only two commands take URLs. Any other would quote one, password and all, as a mistake."""
     typed = sys.argv[1:]
-    if "run" in typed or not any("://" in argument for argument in typed):
+    if {"run", "serve"} & set(typed) or not any("://" in argument for argument in typed):
         return typed
     from ood_edge.runtime.urls import hide_passwords
 

@@ -32,6 +32,14 @@ def is_url(text: str) -> bool:
     return re.match(r"[a-z][a-z\d+]+://", text, re.IGNORECASE) is not None
 
 
+def host_and_port(address: str) -> tuple[str, int]:
+    """From `[HOST:]PORT`, where no host means loopback."""
+    found = re.fullmatch(r"(?:(?:\[(.+)\]|([^:]+)):)?([0-9]{1,5})", address)
+    if found is None or int(found[3]) > 65_535:
+        raise OodEdgeError(f"{address} is not [HOST:]PORT. Write 5020, or 192.0.2.5:502.")
+    return found[1] or found[2] or "127.0.0.1", int(found[3])
+
+
 @dataclass(frozen=True)
 class Url:
     shown: str

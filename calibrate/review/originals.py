@@ -54,11 +54,11 @@ class Originals:
         copies = [path for path in self._copies(row) if path.is_file()]
         sources = [path for path in self._sources(row) if path.is_file()]
         content = None
-        if row.frame is None:
+        if row.frame is None and row.source is not None:
             # The source goes first, since its metadata may have been corrected.
             if found := next((path for path in sources + copies if holds(path, row)), None):
                 content = read_file(found)
-        elif copies:  # A frame's JPEG is known by its name alone.
+        elif copies:  # A frame's JPEG, or an upload, is known by its name alone.
             content = read_file(copies[0])
         elif found := next((path for path in sources if holds(path, row)), None):
             content = self._videos.jpeg(found, row)

@@ -4,13 +4,13 @@ import signal
 import sys
 import time
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
 from ood_edge.cli import options as o
+from ood_edge.cli import run_options as r
 from ood_edge.cli.config import Config
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def run(
     context: Context,
-    bundle: o.BundlePath,
+    bundle: r.Bundles,
     sources: Annotated[
         list[str],
         Argument(
@@ -39,29 +39,17 @@ def run(
     watch: Annotated[
         bool, Option("--watch", help="Keep scoring the files that arrive in the folders.")
     ] = False,
-    fps: Annotated[
-        float | None,
-        Option(help="The most frames a second of each video or camera.  [default: all]"),
-    ] = None,
-    timeout: Annotated[
-        float,
-        Option(metavar="SECONDS", help="Until a silent camera is down, or a broken file is final."),
-    ] = 10,
-    max_silence: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="A watched folder that is quiet this long is an error."),
-    ] = None,
+    fps: r.Fps = None,
+    timeout: r.Timeout = 10,
+    max_silence: r.MaxSilence = None,
     time_pattern: Annotated[
         str | None,
         Option(metavar="PATTERN", help="Read capture times from file names: %Y%m%d_%H%M%S."),
     ] = None,
-    camera_ca: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The certificate of an rtsps camera, or of its authority."),
-    ] = None,
-    rotate_mib: Annotated[
-        float, Option(help="The size at which a live run begins a new part of its results.")
-    ] = 256,
+    part_pattern: r.PartPattern = None,
+    deadline: r.Deadline = 2,
+    camera_ca: r.CameraCa = None,
+    rotate_mib: r.RotateMib = 256,
     heatmaps: Annotated[
         Path | None,
         Option(metavar="DIR", help="Classifiers: save attention overlays of the reviews."),
@@ -69,18 +57,11 @@ def run(
     annotate: Annotated[
         Path | None, Option(metavar="DIR", help="Detectors: save each image with its boxes drawn.")
     ] = None,
-    keep: Annotated[
-        Path | None, Option(metavar="DIR", help="Save a copy of each frame sent to review.")
-    ] = None,
-    keep_max_mib: Annotated[float, Option(help="The most that --keep may hold.")] = 2048,
-    keep_free_mib: Annotated[float, Option(help="The disk space that --keep leaves free.")] = 512,
-    mqtt: Annotated[
-        str | None, Option(metavar="URL", help="Publish results: mqtt[s]://HOST[:PORT]/TOPIC.")
-    ] = None,
-    mqtt_ca: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="The authority that signed the broker's certificate."),
-    ] = None,
+    keep: r.Keep = None,
+    keep_max_mib: r.KeepMaxMib = 2048,
+    keep_free_mib: r.KeepFreeMib = 512,
+    mqtt: r.Mqtt = None,
+    mqtt_ca: r.MqttCa = None,
     ray: Annotated[
         str | None, Option(metavar="ADDRESS", help="Score on a Ray cluster; local starts one here.")
     ] = None,
@@ -93,8 +74,7 @@ def run(
     """Score images, videos and cameras: known things get a label, others go to review."""
     from ood_edge.runtime import RunOptions
 
-    given: dict[str, Any] = context.params | {"pass_classes": tuple(pass_class or ())}
-    run_with(bundle, sources, RunOptions(**{f.name: given[f.name] for f in fields(RunOptions)}))
+    run_with(bundle, sources, r.options_from(context, RunOptions, pass_classes=pass_class))
 
 
 def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
@@ -106,7 +86,7 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
     with Run(bundle, sources, options) as running:
         steps, started = running.steps(), time.monotonic()
         if running.inputs.is_live:
-            _stop_on_signals(running.stop)
+            stop_on_signals(running.stop)
             log.info("Running until Ctrl-C or SIGTERM.")
         # Rows on a terminal are their own progress, and a bar would garble them.
         elif output is not None or not sys.stdout.isatty():
@@ -122,20 +102,25 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
         log.warning("Images that were already scored get no picture. For those, use a new -o.")
     for note in running.closing_notes():
         log.warning("%s", note)
-    if drifting := running.cameras.drifting:
-        log.warning("The drift alarm is on for %s.", ", ".join(drifting[:10]))
     if running.inputs.skipped:
         log.info(describe_skipped(running.inputs.skipped))
 
 
-def _stop_on_signals(stop: Callable[[], None]) -> None:
-    """A live run ends well on the first signal, and at once on the second."""
+def stop_on_signals(stop: Callable[[], None]) -> list[int]:
+    """A live run ends well on the first signal, and at once on the second.
+
+    Returns:
+        a list that will hold the number of the first.
+    """
+    received: list[int] = []
     before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 
-    def handle(*_: object) -> None:
+    def handle(first: int, _: object) -> None:
+        received.append(first)
         for number, handler in before.items():
             signal.signal(number, handler)
         stop()
 
     for number in before:
         signal.signal(number, handle)
+    return received

@@ -39,6 +39,11 @@ def _no_good_parts(bundle: Bundle, step: str, remedy: str) -> OodEdgeError:
     )
 
 
+def gravity(verdict: Verdict | None) -> int:
+    """A part with several views gets the gravest of their verdicts."""
+    return (None, "pass", "review", "reject", "error").index(verdict)
+
+
 def give_verdict(rule: PassRule, result: Result) -> Verdict:
     """Only an `accept` can pass, and only if all that it shows may pass."""
     if result.status != "accept":

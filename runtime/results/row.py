@@ -97,6 +97,11 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     backend: str
     graph: str
 
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Whether `--keep` saves its picture."""
+        return self.status == "review" or self.verdict not in (None, "pass")
+
     def to_json(self) -> bytes:
         """One line of UTF-8 JSON, with its newline."""
         text = json.dumps(msgspec.to_builtins(self), ensure_ascii=False, allow_nan=False)
@@ -109,6 +114,7 @@ class Digest(Entry, frozen=True, kw_only=True, gc=False):
 
     id: str
     sequence: int | None = None
+    repeat: bool = False
     earlier_ids: tuple[str, ...] = ()
     source: str | None
     file: FileFacts | None = None

@@ -41,7 +41,7 @@ class Cameras:
 
     @property
     def drifting(self) -> list[str]:
-        return [name for name, camera in self._cameras.items() if camera.is_drifting]
+        return [name for name, camera in list(self._cameras.items()) if camera.is_drifting]
 
     def place(self, result: Result) -> Result:
         """Remember `result`, and return it with its `event` and `warnings`."""
@@ -49,7 +49,7 @@ class Cameras:
         if result.camera is None or result.status == "error":
             return msgspec.structs.replace(result, warnings=warnings)
         camera = self._camera(result.camera)
-        if result.captured_at is not None:
+        if result.captured_at is not None and result.inspection is None:  # A part stands alone.
             event = camera.events.find(datetime.fromisoformat(result.captured_at))
             result = msgspec.structs.replace(result, event=event)
         was_drifting = camera.is_drifting

@@ -1,139 +1,131 @@
-"""Copies of the frames sent to review, within a quota and above a free-space floor."""
+"""Copies of the frames that go to review, and of the parts that do not pass."""
 
-import os
+import queue
 import re
-import shutil
-from collections import OrderedDict
+import threading
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.labels import LABELS_SUFFIX, read_labels, results_path
-from ood_edge.runtime.media.frames import as_jpeg
+from ood_edge.runtime.errors import ImageError, OodEdgeError
+from ood_edge.runtime.media.decoding import opening
+from ood_edge.runtime.media.frames import Frame, as_jpeg
 from ood_edge.runtime.progress import LastingFault
-from ood_edge.runtime.results.row import Result
-from ood_edge.runtime.storage import atomic_path, lock_exclusively, require_writable
+from ood_edge.runtime.results.row import Digest, Result
+from ood_edge.runtime.run.keep_folder import KeepFolder, number_of
+from ood_edge.runtime.run.parts import Seen
 
-_LEDGER = ".results"
-"""Lists each folder whose results name frames here, since that is where their labels are."""
-# Numbered, since the clock cannot be trusted to say which is oldest. No other file is touched.
-_OURS = re.compile(r"(?P<number>\d{9})-(?P<id>[0-9a-f]{32})(\.\w+)?")
-_ROOMY, _ROOMY_BYTES = 0.9, 32 * 2**20
-"""A full folder has room again below this share of its quota, and this far above the floor."""
+MAX_UNSAVED = 32
+
+
+class _Copy(NamedTuple):
+    seen: Seen
+    original: str
+    marked: str | None
+    """The names of the two files."""
 
 
 class Keeper:
-    """Makes room by evicting the oldest frames that nobody has labelled.
+    """`in_background`, a row names its copy before that is saved, so that no verdict waits.
 
     Attributes:
-        evicted, refused: how many frames were deleted unseen, and how many found no room.
+        refused: how many frames were not saved.
     """
 
-    def __init__(self, folder: Path, results: Path, max_bytes: float, free_bytes: float) -> None:
-        require_writable(folder)
-        self._folder, self._max_bytes, self._free_bytes = folder.absolute(), max_bytes, free_bytes
-        self._failing, self._evicting = LastingFault(), LastingFault()
-        self.evicted = self.refused = 0
-        self._ledger = (folder / _LEDGER).open("a+b", buffering=0)
-        try:
-            lock_exclusively(self._ledger.fileno(), folder)
-            self._homes = self._register(results.absolute().parent)
-        except BaseException:
-            self.close()
-            raise
-        self._labelled: set[str] = set()
-        self._label_stamps: list[tuple[Path, int, int]] = []
-        self._files: OrderedDict[str, tuple[str, int]] = OrderedDict()
-        """Each copy's name and size, by its result's id, oldest first."""
-        self._number = 0
-        for name in sorted(os.listdir(folder)):
-            if found := _OURS.fullmatch(name):
-                self._number = int(found["number"])
-                self._files[found["id"]] = name, (folder / name).stat().st_size
-        self._bytes = sum(size for _, size in self._files.values())
+    def __init__(self, folder: KeepFolder, in_background: bool) -> None:
+        self._folder, self._failing = folder, LastingFault()
+        self.refused = 0
+        self._unsaved: queue.Queue[_Copy | None] = queue.Queue(MAX_UNSAVED)
+        self._saver = threading.Thread(target=self._keep_saving, daemon=True)
+        if in_background:
+            self._saver.start()
 
-    def _register(self, home: Path) -> list[Path]:
-        self._ledger.seek(0)
-        homes = [Path(os.fsdecode(line)) for line in self._ledger.read().splitlines()]
-        if home not in homes:
-            self._ledger.write(os.fsencode(home) + b"\n")
-            homes.append(home)
-        return homes
+    def keep(self, row: Result, seen: Seen, *, can_wait: bool) -> Result:
+        """`row` with the paths of its copies, or with the warning `not_kept`."""
+        if row.kept or seen.frame.image is None or not row.is_worth_keeping:
+            return row
+        stem = self._folder.stem_for(row.id)
+        has_marks = seen.row.verdict in ("reject", "review") and row.picture is None
+        copy = _Copy(seen, stem + _suffix(seen.frame), f"{stem}.marked.jpg" if has_marks else None)
+        if not (self._queue(copy, can_wait) if self._saver.is_alive() else self._save(copy)):
+            return replace(row, warnings=(*row.warnings, "not_kept"))
+        picture = row.picture if copy.marked is None else str(self._folder.path / copy.marked)
+        return replace(row, kept=str(self._folder.path / copy.original), picture=picture)
 
-    def __call__(self, result: Result, image: bytes | np.ndarray) -> str | None:
-        """The path of the copy, or None if there is no room for it."""
-        if isinstance(image, np.ndarray):
-            suffix, data = ".jpg", as_jpeg(image)
-        else:
-            suffix, data = Path(result.source or "").suffix, image
+    def _queue(self, copy: _Copy, can_wait: bool) -> bool:
         try:
-            name = self._save(result.id, suffix if re.fullmatch(r"\.\w+", suffix) else "", data)
+            self._unsaved.put(copy, block=can_wait)
+        except queue.Full:
+            self._refuse("they come faster than they can be saved. Use a faster drive.")
+            return False
+        return True
+
+    def _keep_saving(self) -> None:
+        while copy := self._unsaved.get():
+            self._save(copy)
+
+    def _save(self, copy: _Copy) -> bool:
+        seen = copy.seen
+        assert seen.frame.image is not None
+        try:
+            image = seen.frame.image()
+            data = as_jpeg(image) if isinstance(image, np.ndarray) else image
+            self._folder.save(copy.original, data)
+            if copy.marked:
+                self._folder.save(copy.marked, seen.marked_jpeg())
         except (OSError, OodEdgeError) as error:
-            self._failing.begin("Frames are not being kept in %s: %s", self._folder, error)
-            self.refused += 1
-            return None
-        self._failing.end("Frames are being kept in %s again.", self._folder)
-        return str(self._folder / name)
+            self._refuse(error)
+            return False
+        if self._unsaved.empty():
+            self._failing.end("Frames are being kept in %s again.", self._folder.path)
+        return True
+
+    def _refuse(self, cause: object) -> None:
+        self._failing.begin("Frames are not being kept in %s: %s", self._folder.path, cause)
+        self.refused += 1
+
+    def report_lost(self, latest_rows: Iterable[Digest]) -> None:
+        """Of the copies that a killed station had named, those after the last that it saved."""
+        saved = self._folder.last_number
+        lost = [
+            row
+            for row in latest_rows
+            if row.kept and Path(row.kept).parent == self._folder.path
+            if number_of(row.kept) > saved
+        ]
+        if lost:
+            parts = ", ".join(row.part_id or row.id for row in lost)
+            self._failing.begin("The last run ended before it had saved pictures of: %s.", parts)
+
+    @property
+    def evicted(self) -> int:
+        return self._folder.evicted
+
+    @property
+    def is_failing(self) -> bool:
+        return self._failing.is_on
 
     @property
     def is_full(self) -> bool:
-        return self._evicting.is_on or self._failing.is_on
-
-    def _save(self, identifier: str, suffix: str, data: bytes) -> str:
-        if identifier in self._files:  # A killed run saved it, but did not get to write its row.
-            if (self._folder / self._files[identifier][0]).exists():
-                return self._files[identifier][0]
-            self._evict(identifier)
-        self._make_room(len(data))
-        self._number += 1
-        name = f"{self._number:09}-{identifier}{suffix}"
-        with atomic_path(self._folder / name) as staged:
-            staged.write_bytes(data)
-        self._files[identifier] = name, len(data)
-        self._bytes += len(data)
-        return name
-
-    def _make_room(self, size: int) -> None:
-        under_floor = self._free_bytes + size - shutil.disk_usage(self._folder).free
-        # If something else has filled the disk, shrink a frame at a time, not all at once.
-        needed = max(self._bytes + size - self._max_bytes, min(under_floor, 2 * size))
-        if needed <= 0:
-            if max(self._bytes - _ROOMY * self._max_bytes, under_floor + _ROOMY_BYTES) < 0:
-                self._evicting.end("%s has room again.", self._folder)
-            return
-        labelled, evicted = self._labelled_ids(), []
-        for identifier, (_, freed) in self._files.items():
-            if identifier not in labelled:
-                evicted.append(identifier)
-                if (needed := needed - freed) <= 0:
-                    break
-        else:
-            raise OodEdgeError(
-                "it is at --keep-max-mib or the disk is at --keep-free-mib, and what is left is "
-                "labelled or too small to help. Move frames away, or change those limits."
-            )
-        self._evicting.begin(
-            "%s is full, so its oldest frames are being deleted before anyone has labelled them. "
-            "Review them, free some space, or raise --keep-max-mib.",
-            self._folder,
-        )
-        for identifier in evicted:
-            self._evict(identifier)
-        self.evicted += len(evicted)
-
-    def _evict(self, identifier: str) -> None:
-        (self._folder / self._files[identifier][0]).unlink(missing_ok=True)
-        self._bytes -= self._files.pop(identifier)[1]
-
-    def _labelled_ids(self) -> set[str]:
-        files = sorted(file for home in self._homes for file in home.glob(f"*{LABELS_SUFFIX}"))
-        stamps = [(file, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        if stamps != self._label_stamps:
-            results = map(results_path, files)
-            self._labelled = {identifier for one in results for identifier in read_labels(one)}
-            self._label_stamps = stamps
-        return self._labelled
+        return self._folder.evicting.is_on or self.is_failing
 
     def close(self) -> None:
-        self._ledger.close()
+        if self._saver.is_alive():
+            self._unsaved.put(None)
+            self._saver.join()
+        self._folder.close()
+
+
+def _suffix(frame: Frame) -> str:
+    if frame.number is not None:
+        return ".jpg"
+    suffix = Path(frame.source or "").suffix
+    if frame.source is None and frame.image and isinstance(data := frame.image(), bytes):
+        with suppress(ImageError), opening.as_image_errors():
+            kind = str(opening.open_image(data).format).lower()
+            suffix = ".jpg" if kind in ("jpeg", "mpo") else f".{kind}"
+    return suffix if re.fullmatch(r"\.\w+", suffix) else ""

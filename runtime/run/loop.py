@@ -1,46 +1,37 @@
-"""One run: from sources, through the model, to the results file and whoever listens."""
+"""One run: its sources are fed to the engine, until they end or it is stopped."""
 
 import os
 import time
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
-from ood_edge.runtime.bundle.calibration import Calibration
-from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.journal import WriteError
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
-from ood_edge.runtime.media.name_times import NamePattern
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.stored_scores import StoredScores
-from ood_edge.runtime.predictors.verdict import make_pass_rule
-from ood_edge.runtime.predictors.words import words_for
-from ood_edge.runtime.progress import LastingFault
-from ood_edge.runtime.results.file import ResultsFile
-from ood_edge.runtime.results.row import PassRule, Result
-from ood_edge.runtime.run.cameras import Cameras
-from ood_edge.runtime.run.keeping import Keeper
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.run.engine import TICK_S, Engine, Listener
+from ood_edge.runtime.run.inspector import Inspector
 from ood_edge.runtime.run.options import RunOptions
-from ood_edge.runtime.run.record.recognition import Circumstances
-from ood_edge.runtime.run.record.recorder import PassingRecorder, Recorder
-from ood_edge.runtime.run.record.sighting import Sighter, Sighting
-from ood_edge.runtime.run.sources.feeds import TICK_S
+from ood_edge.runtime.run.part_types import PartTypes
+from ood_edge.runtime.run.record.sighting import Sighting
+from ood_edge.runtime.run.routing import Route, Router, path_of
+from ood_edge.runtime.run.sources.arrivals import missed
 from ood_edge.runtime.run.sources.inputs import Inputs
-from ood_edge.runtime.run.tally import Tally
+from ood_edge.runtime.run.triggers import Triggers
 from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath, require_outside
 from ood_edge.runtime.systemd import Heartbeat, notify
 
 if TYPE_CHECKING:
     from ood_edge.runtime.run.cluster import Cluster
-    from ood_edge.runtime.run.mqtt import Publisher
+
+_Sighted = tuple[Sighting, Inspector, Route]
 
 
 class Run:
@@ -57,170 +48,134 @@ class Run:
 
     def __init__(
         self,
-        bundle: StrPath,
+        bundle: StrPath | Scorer,
         sources: StrPath | Iterable[StrPath],
         options: RunOptions | None = None,
+        listeners: Sequence[Listener] = (),
     ) -> None:
         self._options = options = options or RunOptions()
-        self._bundle = Bundle.open(bundle, options.classifier)
-        calibration = self._bundle.calibration()
-        rule = make_pass_rule(self._bundle, calibration, options.pass_classes, options.pass_empty)
-        pattern = None if options.time_pattern is None else NamePattern(options.time_pattern)
         typed = [sources] if isinstance(sources, str | os.PathLike) else sources
-        self.inputs = Inputs([os.fspath(source) for source in typed], options)
-        read = [Path(path) for path in (bundle, options.classifier, *self.inputs.paths) if path]
-        for written in options.written:
-            require_outside(written, read)
-        if options.mqtt is not None:
-            from ood_edge.runtime.run import mqtt  # Its TLS is slow to import.
-
-            broker = mqtt.Broker(options.mqtt, options.mqtt_ca)
-        self.tally, self.cameras = Tally(words_for(self._bundle.model)), Cameras(calibration)
-        self._heartbeat, self._disk = Heartbeat(), LastingFault()
-        self._recorder: Recorder | PassingRecorder = PassingRecorder(options.watch)
-        self._keeper: Keeper | None = None
+        self._heartbeat, self._fed_at = Heartbeat(), time.monotonic()
         self._cluster: Cluster | None = None
-        self._publisher: Publisher | None = None
-        self._stack = ExitStack()
-        try:
-            if options.output is not None:
-                file = self._resume(options.output, calibration, rule)
-            self._sighter = Sighter(self._recorder.answers, pattern, options.keep is not None)
-            self._start_scoring()
-            if options.mqtt is not None:
-                self._publisher = self._stack.enter_context(closing(mqtt.Publisher(broker, file)))
-        except BaseException:
-            self._stack.close()
-            raise
+        self.triggers: Triggers | None = None
+        with ExitStack() as stack:
+            part_types = stack.enter_context(closing(PartTypes(bundle, options)))
+            self._router = Router(part_types, options)
+            self.inputs = inputs = Inputs([os.fspath(source) for source in typed], options)
+            _require_fit(part_types, inputs, options)
+            engine = Engine(part_types, options, inputs.paths, inputs.is_live, listeners)
+            self.engine, self.tally = stack.enter_context(closing(engine)), engine.tally
+            if options.is_triggered:
+                triggers = Triggers(engine, self._router, inputs, options)
+                self.triggers = stack.enter_context(closing(triggers))
+            if options.ray is None:
+                part_types.load(follow=inputs.is_live)  # A bundle that cannot run is refused now.
+            else:
+                self._cluster = stack.enter_context(closing(self._open_cluster()))
+            self._stack = stack.pop_all()
 
-    def _resume(
-        self, path: StrPath, calibration: Calibration, rule: PassRule | None
-    ) -> ResultsFile:
-        options = self._options
-        rotate_bytes = options.rotate_mib * 2**20 if self.inputs.is_live else None
-        file = self._stack.enter_context(ResultsFile(path, rotate_bytes))
-        sources = [os.path.abspath(source) for source in self.inputs.paths]
-        self._recorder = Recorder(
-            file,
-            StoredScores(self._bundle, calibration, rule),
-            Circumstances(sources, options.watch, calibration.id, rule),
-            recall=self.cameras.recall,
-            score=lambda frame: self._scorer.score(frame),
-            wants_pictures=bool(options.heatmaps or options.annotate),
-        )
-        if options.keep is not None:
-            limits = options.keep_max_mib * 2**20, options.keep_free_mib * 2**20
-            keeper = Keeper(Path(options.keep), file.path, *limits)
-            self._keeper = self._stack.enter_context(closing(keeper))
-        return file
-
-    def _start_scoring(self) -> None:
-        if self._options.ray is None:
-            _ = self._scorer  # A bundle that cannot run is refused before any work.
-            return
+    def _open_cluster(self) -> "Cluster":
         from ood_edge.runtime.run.cluster import Cluster
 
-        cluster = Cluster(self._bundle, self._options, self._sighter)
-        self._cluster = self._stack.enter_context(closing(cluster))
-
-    @cached_property
-    def _scorer(self) -> Scorer:
-        return self._stack.enter_context(self._options.open_scorer(self._bundle))
+        (inspector,) = self.engine.part_types.inspectors
+        return Cluster(inspector.bundle, self._options, self.engine.sighter)
 
     def __iter__(self) -> Iterator[Result]:
         return (result for result in self.steps() if result is not None)
 
     def steps(self) -> Iterator[Result | None]:
         """Like iterating, but with None for each image whose answer the results already have."""
+        written: deque[Result] = deque()
+        self.engine.on_row = written.append
         sightings = self._sightings()
         self._stack.callback(sightings.close)
         self._stack.callback(self.inputs.close)
         notify("READY=1")
-        for sighting in sightings:
+        for sighted in sightings:
             self._beat()
-            if sighting is not None:
-                result = self._record(sighting)
-                self.tally.add(sighting.result if sighting.failed else result)
-                yield None if result is None or result.repeat else result
-        if self._publisher and not self.inputs.is_live:
-            self._require_published(self._publisher)
+            if self.triggers:
+                self.triggers.give_up_on_strays()
+            if sighted is not None:
+                if sighted[0].failed:
+                    self.inputs.require_plugged_in(sighted[0].frame.root)
+                self.engine.take(*sighted)
+            self._wait_for_the_disk()
+            if sighted is not None and not written:
+                yield None
+            yield from _news(written)
+        if not self._options.is_station:  # It still has requests to finish.
+            self.engine.stop()
+            yield from _news(written)
+        if self.engine.publisher and not self.inputs.is_live:
+            self._require_published()
 
-    def _sightings(self) -> Generator[Sighting | None, None, None]:
+    def _sightings(self) -> Generator[_Sighted | None, None, None]:
         if self._cluster is None:
-            workers = self._options.workers or self._scorer.workers
-            return ordered_map(self._sight, self.inputs, workers)
+            items = self.inputs.read(self.triggers.taker if self.triggers else lambda _: None)
+            return ordered_map(self._sight, items, self._options.workers)
         files = takewhile(lambda _: not self.inputs.is_stopping, self.inputs.files())
-        return self._cluster.score(files)
+        (inspector,) = self.engine.part_types.inspectors
+        sightings = self._cluster.score(files)
+        return ((one, inspector, self._router.route(one.frame)) for one in sightings)
 
-    def _sight(self, item: SourceFile | Frame | None) -> Sighting | None:
+    def _sight(self, item: SourceFile | Frame | None) -> _Sighted | None:
         """None is a tick, which passes through the workers to show that they are alive."""
-        return None if item is None else self._sighter.sight(item, self._scorer)
+        if item is None:
+            return None
+        route = self._router.route(item)
+        if route.problem and not item.problem:
+            item = missed(SourceFile(path_of(item), item.root or ""), route.problem)
+        inspector = self.engine.inspector_for(route)
+        return self.engine.sight(item, inspector), inspector, route
 
-    def _record(self, sighting: Sighting) -> Result | None:
-        if sighting.failed:
-            self.inputs.require_plugged_in(sighting.frame.root)
-        result = self._with_copy(sighting, self._recorder.row_for(sighting))
-        return None if result is None else self._write(self.cameras.place(result))
-
-    def _with_copy(self, sighting: Sighting, result: Result | None) -> Result | None:
-        """Save a frame that is under review, even one that an earlier run scored."""
-        if self._keeper is None or sighting.frame.image is None:
-            return result
-        assert isinstance(self._recorder, Recorder)
-        row = result or self._recorder.repeat_of(sighting)
-        if row is None or row.status != "review" or row.kept:
-            return result
-        kept = self._keeper(row, sighting.frame.image())
-        return result if kept is None else replace(row, kept=kept)
-
-    def _write(self, result: Result) -> Result:
+    def _wait_for_the_disk(self) -> None:
         """A live run waits for a full disk: its sources report what they drop meanwhile."""
-        while True:
-            try:
-                written = self._recorder.write(result)
-                break
-            except WriteError as error:
-                if not self.inputs.is_live or self.inputs.is_stopping:
-                    raise
-                self._disk.begin("%s Waiting until it can be written.", error)
-                self._beat()
-                time.sleep(TICK_S)
-        self._disk.end("%s can be written again.", self._options.output)
-        if self._publisher:
-            self._publisher.wake()
-        return written
+        while failure := self.engine.writer.failure:
+            can_wait = self.inputs.is_live and not self.inputs.is_stopping
+            if not (can_wait and isinstance(failure, WriteError)):
+                raise failure
+            self._beat()
+            time.sleep(TICK_S)
+
+    @property
+    def alarms(self) -> list[str]:
+        """The names of the faults that hold now."""
+        triggers = self.triggers.alarms if self.triggers else []
+        return list(dict.fromkeys(self.engine.alarms + self.inputs.alarms + triggers))
 
     def _beat(self) -> None:
         if not self._heartbeat.is_due():
             return
-        alarms = {
-            "disk_full": self._disk.is_on,
-            "drift": self.cameras.drifting,
-            "keep_full": self._keeper is not None and self._keeper.is_full,
-        }
-        faults = [name for name, is_on in alarms.items() if is_on] + self.inputs.alarms
-        counts = [f"{count} {status}" for status, count in sorted(self.tally.statuses.items())]
-        self._heartbeat.beat(", ".join(counts + faults) or "No results yet")
-        if self._publisher:
-            self._publisher.announce(faults)
+        alarms, health = self.alarms, self.engine.health
+        # Fed once every image that was being scored at the last feeding has come back.
+        if health.oldest_start > self._fed_at and not health.has_failed:
+            self._fed_at = time.monotonic()
+            statuses = sorted(self.tally.statuses.copy().items())
+            counts = [f"{count} {status}" for status, count in statuses]
+            self._heartbeat.beat(", ".join(counts + alarms) or "No results yet")
+        if self.engine.publisher:
+            self.engine.publisher.announce(alarms)
 
     def closing_notes(self) -> list[str]:
         """What the user should know of this run, besides its counts."""
         notes = []
-        if count := self._recorder.earlier_verdicts:
+        if count := self.engine.recorder.earlier_verdicts:
             notes.append(
                 f"{count} parts keep the verdict that another bundle, calibration or pass rule "
                 "gave them. To judge them again, write to a new results file."
             )
-        if (keeper := self._keeper) and (keeper.evicted or keeper.refused):
+        if (keeper := self.engine.keeper) and (keeper.evicted or keeper.refused):
             notes.append(
                 f"{self._options.keep} was full: {keeper.evicted} frames that nobody had labelled "
                 f"were deleted, and {keeper.refused} were not saved."
             )
+        if drifting := self.engine.drifting:
+            notes.append(f"The drift alarm is on for {', '.join(drifting[:10])}.")
         return notes
 
-    def _require_published(self, publisher: "Publisher") -> None:
-        if not publisher.drain(self._options.timeout, self._beat):
+    def _require_published(self) -> None:
+        assert self.engine.publisher is not None
+        if not self.engine.publisher.drain(self._options.timeout, self._beat):
             raise OodEdgeError(
                 f"Every result is in {self._options.output}, but the MQTT broker has not taken "
                 "them all. Run again when it is back, and the rest are sent."
@@ -239,3 +194,27 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _news(written: deque[Result]) -> Iterator[Result | None]:
+    while written:
+        row = written.popleft()
+        yield None if row.repeat else row
+
+
+def _require_fit(part_types: PartTypes, inputs: Inputs, options: RunOptions) -> None:
+    read = [Path(path) for path in (part_types.path, options.classifier, *inputs.paths) if path]
+    for written in options.written:
+        require_outside(written, read)
+    if part_types.are_named and options.ray:
+        raise OodEdgeError(f"--ray takes one bundle, and {part_types.path} holds several.")
+    if len(part_types.inspectors) > 1 and inputs.cameras and not options.is_triggered:
+        raise OodEdgeError(
+            f"{part_types.path} holds several bundles, and a stream cannot say which part a frame "
+            "is of. Give one bundle, or let a PLC trigger with `serve --modbus`."
+        )
+    if len(part_types.inspectors) > len(part_types) and not inputs.is_live:
+        raise OodEdgeError(
+            f"{part_types.path} has several views of a part, which are matched as they arrive. Add "
+            "--watch; or, to try a folder of pictures, give one view's bundle."
+        )

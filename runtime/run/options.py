@@ -42,11 +42,16 @@ class RunOptions:
     mqtt: str | None = field(default=None, repr=False)
     mqtt_ca: StrPath | None = None
     ray: str | None = None
+    part_pattern: str | None = None
+    """Where file names hold the part's id, such as `cam1_{id}_*`."""
+    deadline: float = 2
+    """Seconds from a part's trigger, or the first of its views, to its verdict."""
 
     def __post_init__(self) -> None:
         require_range("workers", self.workers, 1, 256)
         require_range("fps", self.fps, 0.0001, 1000)
         require_range("timeout", self.timeout, 0.5, _DAY_S)
+        require_range("deadline", self.deadline, 0.001, 3600)
         require_range("max-silence", self.max_silence, 0.5, 365 * _DAY_S)
         require_range("rotate-mib", self.rotate_mib, 0.001, 2**23)
         require_range("keep-max-mib", self.keep_max_mib, 0.001, 2**30)
@@ -72,6 +77,21 @@ class RunOptions:
                 f"-o {self.output}: results are JSON Lines, not a table. Give -o results.jsonl, "
                 "then make a table with `ood-edge convert results.jsonl --to csv`."
             )
+
+    @property
+    def is_station(self) -> bool:
+        """Whether parts may also come by request, and somebody waits for their verdicts."""
+        return False
+
+    @property
+    def is_triggered(self) -> bool:
+        """Whether the sources' pictures are inspected only when a PLC asks."""
+        return False
+
+    @property
+    def named_cameras(self) -> list[tuple[str, str]]:
+        """Each view's name and camera."""
+        return []
 
     @property
     def written(self) -> list[Path]:

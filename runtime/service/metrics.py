@@ -1,37 +1,51 @@
-"""What the service tells Prometheus. No label ever holds a file's or a part's name."""
+"""What the station tells Prometheus. No label ever holds a file's or a part's name."""
 
+from functools import partial
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
-from ood_edge.runtime.results.row import Result, Status, Verdict
+from ood_edge.runtime.results.row import Digest, Status, Verdict
+from ood_edge.runtime.run.alarms import ALARMS
+from ood_edge.runtime.run.loop import Run
+from ood_edge.runtime.run.parts import Outcome
 
 
 class Metrics:
     def __init__(self) -> None:
-        self.registry = registry = CollectorRegistry()
-        self.waiting = Gauge("ood_edge_queue_depth", "Requests in hand.", registry=registry)
-        self.refused = Counter(
-            "ood_edge_refused_total", "Requests that got no result.", ["code"], registry=registry
+        self.registry = CollectorRegistry()
+        counter, gauge, histogram = (
+            partial(kind, namespace="ood_edge", registry=self.registry)
+            for kind in (Counter, Gauge, Histogram)
         )
-        self._results = Counter("ood_edge_results_total", "Results.", ["status"], registry=registry)
-        self._verdicts = Counter(
-            "ood_edge_verdicts_total", "Verdicts.", ["verdict"], registry=registry
-        )
-        self._seconds = Histogram(
-            "ood_edge_request_seconds", "From request to result.", registry=registry
-        )
-        self._last = Gauge(
-            "ood_edge_last_result_timestamp_seconds", "When the last result was.", registry=registry
-        )
+        self.waiting = gauge("queue_depth", "Requests in hand.")
+        self.refused = counter("refused_total", "Requests that got no result.", ["code"])
+        self.request_seconds = histogram("request_seconds", "From request to result.")
+        self._results = counter("results_total", "Results.", ["status"])
+        self._verdicts = counter("verdicts_total", "Parts, by their verdict.", ["verdict"])
+        self._part_seconds = histogram("part_seconds", "From a trigger or upload to its verdict.")
+        self._last = gauge("last_result_timestamp_seconds", "When the last result was.")
+        self._alarms = gauge("alarm", "1 while the alarm is on.", ["name"])
+        self._not_kept = gauge("pictures_not_kept", "Pictures that --keep could not save.")
         # A series that starts at zero shows its first increase.
-        for counter, values in ((self._results, Status), (self._verdicts, Verdict)):
+        for labelled, values in ((self._results, Status), (self._verdicts, Verdict)):
             for value in get_args(values):
-                counter.labels(value)
+                labelled.labels(value)
 
-    def record(self, result: Result, seconds: float) -> None:
-        self._results.labels(result.status).inc()
-        if result.verdict:
-            self._verdicts.labels(result.verdict).inc()
-        self._seconds.observe(seconds)
+    def follow(self, run: Run) -> None:
+        for name in ALARMS:
+            self._alarms.labels(name).set_function(lambda name=name: name in run.alarms)
+        if keeper := run.engine.keeper:
+            self._not_kept.set_function(lambda: keeper.refused)
+
+    def recall(self, row: Digest) -> None:
+        """Prometheus expects counters to start at zero."""
+
+    def hear(self, outcome: Outcome) -> None:
+        for row in outcome.rows:
+            self._results.labels(row.status).inc()
+        if outcome.row.verdict:
+            self._verdicts.labels(outcome.row.verdict).inc()
+        if outcome.seconds is not None:
+            self._part_seconds.observe(outcome.seconds)
         self._last.set_to_current_time()

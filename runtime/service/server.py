@@ -1,9 +1,8 @@
-"""Listening on a socket, and telling systemd that the service works."""
+"""Listening on a socket."""
 
 import asyncio
 import ipaddress
 import socket
-import time
 from typing import Any
 
 import uvicorn
@@ -12,8 +11,7 @@ from fastapi import FastAPI
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.service.connections import Connections
-from ood_edge.runtime.service.workers import Workers
-from ood_edge.runtime.systemd import notify
+from ood_edge.runtime.service.options import Limits
 
 SHORTEST_TOKEN = 16
 
@@ -44,20 +42,15 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     return listener
 
 
-def serve(app: FastAPI, listener: socket.socket) -> None:
-    """Until SIGTERM or Ctrl-C, after which the requests in hand are finished."""
-    _run(Server(app), listener)
-
-
 def serve_page(app: FastAPI, listener: socket.socket) -> None:
-    """The same for any other application, which only this machine's browser uses."""
-    _run(uvicorn.Server(_config(app)), listener)
+    """An application that only this machine's browser uses, until SIGTERM or Ctrl-C."""
+    announce(listener)
+    uvicorn.Server(_config(app)).run([listener])
 
 
-def _run(server: uvicorn.Server, listener: socket.socket) -> None:
+def announce(listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
     log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-    server.run([listener])
 
 
 def _config(app: FastAPI, **more: Any) -> uvicorn.Config:
@@ -74,11 +67,9 @@ def _config(app: FastAPI, **more: Any) -> uvicorn.Config:
 
 
 class Server(uvicorn.Server):
-    """uvicorn, for an application from `create_app`, with deadlines and the watchdog."""
+    """uvicorn, with limits on connections."""
 
-    def __init__(self, app: FastAPI) -> None:
-        self._workers: Workers = app.state.workers
-        limits = app.state.limits
+    def __init__(self, app: FastAPI, limits: Limits) -> None:
         # A little longer, so that the application can say why before the connection is cut.
         self._connections = Connections(limits.head_s, limits.upload_s + 2)
         super().__init__(_config(app, http=self._connections.protocol, backlog=_ACCEPTED_AT_ONCE))
@@ -89,16 +80,10 @@ class Server(uvicorn.Server):
         # it at once would run out of files before any connection could give way.
         for listener in sockets or []:
             listener.listen(_BACKLOG)
-        notify("READY=1")
         self._supervisor = asyncio.create_task(self._supervise())
 
     async def _supervise(self) -> None:
         """uvicorn's own timer follows the wall clock, so it stops when that is set back."""
-        fed_at = time.monotonic()
         while True:
             self._connections.close_overdue()
-            # Fed once every image that was being scored at the last feeding has come back.
-            if self._workers.oldest_start > fed_at and not self._workers.has_failed:
-                fed_at = time.monotonic()
-                notify("WATCHDOG=1")
             await asyncio.sleep(_TICK_S)

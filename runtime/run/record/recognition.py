@@ -13,7 +13,7 @@ from ood_edge.runtime.results.file import ResultsFile
 from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
 from ood_edge.runtime.results.history import History, Row, folders_above, path_of, picture_key
 from ood_edge.runtime.results.holding import holds
-from ood_edge.runtime.results.row import PassRule, Result
+from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.record import likeness
 from ood_edge.runtime.run.record.sighting import Sighting
 
@@ -26,12 +26,7 @@ class Circumstances:
     sources: list[str]
     """The absolute paths of the run's files and folders."""
     is_watching: bool
-    calibration_id: str
-    pass_rule: PassRule | None
-
-    def gave(self, row: Row) -> bool:
-        """Whether the row is by this run's calibration, and so its bundle, and its pass rule."""
-        return (row.calibration_id, row.pass_rule) == (self.calibration_id, self.pass_rule)
+    gives_verdicts: bool
 
     def covers(self, path: str) -> bool:
         return path in self.sources or bool(folders_above(path, self.sources))
@@ -69,7 +64,7 @@ class Recogniser:
         """For a picture that many files have: how many of its oldest rows are of no more use."""
 
     def add(self, row: Result, position: int) -> None:
-        if row.file is None:
+        if row.file is None or not self._run.sources:
             return
         self._by_id.add(text_hash(row.id), position)
         self._by_place.add(frame_key(row.file.path, row.frame), position)
@@ -228,7 +223,7 @@ class Recogniser:
         return likeness.written_since(known, sighting)
 
     def _is_on_a_line(self, known: Result) -> bool:
-        return self._run.pass_rule is not None or known.verdict is not None
+        return self._run.gives_verdicts or known.verdict is not None
 
     def _with_picture(self, sighting: Sighting) -> Iterator[Result]:
         if (picture := sighting.file.picture) is None:

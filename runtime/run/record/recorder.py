@@ -9,24 +9,25 @@ import numpy as np
 from msgspec.structs import replace
 
 from ood_edge.runtime.media.files import is_stream
-from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import random_id
-from ood_edge.runtime.predictors.stored_scores import StoredScores
 from ood_edge.runtime.results.file import ResultsFile
 from ood_edge.runtime.results.hash_index import HashIndex, frame_key, text_hash
 from ood_edge.runtime.results.history import History, Row
 from ood_edge.runtime.results.row import Digest, Result
+from ood_edge.runtime.run.inspector import Inspector
 from ood_edge.runtime.run.record.likeness import same_path, written_since
 from ood_edge.runtime.run.record.recognition import Circumstances, Recogniser, name_key, score_key
 from ood_edge.runtime.run.record.sighting import Sighting
 
+_OF_ONE_PHOTO = ("kept", "picture", "part_id", "part_type", "view", "inspection")
+"""What a photo does not share with its twin."""
+
 
 class Recorder:
-    """For a run with a results file. All its methods belong to the one thread that writes.
+    """For a run with a results file. One thread at a time may call it.
 
     Args:
-        recall: called with each row that this calibration wrote, oldest first.
-        score: scores a frame after all, when a stored answer turns out not to serve.
+        recall: called with each row, oldest first.
         wants_pictures: whether each new photo needs the model, for its heatmap or its boxes.
 
     Attributes:
@@ -37,15 +38,13 @@ class Recorder:
     def __init__(
         self,
         file: ResultsFile,
-        stored: StoredScores,
+        inspectors: list[Inspector],
         circumstances: Circumstances,
         *,
         recall: Callable[[Digest], None],
-        score: Callable[[Frame], Result],
         wants_pictures: bool,
     ) -> None:
-        self._file, self._stored, self._score = file, stored, score
-        self._run, self._wants_pictures = circumstances, wants_pictures
+        self._file, self._wants_pictures = file, wants_pictures
         self._next_sequence = self.earlier_verdicts = 0
         answers, old_rows = array("q"), array("q")
 
@@ -53,15 +52,16 @@ class Recorder:
             for position, row in file.resume(latest_only=not circumstances.sources):
                 last_sequence = self._next_sequence if row.sequence is None else row.sequence
                 self._next_sequence = last_sequence + 1
-                if row.calibration_id == circumstances.calibration_id:
-                    recall(row)
+                recall(row)
+                if not circumstances.sources:
+                    continue
                 if row.file is None:
-                    if is_stream(row.source):  # Its frames never come again, so take no room.
+                    if row.source is None or is_stream(row.source):  # It never comes again.
                         continue
                     old_rows.extend((name_key(row), position))
                     if row.ood_score is not None:
                         old_rows.extend((score_key(row), position))
-                if self._needs_no_scoring(row):
+                if any(_needs_no_scoring(row, inspector) for inspector in inspectors):
                     answers.extend((_answer_key(row), position))
                 yield position, row
 
@@ -69,24 +69,24 @@ class Recorder:
         self.answers = _index(answers)
         self._recogniser = Recogniser(file, history, _index(old_rows), circumstances)
 
-    def row_for(self, sighting: Sighting) -> Result | None:
+    def row_for(self, sighting: Sighting, inspector: Inspector) -> Result | None:
         """None if the results already say all that there is to say."""
         if sighting.frame.file is None:
             return sighting.result
         known = self._recogniser.find(sighting)
         if known is None:
-            return self._with_new_id(self._answer(sighting))
+            return self._with_new_id(self._answer(sighting, inspector))
         last = self._recogniser.last_at(sighting)
         if sighting.failed:
             if last and (last.id, last.status) == (known.id, "error"):
                 return None
-            return replace(self._answer(sighting), id=known.id)
+            return replace(self._answer(sighting, inspector), id=known.id)
         doubles = self._recogniser.doubles(known, sighting)
         earlier_ids = known.earlier_ids + doubles
-        if not self._stands(known, sighting):
-            answer = self._answer(sighting, known)
+        if not _stands(known, sighting, inspector):
+            answer = self._answer(sighting, inspector, known)
             return replace(answer, id=known.id, earlier_ids=earlier_ids, kept=known.kept)
-        if known.verdict and not self._run.gave(known):
+        if known.verdict and not inspector.gave(known):
             self.earlier_verdicts += 1
         if last and not doubles and self._is_up_to_date(known, last, sighting):
             return None
@@ -105,11 +105,6 @@ class Recorder:
         self._next_sequence += 1
         return result
 
-    def _needs_no_scoring(self, row: Row) -> bool:
-        if row.status == "error":
-            return False
-        return row.verdict is not None or self._run.gave(row) or self._stored.fits(row)
-
     def _is_up_to_date(self, known: Result, last: Result, sighting: Sighting) -> bool:
         """`last` is the last row about the sighting's place."""
         if (last.id, last.status) != (known.id, known.status):
@@ -124,30 +119,23 @@ class Recorder:
         is_as_written = all(getattr(known, name) == sighting.origin[name] for name in fields)
         return is_as_written and same_path(known, sighting)
 
-    def _stands(self, known: Result, sighting: Sighting) -> bool:
-        """A verdict is history, and stands whatever has changed since."""
-        if known.status == "error":
-            return False
-        if known.verdict:
-            return True
-        return self._run.gave(known) and _shows_the_same(known, sighting)
-
-    def _answer(self, sighting: Sighting, known: Result | None = None) -> Result:
+    def _answer(
+        self, sighting: Sighting, inspector: Inspector, known: Result | None = None
+    ) -> Result:
         if sighting.result is not None:
             return replace(sighting.result, **sighting.origin)
         stored = [known]
         if sighting.stored_at is not None and not self._wants_pictures:
             twin = self._file.reader.row_at(sighting.stored_at)
             if twin is not None:
-                stored.append(replace(twin, kept=None, picture=None, earlier_ids=()))
+                stored.append(replace(twin, earlier_ids=(), **dict.fromkeys(_OF_ONE_PHOTO)))
         for row in stored:
-            if row and not row.error and self._stored.fits(row) and _shows_the_same(row, sighting):
-                judged = self._stored.judge(replace(row, **sighting.origin))
-                if judged.reasons and judged.flaws == ():
-                    break  # It was accepted before, so its flaws were not kept.
+            fits = row and not row.error and inspector.stored.fits(row)
+            if row and fits and _shows_the_same(row, sighting):
+                judged = inspector.stored.judge(replace(row, **sighting.origin))
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
                 return replace(judged, id=sighting.frame.id, processed_at=now, repeat=False)
-        return self._score(sighting.frame)
+        return inspector.scorer.score(sighting.frame)
 
     def _with_new_id(self, result: Result) -> Result:
         """The id of a file's path and bytes may belong to a photo that was there before."""
@@ -165,7 +153,7 @@ class PassingRecorder:
         self._sequence = count()
         self._seen = HashIndex() if is_watching else None
 
-    def row_for(self, sighting: Sighting) -> Result | None:
+    def row_for(self, sighting: Sighting, inspector: Inspector) -> Result | None:
         assert sighting.result is not None
         result = replace(sighting.result, **sighting.origin)
         if self._seen is None or result.file is None:
@@ -175,8 +163,24 @@ class PassingRecorder:
             return result
         return replace(result, id=random_id()) if sighting.frame.rewritten else None
 
+    def repeat_of(self, sighting: Sighting) -> None:
+        return None
+
     def write(self, result: Result) -> Result:
         return replace(result, sequence=next(self._sequence))
+
+
+def _needs_no_scoring(row: Row, inspector: Inspector) -> bool:
+    if row.status == "error":
+        return False
+    return row.verdict is not None or inspector.gave(row) or inspector.stored.fits(row)
+
+
+def _stands(known: Result, sighting: Sighting, inspector: Inspector) -> bool:
+    """A verdict is history, and stands whatever has changed since."""
+    if known.status == "error":
+        return False
+    return bool(known.verdict) or (inspector.gave(known) and _shows_the_same(known, sighting))
 
 
 def _index(pairs: array) -> HashIndex:

@@ -14,12 +14,20 @@ TICK_S = 0.2
 REMIND_EVERY_S = 60
 HUNG_AFTER_S = 120
 
+Taker = Callable[[Frame], None]
+
 
 class Lane:
-    """One source's queue. Its faults become rows, repeated while they last."""
+    """One source's queue. Its faults become rows, repeated while they last.
 
-    def __init__(self, feeds: "Feeds", name: str, max_silence_s: float | None) -> None:
-        self.name, self.stopping = name, feeds.stopping
+    With a `taker`, pictures go to that at once, and only faults are queued.
+    """
+
+    def __init__(
+        self, feeds: "Feeds", name: str, max_silence_s: float | None, taker: Taker | None
+    ) -> None:
+        self.name, self.stopping, self.taker = name, feeds.stopping, taker
+        self.was_heard = False
         self.items: deque[SourceFile | Frame] = deque()
         self.is_open = True
         self.alarm: str | None = None
@@ -55,6 +63,9 @@ class Lane:
         """Add `item`, even to a full queue."""
         with self._changed:
             self.hear()
+            if self.taker and isinstance(item, Frame):
+                self.taker(item)
+                return
             self.items.append(item)
             self._changed.notify_all()
 
@@ -66,6 +77,7 @@ class Lane:
         """The source is working."""
         with self._changed:
             self._heard, self._fault, self._reported = time.monotonic(), None, None
+            self.was_heard = True
             if self._pulsed is not None:
                 self.pulse()
 
@@ -107,8 +119,14 @@ class Feeds:
         self._threads: list[threading.Thread] = []
         self._failure: BaseException | None = None
 
-    def add(self, name: str, read: Callable[[Lane], None], max_silence_s: float | None) -> None:
-        lane = Lane(self, name, max_silence_s)
+    def add(
+        self,
+        name: str,
+        read: Callable[[Lane], None],
+        max_silence_s: float | None,
+        taker: Taker | None = None,
+    ) -> Lane:
+        lane = Lane(self, name, max_silence_s, taker)
 
         def run() -> None:
             try:
@@ -122,6 +140,7 @@ class Feeds:
         self._lanes.append(lane)
         self._threads.append(threading.Thread(target=run, daemon=True))
         self._threads[-1].start()
+        return lane
 
     @property
     def alarms(self) -> list[str]:

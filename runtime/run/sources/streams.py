@@ -15,6 +15,7 @@ from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_p
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.run.sources.certificates import CameraTrust, CertificateError
 from ood_edge.runtime.run.sources.feeds import Lane
+from ood_edge.runtime.run.sources.lag import Lag
 from ood_edge.runtime.storage import StrPath
 from ood_edge.runtime.urls import Url, is_url
 
@@ -84,7 +85,7 @@ class CameraStream:
 
     def _follow(self, container: Any, lane: Lane) -> None:
         limit, previous_s, step_s = RateLimit(self._fps), None, None
-        has_begun, connected = False, time.monotonic()
+        has_begun, connected, lag = False, time.monotonic(), Lag()
         for frame, garbled in decode_frames(container):
             if lane.stopping.is_set():
                 return
@@ -104,10 +105,13 @@ class CameraStream:
                     lane.report(f"{gap_s:.1f} s of video never arrived; check the network")
                 step_s = gap_s
             previous_s = frame.time
+            behind_s = lag.of(frame.time, time.monotonic())
+            if lane.taker and lag.behind_for_s > self._timeout_s:
+                raise OodEdgeError(f"its video comes {behind_s:.1f} s late")
             if limit.allows(time.monotonic() - connected if frame.time is None else frame.time):
-                self._offer(lane, frame, garbled)
+                self._offer(lane, frame, garbled, behind_s)
 
-    def _offer(self, lane: Lane, frame: Any, garbled: bool) -> None:
+    def _offer(self, lane: Lane, frame: Any, garbled: bool, behind_s: float) -> None:
         arrived = Frame(
             id=random_id(),
             source=self.name,
@@ -115,6 +119,7 @@ class CameraStream:
             number=self._number,
             image=partial(to_pixels, frame),
             captured_at=datetime.now(),
+            behind_s=behind_s,
             damaged=garbled,
         )
         if not lane.offer(arrived):

@@ -70,6 +70,10 @@ class Watcher:
             if not self._is_there(lane):
                 lane.stopping.wait(POLL_S)
                 continue
+            if lane.taker and not self._folders:  # What is there now came before any trigger.
+                self._scan(lane, is_thorough=True)
+                self._queued.clear()
+                lane.hear()
             self._look_at_recent_names()
             if (started := time.monotonic()) >= scan_due or self._vanished:
                 is_thorough = started >= thorough_due

@@ -6,8 +6,7 @@ from contextlib import closing, contextmanager
 
 import numpy as np
 
-from ood_edge.runtime.service import Limits, create_app, listen
-from ood_edge.runtime.service.server import Server
+from ood_edge.runtime.service import Limits, Station, listen
 from tests.support import draw, encode
 
 RED = encode(draw("red", np.random.default_rng(1)))
@@ -15,16 +14,20 @@ TOKEN = "0123456789abcdef"
 
 
 @contextmanager
-def serving(scorer, token=None, **limits):
-    server = Server(create_app(scorer, token, Limits(**limits)))
-    with listen("127.0.0.1", 0, token) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
+def running(station, token=None):
+    """Gives the station's HTTP port."""
+    with station, listen("127.0.0.1", 0, token) as listener:
+        thread = threading.Thread(target=station.serve, args=(listener,))
         thread.start()
         try:
             yield listener.getsockname()[1]
         finally:
-            server.should_exit = True
+            station.stop()
             thread.join()
+
+
+def serving(scorer, token=None, **limits):
+    return running(Station(scorer, token=token, limits=Limits(**limits)), token)
 
 
 def connect(port):

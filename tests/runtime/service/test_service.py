@@ -39,8 +39,8 @@ def test_the_command_serves_verdicts_and_stops_cleanly(bundle, scorer):
 
 
 def test_overload_is_refused_at_once_and_loses_nothing(scorer, monkeypatch):
-    release, score = threading.Event(), scorer.score
-    monkeypatch.setattr(scorer, "score", lambda *a: release.wait(60) and score(*a))
+    release, score = threading.Event(), scorer.examine
+    monkeypatch.setattr(scorer, "examine", lambda *a: release.wait(60) and score(*a))
     with serving(scorer, queue=3) as port, ThreadPoolExecutor(30) as pool:
         asked = [pool.submit(ask, port, f"/score?part_id={n}", RED) for n in range(30)]
         while sum(future.done() for future in asked) < 27:
@@ -69,7 +69,7 @@ def test_a_failing_backend_is_not_ready_until_it_recovers(scorer, monkeypatch):
 
     with serving(scorer) as port:
         with monkeypatch.context() as patch:
-            patch.setattr(scorer, "score", fail)
+            patch.setattr(scorer.model, "predict", fail)
             assert ask(port, "/score", RED)[0] == 500
         assert (ask(port, "/ready")[0], ask(port, "/health")[0]) == (503, 200)
         assert (ask(port, "/score", RED)[0], ask(port, "/ready")[0]) == (200, 200)

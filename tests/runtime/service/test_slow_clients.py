@@ -67,13 +67,13 @@ def test_headers_that_trickle_in_do_not_put_off_the_deadline(scorer, send):
 
 
 def test_a_slow_result_outlasts_the_deadlines_of_its_connection(scorer, monkeypatch, send):
-    score = scorer.score
+    score = scorer.examine
 
     def score_after_a_deadline(*arguments):
         answer_until_closed(send(port, b""))
         return score(*arguments)
 
-    monkeypatch.setattr(scorer, "score", score_after_a_deadline)
+    monkeypatch.setattr(scorer, "examine", score_after_a_deadline)
     with serving(scorer, head_s=0.5) as port:
         assert ask(port, "/score", RED)[0] == 200
 

@@ -33,17 +33,17 @@ def feedings(tmp_path_factory, monkeypatch):
 def test_a_hung_backend_is_not_ready_and_starves_the_watchdog(
     scorer, monkeypatch, feedings, workers
 ):
-    release, score = threading.Event(), scorer.score
+    release, score = threading.Event(), scorer.examine
 
-    def hang_on_one_part(image, part_id):
-        if part_id == "hangs":
+    def hang_on_one_part(frame, part_id=None):
+        if frame.image and frame.image() == b"hangs":
             release.wait(60)
-        return score(image, part_id)
+        return score(frame, part_id)
 
-    monkeypatch.setattr(scorer, "score", hang_on_one_part)
+    monkeypatch.setattr(scorer, "examine", hang_on_one_part)
     with serving(scorer, workers=workers, hang_s=1) as port, ThreadPoolExecutor() as pool:
         wait_until(feedings)
-        hung = pool.submit(ask, port, "/score?part_id=hangs", RED)
+        hung = pool.submit(ask, port, "/score", b"hangs")
         wait_until(lambda: ask(port, "/ready")[0] == 503)
         feedings()
         assert hung.result()[0] == 500
