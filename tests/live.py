@@ -81,15 +81,16 @@ class Server:
         self.stop(signal.SIGKILL)
 
 
+def require_rtsp_server():
+    check = [_SYSTEM_PYTHON, "-c", "import gi; gi.require_version('GstRtspServer', '1.0')"]
+    if not shutil.which(_SYSTEM_PYTHON) or subprocess.run(check, capture_output=True).returncode:
+        pytest.skip("GStreamer's RTSP server is not installed: see .ci/run")
+
+
 class Camera(Server):
     def __init__(self, video, key_pair=()):
         super().__init__()
-        check = [_SYSTEM_PYTHON, "-c", "import gi; gi.require_version('GstRtspServer', '1.0')"]
-        if (
-            not shutil.which(_SYSTEM_PYTHON)
-            or subprocess.run(check, capture_output=True).returncode
-        ):
-            pytest.skip("GStreamer's RTSP server is not installed: see .ci/run")
+        require_rtsp_server()
         script = Path(__file__).with_name("rtsp_camera.py")
         self.command = [_SYSTEM_PYTHON, script, str(self.port), video, PASSWORD, *key_pair]
         scheme = "rtsps" if key_pair else "rtsp"

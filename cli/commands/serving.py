@@ -78,9 +78,11 @@ def serve(
     ):
         gc.freeze()  # Or a collection that searches every module holds up a verdict now and then.
         signals = stop_on_signals(station.stop)
-        station.serve(listener)
-    if station.run.engine.health.hung:
-        os._exit(1)  # A normal exit would wait for the hung thread for ever.
+        try:
+            station.serve(listener)
+        finally:
+            if station.run.engine.health.hung:
+                os._exit(1)  # A normal exit would wait for the hung thread for ever.
     sys.exit(128 + signals[0] if signals else 1)
 
 
@@ -92,14 +94,12 @@ def plc(
         list[Path] | None,
         Argument(
             metavar="[PICTURE]...",
-            exists=True,
-            dir_okay=False,
             help="Play the camera too: after each trigger, save the next of these in --inbox.",
         ),
     ] = None,
     inbox: Annotated[
         Path | None,
-        Option(metavar="DIR", exists=True, file_okay=False, help="The station's watched folder."),
+        Option(metavar="DIR", help="The station's watched folder."),
     ] = None,
     part_type: Annotated[
         int, Option(metavar="NUMBER", min=0, max=65535, help="0 will do if there is only one.")
@@ -111,6 +111,11 @@ def plc(
 
     if bool(pictures) != bool(inbox):
         raise OodEdgeError("Pictures and --inbox go together. Give both, or neither.")
+    if inbox and not inbox.is_dir():
+        raise OodEdgeError(f"--inbox {inbox} is not a folder. Give the one that `serve` watches.")
+    for path in pictures or ():
+        if not path.is_file():
+            raise OodEdgeError(f"{path} is not a file. Give pictures, such as card/*.jpg.")
     with closing(SimulatedPlc(address, part_type)) as simulated:
         for picture in pictures or [None]:  # type: ignore[list-item]
             answer = simulated.inspect(picture, inbox)

@@ -12,13 +12,13 @@ import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import msgspec
 
@@ -45,9 +45,6 @@ from ood_edge.runtime.run.record.writer import Writer
 from ood_edge.runtime.run.routing import Route, is_file
 from ood_edge.runtime.run.tally import Tally
 
-if TYPE_CHECKING:
-    from ood_edge.runtime.run.mqtt import Publisher
-
 TICK_S = 0.1
 
 
@@ -63,7 +60,7 @@ class Engine:
     """Any thread may call it.
 
     Attributes:
-        on_row: called with each row once it is written.
+        file: the results file, if there is one.
         ticks: counts tenths of a second, for as long as parts can be given their verdicts.
     """
 
@@ -79,11 +76,9 @@ class Engine:
         self._is_live, self._numbers_parts = is_live, options.is_station or part_types.are_named
         self.tally = Tally(words_for(part_types.inspectors[0].bundle.model))
         self.health, self.open_parts = Health(), OpenParts()
-        self.on_row: Callable[[Result], None] = lambda _: None
         self.ticks = self._last_inspection = 0
         self.recorder: Recorder | PassingRecorder = PassingRecorder(options.watch)
         self.keeper: Keeper | None = None
-        self.publisher: Publisher | None = None
         self._lately_kept: deque[Digest] = deque(maxlen=2 * MAX_UNSAVED)
         self._in_use = part_types[0].inspectors
         self._lock = threading.Lock()
@@ -92,7 +87,7 @@ class Engine:
             if options.output is not None:
                 self._resume(stack, Path(options.output), paths)
             self._stack = stack.pop_all()
-        self.writer = Writer(self.recorder, self._announce, is_live)
+        self.writer = Writer(self.recorder, is_live)
         self.sighter = Sighter(
             self.recorder.answers, pattern, options.keep is not None, self._numbers_parts
         )
@@ -105,12 +100,8 @@ class Engine:
 
     def _resume(self, stack: ExitStack, output: Path, paths: list[str]) -> None:
         options, inspectors = self._options, self.part_types.inspectors
-        if options.mqtt is not None:
-            from ood_edge.runtime.run import mqtt  # Its TLS is slow to import.
-
-            broker = mqtt.Broker(options.mqtt, options.mqtt_ca)
         rotate_bytes = options.rotate_mib * 2**20 if self._is_live else None
-        file = stack.enter_context(ResultsFile(output, rotate_bytes))
+        self.file = file = stack.enter_context(ResultsFile(output, rotate_bytes))
         sources = [] if options.is_triggered else [os.path.abspath(path) for path in paths]
         self.recorder = Recorder(
             file,
@@ -124,8 +115,6 @@ class Engine:
             keeper = Keeper(KeepFolder(Path(options.keep), file.path, *limits), options.is_station)
             self.keeper = stack.enter_context(closing(keeper))
             keeper.report_lost(self._lately_kept)
-        if options.mqtt is not None:
-            self.publisher = stack.enter_context(closing(mqtt.Publisher(broker, file)))
 
     def _recall(self, row: Digest) -> None:
         if row.inspection is not None:
@@ -257,11 +246,6 @@ class Engine:
             rows = withdrawn(rows, UNRECORDED)
         self.writer.write_when_possible(rows)
         return rows, self.writer.failure is None
-
-    def _announce(self, row: Result) -> None:
-        if self.publisher:
-            self.publisher.wake()
-        self.on_row(row)
 
     def _keep_time(self) -> None:
         started = time.monotonic()

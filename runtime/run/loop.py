@@ -30,6 +30,7 @@ from ood_edge.runtime.systemd import Heartbeat, notify
 
 if TYPE_CHECKING:
     from ood_edge.runtime.run.cluster import Cluster
+    from ood_edge.runtime.run.mqtt import Publisher
 
 _Sighted = tuple[Sighting, Inspector, Route]
 
@@ -57,7 +58,12 @@ class Run:
         typed = [sources] if isinstance(sources, str | os.PathLike) else sources
         self._heartbeat, self._fed_at = Heartbeat(), time.monotonic()
         self._cluster: Cluster | None = None
+        self._publisher: Publisher | None = None
         self.triggers: Triggers | None = None
+        if options.mqtt is not None:
+            from ood_edge.runtime.run import mqtt  # Its TLS is slow to import.
+
+            broker = mqtt.Broker(options.mqtt, options.mqtt_ca)
         with ExitStack() as stack:
             part_types = stack.enter_context(closing(PartTypes(bundle, options)))
             self._router = Router(part_types, options)
@@ -72,6 +78,10 @@ class Run:
                 part_types.load(follow=inputs.is_live)  # A bundle that cannot run is refused now.
             else:
                 self._cluster = stack.enter_context(closing(self._open_cluster()))
+            if options.mqtt is not None:
+                publisher = stack.enter_context(closing(mqtt.Publisher(broker, engine.file)))
+                engine.writer.followers.append(lambda _: publisher.wake())
+                self._publisher = publisher
             self._stack = stack.pop_all()
 
     def _open_cluster(self) -> "Cluster":
@@ -86,7 +96,7 @@ class Run:
     def steps(self) -> Iterator[Result | None]:
         """Like iterating, but with None for each image whose answer the results already have."""
         written: deque[Result] = deque()
-        self.engine.on_row = written.append
+        self.engine.writer.followers.append(written.append)
         sightings = self._sightings()
         self._stack.callback(sightings.close)
         self._stack.callback(self.inputs.close)
@@ -106,8 +116,8 @@ class Run:
         if not self._options.is_station:  # It still has requests to finish.
             self.engine.stop()
             yield from _news(written)
-        if self.engine.publisher and not self.inputs.is_live:
-            self._require_published()
+        if self._publisher and not self.inputs.is_live:
+            self._require_published(self._publisher)
 
     def _sightings(self) -> Generator[_Sighted | None, None, None]:
         if self._cluster is None:
@@ -153,8 +163,8 @@ class Run:
             statuses = sorted(self.tally.statuses.copy().items())
             counts = [f"{count} {status}" for status, count in statuses]
             self._heartbeat.beat(", ".join(counts + alarms) or "No results yet")
-        if self.engine.publisher:
-            self.engine.publisher.announce(alarms)
+        if self._publisher:
+            self._publisher.announce(alarms)
 
     def closing_notes(self) -> list[str]:
         """What the user should know of this run, besides its counts."""
@@ -173,9 +183,8 @@ class Run:
             notes.append(f"The drift alarm is on for {', '.join(drifting[:10])}.")
         return notes
 
-    def _require_published(self) -> None:
-        assert self.engine.publisher is not None
-        if not self.engine.publisher.drain(self._options.timeout, self._beat):
+    def _require_published(self, publisher: "Publisher") -> None:
+        if not publisher.drain(self._options.timeout, self._beat):
             raise OodEdgeError(
                 f"Every result is in {self._options.output}, but the MQTT broker has not taken "
                 "them all. Run again when it is back, and the rest are sent."

@@ -5,26 +5,27 @@ import os
 import re
 import shlex
 import signal
-import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 import tomli
 
+from benchmarks.rig import free_port
 from ood_edge.runtime import read_results
 from tests.in_process import ood_edge_here
 from tests.live import Broker, Camera, scenes, wait_until, write_video
-from tests.manual.examples import commands_in
+from tests.manual.examples import commands_in, manual_examples
 from tests.manual.parsing import parse, split_program
-from tests.manual.stand_ins import StandIns
+from tests.manual.stand_ins import VERDICTS, StandIns
+from tests.runtime.service.clients import ask
 from tests.support import COMMAND, rows
 
 # Commands that are only parsed. `demo` has a test of its own.
 NOT_RUN = re.compile(
     r"^ood-edge (demo|engine|doctor)\b|--tensorrt|--backend (tensorrt|cuda)"  # A GPU.
-    r"|--ray|--host|--modbus|mqtts://|rtsps://|/dev/"  # Other machines, and devices.
+    r"|--ray|--host|--modbus \S+:|mqtts://|rtsps://|/dev/"  # Other machines, and devices.
     r"|--config|--help|--version| [A-Z]{3,}\b"  # A file that is not shown, or a placeholder.
 )
 TRAINS = re.compile(r"ood-edge (build|train|export) |\b(build|train_\w+|export)\(")
@@ -57,7 +58,7 @@ class Reader(ExitStack):
         super().__init__()
         self._example = example
         self._files = StandIns(fixture, bool(_SHOWS_A_DETECTOR.search(example.text)))
-        self._service_port = None
+        self._service_port = self._modbus_port = None
 
     def follow(self):
         text = self._example.text
@@ -98,7 +99,9 @@ class Reader(ExitStack):
         sources = values.get("sources") or ()
 
         if command.name == "serve":
-            self._service_port = self._start_server(arguments)
+            self._start_station(arguments, values["modbus"])
+        elif command.name == "plc":
+            self._play_the_plc(arguments, values)
         elif command.name == "review" and not values["export"]:
             assert "<html" in _fetch(f"http://127.0.0.1:{self._start_server(arguments)}/")
         elif values.get("watch") or any("://" in source for source in sources):
@@ -106,6 +109,8 @@ class Reader(ExitStack):
         else:
             if command.name == "review":
                 self._files.label(values["results"])
+            if command.name == "find":
+                self._files.inspect_part(values["results"], values["part_id"].replace("*", "0"))
             printed = ood_edge_here(*arguments)
             assert printed or command.outputs, f"`{command.name}` gave nothing"
             if command.name == "run" and values["output"]:
@@ -119,17 +124,32 @@ class Reader(ExitStack):
         return process
 
     def _start_server(self, arguments):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         process = self._start([*arguments, "--port", str(port)])
 
-        def listens():
+        def answers():
             assert process.poll() is None, f"`{arguments[0]}` ended"
-            with socket.socket() as client:
-                return client.connect_ex(("127.0.0.1", port)) == 0
+            with suppress(ConnectionError):
+                return ask(port, "/")[0] == 200
 
-        wait_until(listens, f"`{arguments[0]}` to listen")
+        wait_until(answers, f"`{arguments[0]}` to answer")
         return port
+
+    def _start_station(self, arguments, modbus):
+        if modbus:
+            self._modbus_port = free_port()
+            arguments = [*arguments, "--modbus", str(self._modbus_port)]
+        self._service_port = self._start_server(arguments)
+
+    def _play_the_plc(self, arguments, values):
+        """Against the station that the same page started last."""
+        pictures = values["pictures"] or ()
+        if self._modbus_port is None:
+            deadline = "600" if pictures else "0.1"  # A loaded machine keeps no other.
+            self._ood_edge([*_station_before(self._example), "--deadline", deadline])
+        local = [str(self._modbus_port) if w == values["address"] else w for w in arguments]
+        verdicts = re.findall(r": (\w+) in", ood_edge_here(*local))
+        assert verdicts == ([VERDICTS[Path(picture).name] for picture in pictures] or ["error"])
 
     def _run_live(self, arguments, output, source_count):
         printed = Path("printed.jsonl")
@@ -177,6 +197,20 @@ class Reader(ExitStack):
             if self._files.knows(name):
                 self._files.provide(name)
         exec(compile(program, self._example.place, "exec"), {"__name__": "__main__"})
+
+
+def _station_before(example):
+    page, _, line = example.place.partition(":")
+    stations = [
+        shlex.split(made_local(shlex.join(arguments)))
+        for earlier in manual_examples()
+        if earlier.kind == "shell" and earlier.place.startswith(f"{page}:")
+        if int(earlier.place.partition(":")[2]) < int(line)
+        for _, arguments in runnable(earlier.text)
+        if "--modbus" in arguments
+    ]
+    assert stations, "Start `serve --modbus` before `plc`."
+    return stations[-1]
 
 
 def _texts_read_by(program):

@@ -18,6 +18,12 @@ from tests.support import draw, exif
 COLOURS = ("blue", "green", "red")
 BOXED = ("green", "red")
 NEW_CLASS = "elk"
+VERDICTS = {
+    "001_known_circle.jpg": "pass",
+    "002_known_square.jpg": "reject",
+    "010_unknown_star.jpg": "review",
+}
+"""What the manual shows for these pictures, and so what their stand-ins must get."""
 
 
 class StandIns:
@@ -50,7 +56,7 @@ class StandIns:
             "line-camera": self._card,
             "IMG_0001.JPG": self._photo,
             "part.jpg": self._photo,
-            "002_known_square.jpg": self._photo,
+            **dict.fromkeys(VERDICTS, self._judged_part),
             "results.jsonl": self._results,
             "season.jsonl": self._results,
             "line.jsonl": self._results,
@@ -85,6 +91,10 @@ class StandIns:
         labels = {row.id: answer for row in read_results(results) if row.status == "review"}
         line = json.dumps({"schema": 1, "labels": labels})
         Path(results).with_suffix(".labels.jsonl").write_text(line + "\n")
+
+    def inspect_part(self, results, part_id):
+        self._photo(Path(f"{part_id}.jpg"))
+        ood_edge_here("run", "bundle", f"{part_id}.jpg", "--part-pattern", "{id}", "-o", results)
 
     def _bundle(self, path):
         shutil.copytree(self._fixture("detector_bundle" if self._for_detector else "bundle"), path)
@@ -130,6 +140,10 @@ class StandIns:
 
     def _photo(self, path):
         Image.fromarray(draw("green", np.random.default_rng(42))).save(path, quality=95)
+
+    def _judged_part(self, path):
+        kind = {"pass": "green", "reject": "red", "review": "stripes"}[VERDICTS[path.name]]
+        Image.fromarray(draw(kind, np.random.default_rng(42))).save(path, quality=95)
 
     def _results(self, path):
         self.provide("bundle")

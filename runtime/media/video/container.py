@@ -25,6 +25,16 @@ def require_video() -> None:
     require_extra("video", ("av",), "Videos and cameras need")
 
 
+def open_container(source: Any, **options: Any) -> Any:
+    """`av.open`, for which a maker's tag that is not UTF-8 is no error."""
+    import av
+
+    # PyAV 19 does this by itself, and takes no such option. Python 3.10 gets no later than 17.
+    if int(av.__version__.partition(".")[0]) < 19:
+        options["metadata_errors"] = "ignore"
+    return av.open(source, "r", **options)
+
+
 def require_file(path: str) -> None:
     if not os.path.isfile(path):
         raise OodEdgeError("it is gone, or is not a regular file")
@@ -39,7 +49,7 @@ def open_video(path: str) -> Iterator[Any]:
     try:
         with (
             open(path, "rb") as file,
-            av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore") as container,
+            open_container(file, container_options=_OPTIONS) as container,
         ):
             yield container
     except av.FFmpegError as error:

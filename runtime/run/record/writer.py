@@ -16,13 +16,13 @@ class Writer:
     """For one thread at a time.
 
     Attributes:
+        followers: each is called with each row once it is written.
         failure: why rows are waiting. Only a `WriteError` can pass.
     """
 
-    def __init__(
-        self, recorder: Recorder | PassingRecorder, on_row: Callable[[Result], None], is_live: bool
-    ) -> None:
-        self._recorder, self._on_row, self._is_live = recorder, on_row, is_live
+    def __init__(self, recorder: Recorder | PassingRecorder, is_live: bool) -> None:
+        self._recorder, self._is_live = recorder, is_live
+        self.followers: list[Callable[[Result], None]] = []
         self._waiting: deque[Result] = deque()
         self._full = LastingFault()
         self.failure: OodEdgeError | None = None
@@ -56,5 +56,6 @@ class Writer:
             return None
         self.failure = None
         self._full.end("The results can be written again.")
-        self._on_row(row)
+        for follower in self.followers:
+            follower(row)
         return row

@@ -11,6 +11,7 @@ from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import random_id
 from ood_edge.runtime.media.video import require_video
+from ood_edge.runtime.media.video.container import open_container
 from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_pixels
 from ood_edge.runtime.progress import LastingFault
 from ood_edge.runtime.run.sources.certificates import CameraTrust, CertificateError
@@ -75,9 +76,7 @@ class CameraStream:
             lane.stopping.wait(delay_s)
 
     def _connect(self) -> Any:
-        import av
-
-        connect = partial(av.open, timeout=self._timeout_s, metadata_errors="ignore")
+        connect = partial(open_container, timeout=self._timeout_s)
         if not is_url(self.name):
             return connect(self._url.secret, format="v4l2")
         tls = self._trust.options(self._timeout_s) if self._trust else {}

@@ -31,6 +31,7 @@ _MOST_OPEN = 64
 _MOST_IN_HAND = 4 * LANE_LENGTH
 _MOST_BYTES = 256 * 2**20
 """Of files that were read and are not yet scored. Names that are used again get twice this."""
+_MOST_OLD = 10_000
 _UNWANTED = 0
 """The stamp of a file that is no image or video."""
 
@@ -62,6 +63,9 @@ class Watcher:
         self._open: dict[str, Arrival] = {}
         self._recent: OrderedDict[str, Version] = OrderedDict()
         self._vanished: list[Arrival] = []
+        self._old: dict[int, None] = {}
+        """Under triggers: files that must not pass for a new part's if they are moved."""
+        self._most_old = 0
 
     def read(self, lane: Lane) -> None:
         scan_due = thorough_due = 0.0
@@ -70,10 +74,8 @@ class Watcher:
             if not self._is_there(lane):
                 lane.stopping.wait(POLL_S)
                 continue
-            if lane.taker and not self._folders:  # What is there now came before any trigger.
-                self._scan(lane, is_thorough=True)
-                self._queued.clear()
-                lane.hear()
+            if lane.taker and not self._folders:
+                self._pass_over_old_files(lane)
             self._look_at_recent_names()
             if (started := time.monotonic()) >= scan_due or self._vanished:
                 is_thorough = started >= thorough_due
@@ -88,6 +90,14 @@ class Watcher:
                 lane.stopping.wait(POLL_S)
             else:
                 lane.wait_for_room(POLL_S)
+
+    def _pass_over_old_files(self, lane: Lane) -> None:
+        """What is there now came before any trigger."""
+        self._scan(lane, is_thorough=True)
+        self._old = dict.fromkeys(_identity(a.version.status) for a in self._queued.values())
+        self._most_old = len(self._old) + _MOST_OLD
+        self._queued.clear()
+        lane.hear()
 
     def _is_there(self, lane: Lane) -> bool:
         if not self._drive.is_there():
@@ -164,7 +174,11 @@ class Watcher:
         return entered
 
     def _note(self, path: str, status: os.stat_result) -> None:
-        if path not in self._queued and path not in self._open:
+        if (
+            path not in self._queued
+            and path not in self._open
+            and _identity(status) not in self._old
+        ):
             earlier = self._recent.get(path)
             arrival = Arrival(SourceFile(path, self._root), status, earlier)
             if earlier:  # A name that is used again may not hold this picture for long.
@@ -219,6 +233,9 @@ class Watcher:
         parent, name = os.path.split(path)
         if folder := self._folders.get(parent) or self._folders.get(parent + os.sep):
             folder.stamps[name] = _stamp(status)
+        self._old[_identity(status)] = None
+        if len(self._old) > self._most_old:
+            del self._old[next(iter(self._old))]
         self._recent[path] = arrival.version
         self._recent.move_to_end(path)
         if len(self._recent) > _RECENT_NAMES:
@@ -248,6 +265,10 @@ def _status(path: str) -> os.stat_result | None:
 
 def _size_and_time(arrival: Arrival) -> tuple[int, int]:
     return arrival.version.status.st_size, arrival.version.status.st_mtime_ns
+
+
+def _identity(status: os.stat_result) -> int:
+    return hash((status.st_ino, status.st_size, status.st_mtime_ns))
 
 
 def _stamp(status: os.stat_result) -> int:

@@ -1,5 +1,6 @@
 """What the screen says."""
 
+import math
 import threading
 import time
 from collections import deque
@@ -117,13 +118,14 @@ class Board:
             return "fault"
         if run.engine.part_types.inspectors[0].pass_rule is None:
             return "no_rule"
-        if run.engine.open_parts.longest_wait_s > CHECKING_AFTER_S:
+        age_s = time.monotonic() - self._last.finished if self._last else math.inf
+        if min(age_s, run.engine.open_parts.longest_wait_s) > CHECKING_AFTER_S:
             return "checking"
         if self._last is None or not self._is_current:
             return "waiting"
         if _is_ng(self._last.row):
             return "ng"
-        return "ok" if time.monotonic() - self._last.finished < OK_LASTS_S else "waiting"
+        return "ok" if age_s < OK_LASTS_S else "waiting"
 
 
 def _is_ng(row: Result) -> bool:

@@ -53,7 +53,7 @@ def test_frames_that_cannot_be_scored_in_time_are_counted(bundle, footage):
     with Camera(footage) as camera, Run(bundle, camera.url, RunOptions(workers=1)) as run:
         results = iter(run)
         seen = [next(results)]
-        (stream,) = run.inputs._streams
+        ((_, stream),) = run.inputs.cameras
         wait_until(lambda: stream._dropped > 5, "the queue to overflow")
         while not seen[-1].error:
             seen.append(next(results))
@@ -76,7 +76,9 @@ def test_a_wrong_password_and_a_missing_device_leave_rows(bundle, footage, tmp_p
         ("run", camera.url, bundle),
         ("run", bundle, camera.url.removeprefix("rtsp://")),
         ("run", bundle, footage, "-o", camera.url),
-        ("serve", bundle, camera.url),
+        ("serve", camera.url, bundle),
+        ("serve", bundle, "--modbus", 0, "--view", camera.url),
+        ("inspect", bundle, camera.url),
     ):
         done = ood_edge(*mistake, cwd=tmp_path)
         assert (done.returncode > 0, "s3cr" in done.stderr) == (True, False)
