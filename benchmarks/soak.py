@@ -80,6 +80,8 @@ class Soak(ExitStack):
                 self._show(*(self._random.choices((GOOD, BAD), (3, 1), k=2)))
             self._wait_until_ready()
             self._finish(self._begin())
+            if len(self.triggers) % 1000 == 0:
+                print(f"{len(self.triggers)} triggers", file=sys.stderr)
             if len(self.triggers) > count // 4 and len(self.triggers) % 10 == 0:
                 self.memory_mib.append(
                     psutil.Process(self.station.process.pid).memory_info().rss / 2**20

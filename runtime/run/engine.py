@@ -16,7 +16,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Protocol
 
@@ -38,6 +37,7 @@ from ood_edge.runtime.run.keeping import MAX_UNSAVED, Keeper
 from ood_edge.runtime.run.options import RunOptions
 from ood_edge.runtime.run.part_types import PartType, PartTypes, View
 from ood_edge.runtime.run.parts import LATE, UNRECORDED, OpenParts, Outcome, Part, Seen, withdrawn
+from ood_edge.runtime.run.record.numbers import inspection_numbers
 from ood_edge.runtime.run.record.recognition import Circumstances
 from ood_edge.runtime.run.record.recorder import PassingRecorder, Recorder
 from ood_edge.runtime.run.record.sighting import Sighter, Sighting
@@ -92,9 +92,9 @@ class Engine:
             self.recorder.answers, pattern, options.keep is not None, self._numbers_parts
         )
         self._fresh_sighter = replace(self.sighter, answers=HashIndex())
-        # A number that a killed run gave out, but did not get to record, is not used again.
-        last = self._last_inspection
-        self._inspections = count((last + 100) // 1000 * 1000 + 1001 if last else 1)
+        # Only a PLC hears a number before it is recorded.
+        results = Path(options.output) if options.output and options.is_triggered else None
+        self._inspections = inspection_numbers(self._last_inspection, results)
         self._clock = threading.Thread(target=self._keep_time, daemon=True)
         self._clock.start()
 
@@ -128,6 +128,11 @@ class Engine:
                 inspector.cameras.recall(row)
         for listener in self._listeners:
             listener.recall(row)
+
+    @property
+    def workers(self) -> int:
+        """How many images a source should have scored at once."""
+        return self._options.workers or self.part_types.inspectors[0].scorer.workers
 
     def inspector_for(self, route: Route) -> Inspector:
         """A picture that has no part type needs one too, for its `error` row."""

@@ -122,7 +122,7 @@ class Run:
     def _sightings(self) -> Generator[_Sighted | None, None, None]:
         if self._cluster is None:
             items = self.inputs.read(self.triggers.taker if self.triggers else lambda _: None)
-            return ordered_map(self._sight, items, self._options.workers)
+            return ordered_map(self._sight, items, self.engine.workers)
         files = takewhile(lambda _: not self.inputs.is_stopping, self.inputs.files())
         (inspector,) = self.engine.part_types.inspectors
         sightings = self._cluster.score(files)

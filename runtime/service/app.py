@@ -12,7 +12,6 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ood_edge.runtime.errors import BackendError
-from ood_edge.runtime.parallel import default_workers
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.run.loop import Run
 from ood_edge.runtime.run.part_types import PartType, View
@@ -87,7 +86,7 @@ class _Service:
         self._engine, self._board, self._metrics = run.engine, board, metrics
         self._token, self._limits = token, limits
         self._engine.health.hang_s = limits.hang_s
-        self._requests = Requests(run.engine, limits.workers or default_workers())
+        self._requests = Requests(run.engine, limits.workers or run.engine.workers)
         total_bytes = limits.queue * limits.body_bytes
         self._uploads = Uploads(limits.body_bytes, total_bytes, limits.upload_s)
         self._in_hand = 0

@@ -133,6 +133,8 @@ class Recorder:
             fits = row and not row.error and inspector.stored.fits(row)
             if row and fits and _shows_the_same(row, sighting):
                 judged = inspector.stored.judge(replace(row, **sighting.origin))
+                if judged.reasons and judged.flaws == ():
+                    break  # It was accepted before, so its flaws were not kept.
                 now = datetime.now(timezone.utc).isoformat(timespec="milliseconds")
                 return replace(judged, id=sighting.frame.id, processed_at=now, repeat=False)
         return inspector.scorer.score(sighting.frame)

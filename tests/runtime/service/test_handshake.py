@@ -204,6 +204,9 @@ def test_numbers_are_not_used_again_after_a_restart(bundle, inbox, tmp_path):
             numbers.append(inspect(line, inbox, GOOD).result_inspection)
             counts = line.screen()["counts"]
     assert (numbers, counts["pass"]) == ([1, 1001], 2)
+    line.results.write_text(line.results.read_text().splitlines(keepends=True)[0])  # As by a kill.
+    with Line(bundle, tmp_path, inbox, modbus="0") as line:
+        assert line.trigger() == 2001
 
 
 def test_only_the_commands_can_be_written(line):

@@ -53,7 +53,7 @@ def test_identical_parts_are_counted_with_no_verdicts_and_no_file(watch, tmp_pat
 
 def test_parts_are_not_lost_behind_a_backlog(watch, tmp_path, monkeypatch):
     free, score = threading.Event(), Scorer.score
-    monkeypatch.setattr(Scorer, "score", lambda *given: free.wait() and score(*given))
+    monkeypatch.setattr(Scorer, "examine", lambda *given: free.wait() and score(*given))
     for number in range(40):
         (tmp_path / f"inbox/old-{number}.bmp").write_bytes(bitmap("blue", number))
     with watch() as found:
@@ -148,8 +148,8 @@ def test_a_live_run_rotates_and_resumes_across_the_parts(watch, tmp_path):
 
 
 def test_a_backlog_is_read_no_faster_than_memory_allows(watch, tmp_path, monkeypatch):
-    free, score, read = threading.Event(), Scorer.score, []
-    monkeypatch.setattr(Scorer, "score", lambda *given: free.wait() and score(*given))
+    free, score, read = threading.Event(), Scorer.examine, []
+    monkeypatch.setattr(Scorer, "examine", lambda *given: free.wait() and score(*given))
     monkeypatch.setattr(watching, "_MOST_BYTES", 2.5 * len(bitmap("red")))
     monkeypatch.setattr(arrivals, "read_file", lambda p: read.append(p) or Path(p).read_bytes())
     for number in range(12):
