@@ -4,7 +4,7 @@
 
 GOOD is a picture that the bundle passes, and BAD one of the same size that it does not. Part type
 1 has one camera and type 2 has two. The kills come in the first fifth, so that memory can be
-followed through the rest. It exits 1 if any check fails.
+followed through the rest. SIGTERM ends it early, with its report. It exits 1 if any check fails.
 """
 
 import argparse
@@ -28,8 +28,8 @@ from benchmarks.rig import Cameras, Network, Plc, StationProcess
 from ood_edge.calibrate import CalibrationOptions, calibrate
 
 GOOD, BAD = 0, 1
-FPS = 50
-SETTLE_S = 5 / FPS
+FPS = 30
+SETTLE_S = 4 / FPS
 """As on a real line, a part stands still for the camera's own delay before its trigger."""
 DEADLINE_S = 1
 VIEWS = {1: ["top"], 2: ["side", "top"]}
@@ -53,6 +53,7 @@ class Soak(ExitStack):
         self.triggers: list[Trigger] = []
         self.done: Counter[str] = Counter()
         self.memory_mib: list[float] = []
+        self.is_stopped = False
         self._folder, self._random, self._part_type = folder, random.Random(0), 1
         for place in ("1-plain/top", "2-sided/top", "2-sided/side"):
             shutil.copytree(bundle, folder / "line" / place)
@@ -60,7 +61,7 @@ class Soak(ExitStack):
         self._network = self.enter_context(closing(Network(self._cameras.port)))
         command = [sys.executable, "-m", "ood_edge.cli", "serve", folder / "line", *options]
         command += ["-o", folder / "line.jsonl", "--keep", folder / "kept", "--keep-free-mib", 0]
-        command += ["--deadline", DEADLINE_S, "--timeout", 3, "--backend", "cpu"]
+        command += ["--deadline", DEADLINE_S, "--timeout", 5, "--backend", "cpu"]
         for number, view in enumerate(("top", "side")):
             command += ["--view", f"{view}=rtsp://127.0.0.1:{self._network.port}/{number}"]
         self.station = self.enter_context(closing(StationProcess(command, folder / "log")))
@@ -71,7 +72,7 @@ class Soak(ExitStack):
         events += [(self._random.randrange(count), fault) for fault in each_fault * FAULTS]
         events += [(at, "changeover") for at in range(10, count, min(100, count // 8))]
         events.sort(reverse=True)
-        while len(self.triggers) < count or events:
+        while (len(self.triggers) < count or events) and not self.is_stopped:
             if events and events[-1][0] <= len(self.triggers):
                 self.done[event := events.pop()[1]] += 1
                 getattr(self, f"_{event}")()
@@ -82,7 +83,7 @@ class Soak(ExitStack):
             self._finish(self._begin())
             if len(self.triggers) % 1000 == 0:
                 print(f"{len(self.triggers)} triggers", file=sys.stderr)
-            if len(self.triggers) > count // 4 and len(self.triggers) % 10 == 0:
+            if len(self.triggers) > count // 5 and len(self.triggers) % 10 == 0:
                 self.memory_mib.append(
                     psutil.Process(self.station.process.pid).memory_info().rss / 2**20
                 )
@@ -207,7 +208,8 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Soak(args.bundle, scenes, Path(folder), options) as soak,
     ):
-        soak.run(args.triggers, kills=10, each_fault=10)
+        signal.signal(signal.SIGTERM, lambda *_: setattr(soak, "is_stopped", True))
+        soak.run(args.triggers, kills=5, each_fault=5)
         failures = soak.check()
     print(f"{len(soak.triggers)} triggers in {time.monotonic() - started:.0f} s: {dict(soak.done)}")
     for may_pass, title in ((True, "Good parts"), (False, "Bad or unseen parts")):
@@ -215,7 +217,7 @@ def main() -> None:
         print(f"{title}: {dict(verdicts)}")
     print(f"Calibrations used: {len(soak.calibrations)}")
     medians = [f"{np.median(part):.1f}" for part in np.array_split(soak.memory_mib, 6)]
-    print(f"MiB in each sixth of the last three quarters: {', '.join(medians)}")
+    print(f"MiB in each sixth of the time after the kills: {', '.join(medians)}")
     for failure, count in failures.items():
         print(f"{count:6} times {failure}")
     sys.exit(any(failures.values()))

@@ -17,7 +17,7 @@ ALARMS = {
     "silence": Alarm("No picture has come for a long time. Check the camera."),
     "drift": Alarm("Far more parts look unfamiliar than usual. Check lens, light and material."),
     "not_kept": Alarm("Some pictures of rejects were not saved. Check the disk."),
-    "keep_full": Alarm("The folder of rejects' pictures is full."),
+    "keep_full": Alarm("There is no more room for pictures of rejects."),
     "bundle_unusable": Alarm("A changed model cannot be loaded. The old one is still in use."),
 }
 

@@ -15,6 +15,7 @@ from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.run.alarms import ALARMS
 from ood_edge.runtime.run.engine import TICK_S, Engine, Listener
 from ood_edge.runtime.run.inspector import Inspector
 from ood_edge.runtime.run.options import RunOptions
@@ -150,8 +151,12 @@ class Run:
     @property
     def alarms(self) -> list[str]:
         """The names of the faults that hold now."""
-        triggers = self.triggers.alarms if self.triggers else []
-        return list(dict.fromkeys(self.engine.alarms + self.inputs.alarms + triggers))
+        on = (
+            self.engine.alarms
+            + self.inputs.alarms
+            + (self.triggers.alarms if self.triggers else [])
+        )
+        return [name for name in ALARMS if name in on]
 
     def _beat(self) -> None:
         if not self._heartbeat.is_due():

@@ -2,34 +2,36 @@
 
 import math
 
-SETTLE_S = 0.5
-"""A stream begins with what was buffered while connecting."""
-
+_SETTLE_S, _CATCHING_UP_S = 0.5, 0.05
+"""A stream begins with what was buffered while connecting. It has settled once it gains no more
+than the second in the time of the first."""
 _DRIFT = 0.001
 """How much slower than this machine's a camera's clock may run."""
-_BEHIND_S = 0.5
+_FAR_BEHIND_S = 0.5
 
 
 class Lag:
     """Compares each frame with the quickest so far. The delay that all frames share is unknown."""
 
     def __init__(self) -> None:
-        self._first = self._latest = self._on_time = math.nan
-        self._least_s = math.inf
+        self._least_s = self._steady_s = math.inf
+        self._latest = self._on_time = self._steady_since = 0.0
+        self._has_settled = False
 
     def of(self, stamp_s: float | None, arrived: float) -> float:
         """How much longer than the quickest this frame took, by its time stamp."""
-        if math.isnan(self._first):
-            self._first = self._latest = self._on_time = arrived
         behind_s = 0.0
         if stamp_s is not None:
             allowed_s = self._least_s + _DRIFT * (arrived - self._latest)
             self._least_s = min(allowed_s, arrived - stamp_s)
             behind_s = arrived - stamp_s - self._least_s
         self._latest = arrived
-        if behind_s < _BEHIND_S:
+        if behind_s < _FAR_BEHIND_S:
             self._on_time = arrived
-        return math.inf if arrived - self._first < SETTLE_S else behind_s
+        if not self._steady_since or self._least_s < self._steady_s - _CATCHING_UP_S:
+            self._steady_s, self._steady_since = self._least_s, arrived
+        self._has_settled |= arrived - self._steady_since >= _SETTLE_S
+        return behind_s if self._has_settled else math.inf
 
     @property
     def behind_for_s(self) -> float:

@@ -74,13 +74,15 @@ class Board:
 
     def hear(self, outcome: Outcome) -> None:
         shown, row = _Shown(outcome), outcome.row
+        if row.inspection is None and outcome.deciding.frame.image is None:  # A source's fault.
+            self.forget_last_part()
+            return
         with self._lock:
             self._shift.keep_up()
             self._shift.count(row)
             self._last, self._is_current = shown, True
             self._part_type = row.part_type or self._part_type
-            # A camera that is down says so each minute, and would push out the parts.
-            if _is_ng(row) and (row.inspection or outcome.deciding.frame.image):
+            if _is_ng(row):
                 self._rejects.appendleft(shown)
 
     def forget_last_part(self) -> None:

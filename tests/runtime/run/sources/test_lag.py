@@ -17,6 +17,11 @@ def test_a_stream_is_not_trusted_until_it_has_settled():
     assert lags[6:] == pytest.approx([0] * 4, abs=1e-9)
 
 
+def test_a_stream_that_is_still_catching_up_has_not_settled():
+    lag = Lag()
+    assert {lag.of(frame / 10, 500 + frame / 20) for frame in range(40)} == {math.inf}
+
+
 @pytest.mark.parametrize("clock_rate", [0.9995, 1.0005])
 def test_a_camera_whose_clock_is_a_little_off_does_not_fall_behind(clock_rate):
     assert max(steady(Lag(), 1000, clock_rate)[10:]) < 1e-6
