@@ -52,7 +52,7 @@ def test_identical_parts_are_counted_with_no_verdicts_and_no_file(watch, tmp_pat
 
 
 def test_parts_are_not_lost_behind_a_backlog(watch, tmp_path, monkeypatch):
-    free, score = threading.Event(), Scorer.score
+    free, score = threading.Event(), Scorer.examine
     monkeypatch.setattr(Scorer, "examine", lambda *given: free.wait() and score(*given))
     for number in range(40):
         (tmp_path / f"inbox/old-{number}.bmp").write_bytes(bitmap("blue", number))
