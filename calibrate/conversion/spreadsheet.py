@@ -11,6 +11,7 @@ from ood_edge.runtime.results.row import Result
 _FRAME = """source frame status verdict label labelled_by model_label confidence ood_score threshold
     p_value reasons error part_id event captured_at processed_at labelled_at width height kept id
     bundle_id calibration_id""".split()  # noqa: SIM905
+_PART = ["part_type", "view", "inspection"]
 _BOX = ["label", "confidence", "ood_score", "p_value", "status"]
 _BOX_COLUMNS = [*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence"]
 _FLAW = ["flaw_count", "flaw_score", "flaw_left", "flaw_top", "flaw_right", "flaw_bottom"]
@@ -21,12 +22,13 @@ def write_csv(rows: Iterable[ObservedFrame], path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
         box_columns = [f"box_{name}" for name in _BOX_COLUMNS]
-        writer.writerow([*_FRAME, *box_columns, "camera", "warnings", "replaced", *_FLAW])
+        writer.writerow([*_FRAME, *box_columns, "camera", "warnings", "replaced", *_FLAW, *_PART])
         for row in rows:
             frame = _frame(row)
             notes: list[object] = [row.result.camera, row.result.warnings]
             notes.append("yes" if row.replaced else None)
             notes += _first_flaw(row.result)
+            notes += [getattr(row.result, name) for name in _PART]
             for box in map(_box, row.boxes) if row.boxes else [[None] * len(_BOX_COLUMNS)]:
                 writer.writerow(map(as_cell, frame + box + notes))
 

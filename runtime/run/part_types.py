@@ -175,15 +175,16 @@ class PartTypes(Sequence[PartType]):
         old = part_type.inspectors[view]
         try:
             new = self._open(path)
-            if new.calibration.id != old.calibration.id:
-                _ = new.scorer
-                part_type.inspectors[view] = new
-                log.warning("%s has changed. Its calibration is now %s.", path, new.calibration.id)
+            _ = new.scorer
         except (OodEdgeError, OSError) as error:
             self._unusable.add(path)
             log.warning("%s has changed, but the model stays as it was. %s", path, error)
-        else:
-            self._unusable.discard(path)
+            return
+        if new.calibration.id == old.calibration.id:
+            new.cameras = old.cameras
+        part_type.inspectors[view] = new
+        self._unusable.discard(path)
+        log.warning("%s has changed, and is in use with calibration %s.", path, new.calibration.id)
 
     def close(self) -> None:
         self._closing.set()

@@ -2,12 +2,12 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import OodEdgeError, Run, RunOptions
-from ood_edge.runtime.predictors.classifier import Classifier
 from tests.live import wait_until
 from tests.runtime.service.lines import DEFECT, GOOD, STRANGE, Line, photograph
 
@@ -121,12 +121,20 @@ def test_a_view_whose_bundle_is_taken_away_is_still_needed(two_views, tmp_path):
         assert line.score(GOOD, "view=top&part_id=A")[0] == 202
 
 
-def test_a_bundle_of_good_parts_needs_no_pass_class(bundle, tmp_path, monkeypatch):
+def test_only_a_bundle_of_good_parts_needs_no_pass_class(
+    bundle, good_parts_bundle, washers, tmp_path
+):
     with Line(bundle, tmp_path, pass_classes=()) as line:
         assert (line.score(GOOD)[1]["verdict"], line.screen()["state"]) == (None, "no_rule")
-    monkeypatch.setattr(Classifier, "knows_only_good_parts", lambda _: True)
-    with Line(bundle, tmp_path, pass_classes=()) as line:
-        assert [line.score(image)[1]["verdict"] for image in (GOOD, STRANGE)] == ["pass", "review"]
+    with Line(good_parts_bundle, tmp_path, pass_classes=()) as line:
+        good, stained = (
+            [line.score(file.read_bytes())[1] for file in sorted(folder.rglob("*.*"))[:6]]
+            for folder in (washers / "test", washers / "unknown")
+        )
+    assert sum(row["verdict"] == "pass" for row in good) >= 4
+    stopped = [row for row in stained if row["verdict"] == "review"]
+    assert len(stopped) >= 4
+    assert all(row["flaws"] and Path(row["picture"]).exists() for row in stopped)
 
 
 @pytest.mark.parametrize(

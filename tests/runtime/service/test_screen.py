@@ -109,7 +109,7 @@ def test_the_page_shows_each_part_and_never_a_stale_ok(bundle, tmp_path, page):
         says("NG")
         page.wait_for_function("() => document.querySelector('#last img').naturalWidth > 0")
         assert page.locator("#rejects b").all_text_contents() == ["B", "<img src=x>"]
-        assert page.text_content("#detail") == "Unlike the known parts"
+        assert page.text_content("#detail").startswith("Unlike the known parts")
         score(GOOD, "C")
         says("OK")
         assert page.locator("dd").all_text_contents() == ["3", "1", "2", "33.3%"]

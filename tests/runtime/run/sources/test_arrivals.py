@@ -54,11 +54,16 @@ def test_identical_parts_are_counted_with_no_verdicts_and_no_file(watch, tmp_pat
 def test_parts_are_not_lost_behind_a_backlog(watch, tmp_path, monkeypatch):
     free, score = threading.Event(), Scorer.examine
     monkeypatch.setattr(Scorer, "examine", lambda *given: free.wait() and score(*given))
+    begin, noticed = arrivals.Arrival._begin, set()
+    monkeypatch.setattr(
+        arrivals.Arrival, "_begin", lambda one, at: noticed.add(at.st_ctime_ns) or begin(one, at)
+    )
     for number in range(40):
         (tmp_path / f"inbox/old-{number}.bmp").write_bytes(bitmap("blue", number))
     with watch() as found:
         for kind in KINDS:
             write(tmp_path / "inbox/part.bmp", bitmap(kind), "rename")
+            wait_until(lambda: (tmp_path / "inbox/part.bmp").stat().st_ctime_ns in noticed)
             time.sleep(0.3)
         free.set()
         wait_until(lambda: len(found) == 46)
