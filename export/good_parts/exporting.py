@@ -7,33 +7,25 @@ import onnx
 import torch
 from torch import Tensor
 
-from ood_edge.export.good_parts.learning import approved_room
-from ood_edge.export.good_parts.model import CONV_LINKS, OUTPUTS, VIT_LINKS, GoodParts, Judged
-from ood_edge.export.graphs.agreement import relative_error
+from ood_edge.export.good_parts.model import OUTPUTS, VIT_LINKS, GoodParts
 from ood_edge.export.graphs.editing import branch, side_by_side
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
+from ood_edge.export.patches.agreement import LIMITS, compare_patches
+from ood_edge.export.patches.judging import CONV_LINKS, Judged
 from ood_edge.export.training.images import KeptImages
 from ood_edge.export.training.score_selection import FUSED
-from ood_edge.runtime.bundle.manifest import Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors import good_parts as predictor
 from ood_edge.runtime.predictors.good_parts import Inspected
-
-# The score is in standard deviations of good parts, and noise of 0.3 widens their spread by 4%.
-# A shift is harmless, since each graph gets its own threshold.
-LIMITS: dict[Precision, dict[str, float]] = {
-    "fp32": {"score_noise": 0.02, "flaw_map_error": 0.05},
-    "fp16": {"score_noise": 0.15, "flaw_map_error": 0.15},
-    "int8": {"score_noise": 0.3, "flaw_map_error": 0.3},
-}
 
 
 def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
     rewritten = copy.deepcopy(model.eyes)
     rewrite_blocks(rewritten.vit.vit)
-    approved = approved_room(model)
+    sights = model.architecture.texture, model.architecture.structure
+    approved = [predictor.no_approved_patches((one.approved_rows, one.width)) for one in sights]
     pairs = zip(kept.validation_pixels, kept.validation_labels.tolist(), strict=True)
     hashes = {pixels.tobytes(): tuple(own) for pixels, own in pairs}
 
@@ -70,12 +62,7 @@ def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
 
 def compare(expected: list[Inspected], actual: list[Inspected]) -> dict[str, float]:
     sides = expected, actual
-    before, after = (np.array([one.scores[FUSED] for one in side]) for side in sides)
-    maps = [np.array([one.flaw_map - one.flaw_map.mean() for one in side]) for side in sides]
-    # An odd part may score 30, and then an error of 0.3 changes nothing.
-    moves = (after - before - np.median(after - before)) / np.maximum(1, np.abs(before) / 2)
-    return {
-        "score_noise": float(np.sqrt(np.mean(moves**2))),
-        "score_rank_disagreement": rank_disagreement(before, after),
-        "flaw_map_error": relative_error(*maps),
-    }
+    scores = np.array([[one.scores[FUSED] for one in side] for side in sides])
+    flaw_maps = np.array([[one.flaw_map for one in side] for side in sides])
+    checks = compare_patches(scores, flaw_maps)
+    return checks | {"score_rank_disagreement": rank_disagreement(*scores)}

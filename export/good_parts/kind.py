@@ -5,23 +5,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.samples import Data, Use, data_name
 from ood_edge.calibrate.data.scan import ScannedImage, scan
-from ood_edge.export.good_parts import exporting, learning
-from ood_edge.export.good_parts.architecture import (
+from ood_edge.export.good_parts import exporting
+from ood_edge.export.good_parts.model import Eyes, GoodParts, GoodPartsArchitecture
+from ood_edge.export.good_parts.options import SCORE_NAMES, GoodPartsOptions
+from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.patches import learning
+from ood_edge.export.patches.eyes import load_conv_eye, load_vit_eye
+from ood_edge.export.patches.judging import CONV_STRIDES_PX
+from ood_edge.export.patches.sights import (
     SIZE_PX,
-    GoodPartsArchitecture,
     fit_grids,
     structure_sight,
     texture_sight,
 )
-from ood_edge.export.good_parts.model import Eyes, GoodParts
-from ood_edge.export.good_parts.options import SCORE_NAMES, GoodPartsOptions
-from ood_edge.export.graphs.exportable import Exportable
-from ood_edge.export.patches.eyes import load_conv_eye, load_vit_eye
 from ood_edge.export.protocol import Kind, Trained
 from ood_edge.export.training.images import Dataset, KeptImages
 from ood_edge.export.training.job import Job
@@ -61,7 +63,12 @@ class GoodPartsKind(Kind):
             f"There is one class, so this is a model of good parts. Learning {len(job.train)} "
             f"images at {width}x{height} pixels, on {job.device}."
         )
-        learning.learn(model, images, preprocessing, job.options.seed)
+        learning.learn(
+            model.eyes, model.describer, model.judge, images, preprocessing, job.options.seed
+        )
+        hashes = self.pack_labels(images, job.classes).view(np.int64)
+        known = np.column_stack([hashes, learning.group_numbers(images)])
+        model.known_images.copy_(torch.from_numpy(known))
         card = job.card(
             "patches",
             None,
@@ -96,7 +103,7 @@ def _new_model(job: Job[GoodPartsOptions], given_images: int) -> GoodParts:
     vit_source = Pretrained.find(options.backbone_name, options.weights, "*vit_*")
     conv_source = Pretrained.find(options.conv_backbone_name, None, "*res*", "conv-backbone")
     vit, vit_architecture = load_vit_eye(vit_source, structure_grid)
-    conv, conv_architecture = load_conv_eye(conv_source, strides=(4, 8))
+    conv, conv_architecture = load_conv_eye(conv_source, CONV_STRIDES_PX)
     architecture = GoodPartsArchitecture(
         texture_sight(conv_architecture, texture_grid, sum(conv.channels), count),
         structure_sight(vit_architecture, structure_grid, vit.vit.embed_dim, count),

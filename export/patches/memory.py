@@ -41,12 +41,12 @@ class PatchMemory(nn.Module):
         self.rows = nn.Buffer(torch.zeros(rows, size.width, dtype=torch.float16))
         self.owners = nn.Buffer(torch.zeros(rows))
 
-    def forward(self, patches: Tensor, left_out: Tensor, approved: Tensor) -> Tensor:
+    def forward(self, patches: Tensor, left_out: Tensor | None, approved: Tensor | None) -> Tensor:
         """`approved` patches [any, width] can only lower a distance, never raise one."""
         rows, outline = self.rows.float(), self.size.outline_rows
-        handicaps = (rows * rows).sum(dim=1) + torch.where(
-            self.owners == left_out, _OUT_OF_REACH, 0
-        )
+        handicaps = (rows * rows).sum(dim=1)
+        if left_out is not None:
+            handicaps = handicaps + torch.where(self.owners == left_out, _OUT_OF_REACH, 0)
         gains = handicaps[:outline] - 2 * (patches @ rows[:outline].T)
         rough = (gains.amin(dim=1) + (patches * patches).sum(dim=1)).relu()
 
@@ -55,9 +55,9 @@ class PatchMemory(nn.Module):
         likeness = torch.addmm(-0.5 * handicaps, doubted, rows.T)
         nearest = likeness.topk(min(_NEIGHBOURS, len(rows) // 4)).indices
         neighbours = rows.index_select(0, nearest.flatten()).unflatten(0, nearest.shape)
-        close = torch.minimum(
-            unexplained(doubted, neighbours), squared_distances(doubted, approved)
-        )
+        close = unexplained(doubted, neighbours)
+        if approved is not None:
+            close = torch.minimum(close, squared_distances(doubted, approved))
 
         # The other patches would have come down by about as much, had they had a close look.
         estimates = rough * (close / doubts.clamp(min=_TINY)).clamp(max=1).mean()

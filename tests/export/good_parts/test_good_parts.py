@@ -15,9 +15,9 @@ from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.scan import scan
 from ood_edge.export import GoodPartsOptions, build, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
-from ood_edge.export.good_parts import learning
-from ood_edge.export.good_parts.architecture import fit_grids
 from ood_edge.export.kinds import settle_options
+from ood_edge.export.patches import learning
+from ood_edge.export.patches.sights import fit_grids
 from ood_edge.export.training.images import Dataset
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from tests.good_parts import draw_washer, save_washers, stain_of

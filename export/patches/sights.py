@@ -1,4 +1,4 @@
-"""The shape of a model of good parts, fitted to the shape and the number of its images."""
+"""The two ways of seeing good parts, fitted to the shape and the number of their images."""
 
 import math
 
@@ -16,8 +16,6 @@ Grid = tuple[int, int]
 
 
 class Sight(msgspec.Struct, frozen=True):
-    """One of the model's two ways of seeing."""
-
     backbone: Architecture
     grid: Grid
     components: int
@@ -38,11 +36,9 @@ class Sight(msgspec.Struct, frozen=True):
         return self.components + 1
 
 
-class GoodPartsArchitecture(msgspec.Struct, frozen=True, tag="good_parts"):
+class Sights(msgspec.Struct, frozen=True):
     texture: Sight
     structure: Sight
-    images: int
-    """That it was given."""
 
     @property
     def size_wh(self) -> tuple[int, int]:
