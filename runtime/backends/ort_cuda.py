@@ -20,6 +20,7 @@ from ood_edge.runtime.backends.nvidia import (
 )
 from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
 from ood_edge.runtime.backends.slots import Slots, require_input
+from ood_edge.runtime.backends.turns import Turns
 from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.progress import log
@@ -38,6 +39,9 @@ _DTYPES: dict[str, np.dtype] = {
 }
 _RUNS_TO_CAPTURE = 3
 """ONNX Runtime captures its graph after up to two plain runs."""
+
+# While it captures, CUDA refuses calls from other threads, such as those of another model.
+_turns = Turns()
 
 
 class _Bound:
@@ -59,7 +63,6 @@ class _Bound:
             self._binding.bind_ortvalue_input(tensor.name, self._input)
             for name, value in self._outputs.items():
                 self._binding.bind_ortvalue_output(name, value)
-        # Capture now: it fails if any other thread of the process allocates meanwhile.
         for _ in range(_RUNS_TO_CAPTURE if replays else 0):
             self.run(np.zeros(*self._takes))
 
@@ -105,9 +108,10 @@ class CudaSession:
         self.build_id = "replayed" if replays else ""
         self._slots, self._pool = [_Slot() for _ in range(slot_count)], Slots()
         try:
-            for slot in self._slots:
-                slot.prepare(ort, path, replays)
-                self._pool.add(slot)
+            with _turns.alone():
+                for slot in self._slots:
+                    slot.prepare(ort, path, replays)
+                    self._pool.add(slot)
         except BaseException:
             self.close()
             raise
@@ -116,12 +120,14 @@ class CudaSession:
         return self.run_many([array])[0]
 
     def run_many(self, arrays: Sequence[np.ndarray]) -> list[Outputs]:
-        return self._pool.run_many(arrays)
+        with _turns.shared():
+            return self._pool.run_many(arrays)
 
     def close(self) -> None:
         self._pool.drain()
-        while self._slots:
-            self._slots.pop().close()
+        with _turns.shared():
+            while self._slots:
+                self._slots.pop().close()
 
 
 class CudaBackend:
@@ -142,7 +148,8 @@ class CudaBackend:
         # The provider is listed even where it cannot start, so only a session tells.
         from onnxruntime.datasets import get_example
 
-        open_session(ort, Path(get_example("sigmoid.onnx")), PROVIDER, _SETTINGS)
+        with _turns.shared():
+            open_session(ort, Path(get_example("sigmoid.onnx")), PROVIDER, _SETTINGS)
         self.details = f"ONNX Runtime {ort.__version__} on {gpu}"
         self.slot_count = min(gpu.slot_count, MAX_SLOTS)
 

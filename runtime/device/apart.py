@@ -1,6 +1,7 @@
 """One job in a process of its own, so that its memory is its own and a crash can be reported."""
 
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ import msgspec
 
 from ood_edge.runtime.errors import BackendError, OodEdgeError
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.storage import cache_dir
 
 J = TypeVar("J")
 R = TypeVar("R")
@@ -26,6 +28,7 @@ def run_apart(module: str, job: object, result_type: type[R], *, quiet: bool = F
             stdout=printed,
             stderr=subprocess.PIPE,
             cwd=folder,
+            env=os.environ | {"OOD_EDGE_CACHE": str(cache_dir().absolute())},
         ) as process:
             assert process.stdin is not None
             assert process.stderr is not None

@@ -68,13 +68,26 @@ class Report(msgspec.Struct, frozen=True):
             staged.write_text(text.replace(home, "~/") if len(home) > 1 else text, "utf-8")
 
 
-class _Job(msgspec.Struct, frozen=True):
-    """To check `graph` or, with none, to score `files`."""
+class _Examine(msgspec.Struct, frozen=True, tag=True):
+    pass
 
+
+class _Probe(msgspec.Struct, frozen=True, tag=True):
     bundle: str
     backend: str
-    graph: str | None = None
-    files: list[str] = []
+    graph: str
+
+
+class _Score(msgspec.Struct, frozen=True, tag=True):
+    bundle: str
+    backend: str
+    files: list[str]
+
+
+class _Job(msgspec.Struct, frozen=True):
+    """Only these jobs touch the GPU, so the process that writes the report cannot crash on it."""
+
+    step: _Examine | _Probe | _Score
 
 
 class _Answer(msgspec.Struct, frozen=True):
@@ -91,14 +104,16 @@ def check(bundle: StrPath, sources: Sequence[StrPath] = (), seconds: float = 5.0
     graphs, timings = [], []
     answers: dict[str, list[_Answer] | str] = {}
     with sample_files(opened, sources) as files:
-        diagnoses = examine()
+        diagnoses = _diagnoses()
         working = {one.name for one in diagnoses if one.state == "ok"}
         for backend in (name for name in BACKENDS if f"backend {name}" in working):
-            own = [g for g in opened.graphs_for(open_backend(backend).target) if g.file not in idle]
-            checks = [_check_graph(_Job(path, backend, graph.file)) for graph in own]
+            own = opened.graphs_for("cpu" if backend == "cpu" else "gpu")
+            checks = [
+                _check_graph(_Probe(path, backend, g.file)) for g in own if g.file not in idle
+            ]
             graphs += checks
             if checks[0].error is None:
-                answers[backend] = _answers(_Job(path, backend, files=files))
+                answers[backend] = _answers(_Score(path, backend, files))
                 timings += time_backend(opened, backend, files, seconds)
     comparisons = [_compare(backend, answers, len(files)) for backend in answers]
     card, (width, height) = opened.model, opened.model.preprocessing.size_wh
@@ -113,25 +128,25 @@ def check(bundle: StrPath, sources: Sequence[StrPath] = (), seconds: float = 5.0
     )
 
 
-def _check_graph(job: _Job) -> GraphCheck:
-    log.info("Checking %s on %s.", job.graph, job.backend)
-    bundle = Bundle.open(job.bundle)
-    graph = next(one for one in bundle.manifest.graphs if one.file == job.graph)
-    entries = cache_entries(bundle, graph, open_backend(job.backend))
-    for cache, checksum in entries:
-        cache.forget_failure(checksum)
+def _diagnoses() -> list[Diagnosis]:
     try:
-        found = run_apart(__name__, job, GraphCheck)
+        return run_apart(__name__, _Job(_Examine()), list[Diagnosis], quiet=True)
     except BackendError as error:
-        found = GraphCheck(job.backend, graph.file, error=str(error))
-    said = [line for cache, checksum in entries for line in cache.log_of(checksum)]
-    return msgspec.structs.replace(found, build_log=said)
+        return [Diagnosis("doctor", "problem", str(error))]
 
 
-def _answers(job: _Job) -> list[_Answer] | str:
-    log.info("Scoring %d images on %s.", len(job.files), job.backend)
+def _check_graph(step: _Probe) -> GraphCheck:
+    log.info("Checking %s on %s.", step.graph, step.backend)
     try:
-        return run_apart(__name__, job, list[_Answer], quiet=True)
+        return run_apart(__name__, _Job(step), GraphCheck)
+    except BackendError as error:
+        return GraphCheck(step.backend, step.graph, error=str(error))
+
+
+def _answers(step: _Score) -> list[_Answer] | str:
+    log.info("Scoring %d images on %s.", len(step.files), step.backend)
+    try:
+        return run_apart(__name__, _Job(step), list[_Answer], quiet=True)
     except BackendError as error:
         return str(error)
 
@@ -169,16 +184,27 @@ def _problems(
     return problems + [f"Timing {timing.backend}: {timing.error}" for timing in failed]
 
 
-def _work(job: _Job) -> GraphCheck | list[_Answer]:
-    return _load_and_probe(job) if job.graph else _score(job)
+def _work(job: _Job) -> object:
+    if isinstance(job.step, _Examine):
+        return examine()
+    return _load_and_probe(job.step) if isinstance(job.step, _Probe) else _score(job.step)
 
 
-def _load_and_probe(job: _Job) -> GraphCheck:
-    bundle, started = Bundle.open(job.bundle), time.monotonic()
-    graph = next(one for one in bundle.manifest.graphs if one.file == job.graph)
-    with load_verified(bundle, graph, open_backend(job.backend)) as model:
-        load_s = time.monotonic() - started
-        return GraphCheck(job.backend, graph.file, model.backend.details, load_s, _worst(model))
+def _load_and_probe(step: _Probe) -> GraphCheck:
+    bundle, backend = Bundle.open(step.bundle), open_backend(step.backend)
+    graph = next(one for one in bundle.manifest.graphs if one.file == step.graph)
+    entries = cache_entries(bundle, graph, backend)
+    for cache, checksum in entries:
+        cache.forget_failure(checksum)
+    started = time.monotonic()
+    try:
+        with load_verified(bundle, graph, backend) as model:
+            details, load_s = model.backend.details, time.monotonic() - started
+            found = GraphCheck(step.backend, step.graph, details, load_s, _worst(model))
+    except BackendError as error:
+        found = GraphCheck(step.backend, step.graph, error=str(error))
+    said = [line for cache, checksum in entries for line in cache.log_of(checksum)]
+    return msgspec.structs.replace(found, build_log=said)
 
 
 def _worst(model: Model) -> float:
@@ -187,10 +213,10 @@ def _worst(model: Model) -> float:
     return max(error / model.graph.tolerances[name] for name, error in errors.items())
 
 
-def _score(job: _Job) -> list[_Answer]:
-    with Scorer(job.bundle, backend=job.backend) as scorer:
-        alone = [scorer.score(file) for file in job.files]
-        together = list(ordered_map(scorer.score, job.files, max(scorer.workers, 4)))
+def _score(step: _Score) -> list[_Answer]:
+    with Scorer(step.bundle, backend=step.backend) as scorer:
+        alone = [scorer.score(file) for file in step.files]
+        together = list(ordered_map(scorer.score, step.files, max(scorer.workers, 4)))
     if failed := [result.error for result in (*alone, *together) if result.status == "error"]:
         raise BackendError(f"{len(failed)} results were errors: {failed[0]}")
     return [

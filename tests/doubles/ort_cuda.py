@@ -8,6 +8,8 @@ from tests.doubles.gpu import GPU, fault
 
 _ort = import_onnxruntime()
 _CUDA = "CUDAExecutionProvider"
+_running = {}
+"""Each session that is at work, and whether it is capturing."""
 
 
 class _Session(_ort.InferenceSession):
@@ -30,7 +32,13 @@ class _Session(_ort.InferenceSession):
             if len(self._runs) == 3 and fault("capture"):
                 raise RuntimeError("CUDA failure 900: operation not permitted when capturing")
             GPU.replays += len(self._runs) > 3
-        super().run_with_iobinding(binding)
+        _running[self] = len(self._runs) == 3
+        try:
+            beside = _running.copy()
+            GPU.require(len(beside) == 1 or not any(beside.values()), "a run during a capture")
+            super().run_with_iobinding(binding)
+        finally:
+            del _running[self]
 
     def get_providers(self):
         return [_CUDA] * (not fault("no-cudnn")) + super().get_providers()

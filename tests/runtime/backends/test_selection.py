@@ -1,6 +1,7 @@
 """Which backend is used, and what happens when one is missing or fails while running."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,6 +102,16 @@ def test_gpu_faults_stop_the_run_and_leak_nothing(bundle, fake_gpu, monkeypatch,
         monkeypatch.setenv("FAKE_GPU_FAULT", "launch")
         with pytest.raises(BackendError, match="CUDA failed"):
             list(scorer.score_many([IMAGE] * 9))
+
+
+def test_a_model_can_be_loaded_on_cuda_while_another_is_scoring(bundle, fake_gpu):
+    with Scorer(bundle, backend="cuda") as first, ThreadPoolExecutor(3) as pool:
+        loading = pool.submit(Scorer, bundle, backend="cuda")
+        scores = set()
+        while not (scores and loading.done()):
+            scores |= {result.ood_score for result in pool.map(first.score, [IMAGE] * 4)}
+        with loading.result() as second:
+            assert scores == {second.score(IMAGE).ood_score}
 
 
 def test_with_a_gpu_there_are_threads_to_wait_for_it_besides_those_that_decode(bundle, fake_gpu):
