@@ -5,9 +5,11 @@ It is years newer than JetPack 6's, and cannot run what it builds here. It is fo
     python -m tests.runtime.backends.rtx GRAPH...
 """
 
+import io
 import re
 import sys
 import tempfile
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -23,8 +25,10 @@ class Layer:
     name: str
     nodes: list[str]
     """The ONNX nodes that were fused into it."""
-    types: set[str]
-    """Of its inputs, weights and outputs."""
+    inputs: set[str]
+    weights: set[str]
+    outputs: set[str]
+    """These three are their data types."""
 
     @property
     def is_fused_attention(self):
@@ -52,17 +56,24 @@ def build_layers(trt, graph, folder, **options):
     """Only a GPU can open an engine, so its layers are read from the builder's own listing."""
     said = []
     trt.listener = lambda severity, message: said.append(message)
-    builder.build(trt, graph, MAX_WORKSPACE_BYTES // 2, folder, **options)
+    with redirect_stdout(io.StringIO()) as progress:
+        builder.build(trt, graph, MAX_WORKSPACE_BYTES // 2, folder, **options)
+    assert progress.getvalue().startswith(builder.PROGRESS)
     (listing,) = [message for message in said if message.startswith("Layers:")]
     return [
         Layer(
             line.split(",")[0].removeprefix("Name: "),
             re.findall(r"\[ONNX Layer: (.*?)\]", line),
-            set(re.findall(r"Datatype: (\w+)", line)),
+            *(_types(line, part) for part in ("Inputs", "Constants", "Outputs")),
         )
         for line in listing.splitlines()
         if line.startswith("Name: ")
     ]
+
+
+def _types(line, part):
+    found = re.search(rf"{part}: (.*?)(?:Constants:|Outputs:|TacticName:|$)", line)
+    return set(re.findall(r"Datatype: (\w+)", found[1] if found else ""))
 
 
 if __name__ == "__main__":
@@ -71,4 +82,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             layers = build_layers(rtx, Path(file), Path(scratch))
         fused = sum(layer.is_fused_attention for layer in layers)
-        print(f"{file}: {len(layers)} layers, {fused} of them fused attention", file=sys.stderr)
+        print(f"{file}: {len(layers)} layers, {fused} of them fused attention")

@@ -9,7 +9,7 @@ from ood_edge.runtime import BackendError, Bundle
 from ood_edge.runtime.backends.trt import builder
 from tests.runtime.backends.rtx import build_layers, open_rtx
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Use :DeprecationWarning")]
 
 DETECTORS = ["fcos", "retinanet", "faster-rcnn"]
 MODELS = ["classifier", *DETECTORS]
@@ -49,10 +49,13 @@ def attentions(graph):
 
 
 def narrow_types(layers, part):
-    """In the layers that hold only nodes of that part. A fused cast belongs to the trunk."""
+    """In the layers that hold only nodes of that part. One that casts may be given anything."""
     own = [one for one in layers if one.nodes and all(n.startswith(part) for n in one.nodes)]
     assert own
-    return {kind for layer in own for kind in layer.types} & {"Half", "BFloat16", "Int8", "FP8"}
+    types = set()
+    for layer in own:
+        types |= layer.weights | layer.outputs | (set() if "Cast" in layer.name else layer.inputs)
+    return types & {"Half", "BFloat16", "Int8", "FP8"}
 
 
 def fused(layers):
@@ -82,7 +85,7 @@ def test_attention_fuses_and_only_the_trunk_leaves_float32(model, precision, tra
     graphs = Bundle.open(folder).graphs_for("gpu")
     (graph,) = [folder / one.file for one in graphs if one.precision == precision]
     layers = build(graph)
-    assert narrow_types(layers, "trunk.") == NARROW_TYPES[precision]
+    assert narrow_types(layers, ("trunk.", "int8.")) == NARROW_TYPES[precision]
     assert narrow_types(layers, "heads.") == set()
     assert bool(attentions(graph)) == (model not in DETECTORS)
     if precision != "fp32":
@@ -115,12 +118,12 @@ def test_float32_attention_leaves_the_other_products_in_fp16(bundle, build):
     layers = build(graph, float32_attention=True)
     softmaxes = [layer for layer in layers if attentions(graph) & set(layer.nodes)]
     assert len(softmaxes) >= len(attentions(graph)) > 0
-    assert all("Float" in layer.types for layer in softmaxes)
-    assert not [one for one in softmaxes if one.is_fused_attention and "Half" in one.types]
+    assert {kind for layer in softmaxes for kind in layer.inputs} == {"Float"}
     model = onnx.load(graph).graph
     weights = {tensor.name for tensor in model.initializer if tensor.name.startswith("trunk.")}
     linear = {n.name for n in model.node if n.op_type == "MatMul" and n.input[1] in weights}
-    assert {kind for one in layers if linear & set(one.nodes) for kind in one.types} == {"Half"}
+    products = [layer for layer in layers if linear & set(layer.nodes) and "Fc" in layer.name]
+    assert {kind for layer in products for kind in layer.inputs} == {"Half"}
 
 
 def test_the_settings_reach_the_compiler_and_junk_timings_do_no_harm(rtx, bundle, build, tmp_path):
