@@ -54,13 +54,11 @@ def jetpack(tmp_path):
         text = re.sub(rf'(_{name.upper()}_VERSION = )".*"', rf'\1"{version}"', text)
     (ensurepip / "__init__.py").write_text(text)
     pins = [f"{name}=={version}" for name, version in INSTALLERS.items()]
-    pip = sys.executable, "-m", "pip"
-    for_310 = "--python-version", "3.10", "--only-binary", ":all:"
-    run(*pip, "download", *for_310, *pins, "-d", ensurepip / "_bundled")
+    run(sys.executable, "-m", "pip", "download", *pins, "-d", ensurepip / "_bundled")
 
-    packages = own / "site-packages"
+    packages, pip = own / "site-packages", next(ensurepip.glob("_bundled/pip-22*")) / "pip"
     system = *pins, "wheel==0.37.1", "numpy==1.21.5"
-    run(*pip, "install", *for_310, "--no-compile", *system, "--target", packages)
+    run(usr / "bin/python3", pip, "install", "--no-compile", *system, "--target", packages)
     (packages / "sitecustomize.py").write_text(AS_AN_ORIN.format(repository=str(REPOSITORY)))
     return usr
 
