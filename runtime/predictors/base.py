@@ -108,6 +108,10 @@ class Predictor(ABC):
             faint: the confidence down to which `Prediction.faint_boxes` is wanted.
         """
 
+    def predict_crops(self, crops: Sequence[np.ndarray], policy: Policy) -> list[Prediction]:
+        """Exactly what `predict` gives for each. A kind may hand them to a GPU together."""
+        return [self.predict(crop, crop, policy) for crop in crops]
+
     @abstractmethod
     def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
         """A picture for the reviewer, or None if this judged row needs none."""

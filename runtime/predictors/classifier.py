@@ -1,6 +1,6 @@
 """A classifier: one label for the whole frame."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,11 +84,19 @@ class Classifier(Predictor):
         return len(self.classify(self.card.preprocessing.blank_pixels()).logits)
 
     def classify(self, pixels: np.ndarray) -> Classified:
-        raw = self.sessions[0].run(pixels[None])
-        scores = dict(zip(self.card.scores, raw["scores"][0].tolist(), strict=True))
+        return self._classify_many([pixels])[0]
+
+    def _classify_many(self, images: Sequence[np.ndarray]) -> list[Classified]:
+        raws = self.sessions[0].run_many([pixels[None] for pixels in images])
+        tables = [dict(zip(self.card.scores, r["scores"][0].tolist(), strict=True)) for r in raws]
         if len(self.sessions) > 1:
-            scores[CAE] = self.sessions[1].run(raw["attention"])["score"].item()
-        return Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0])
+            errors = self.sessions[1].run_many([raw["attention"] for raw in raws])
+            for scores, error in zip(tables, errors, strict=True):
+                scores[CAE] = error["score"].item()
+        return [
+            Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0])
+            for raw, scores in zip(raws, tables, strict=True)
+        ]
 
     def probe(self, pixels: np.ndarray) -> dict[str, Any]:
         outputs = self.classify(pixels)
@@ -98,7 +106,12 @@ class Classifier(Predictor):
     def predict(
         self, pixels: np.ndarray, original: Original, policy: Policy, faint: float | None = None
     ) -> Prediction:
-        outputs = self.classify(pixels)
+        return self._prediction(self.classify(pixels))
+
+    def predict_crops(self, crops: Sequence[np.ndarray], policy: Policy) -> list[Prediction]:
+        return [self._prediction(outputs) for outputs in self._classify_many(crops)]
+
+    def _prediction(self, outputs: Classified) -> Prediction:
         if not outputs.is_finite:
             return Prediction(is_finite=False)
         probabilities = outputs.probabilities

@@ -44,10 +44,7 @@ class Pair(Detector):
             return found
         regions = [tuple(xyxy) for xyxy in found.boxes.xyxy[chosen].clip(0, 1).tolist()]
         cut_out = decode_crops(original, self._classifier.card.preprocessing, regions)
-        crops = {
-            number: self._classifier.predict(crop, crop, policy)
-            for number, crop in zip(chosen, cut_out, strict=True)
-        }
+        crops = dict(zip(chosen, self._classifier.predict_crops(cut_out, policy), strict=True))
         if not all(crop.is_finite for crop in crops.values()):
             return Prediction(is_finite=False)
 

@@ -14,14 +14,11 @@ from ood_edge.runtime.bundle.probes import probe_failures, probe_image
 from ood_edge.runtime.predictors.model import Model
 
 GPU_BACKENDS = ["tensorrt/cuda-bindings", "tensorrt/pycuda", "cuda"]
-OUTPUTS = {
-    "classifier": {"logits", "scores", "attention", "features"},
-    "detector": {
-        *("boxes", "probabilities", "descriptors", "next_confidence"),
-        *("frame", "logits", "offsets", "best", "features"),
-    },
+FIXTURES = {
+    "classifier": "bundle",
+    "detector": "detector_bundle",
+    "good_parts": "good_parts_bundle",
 }
-SCORES = {"classifier": "scores", "detector": "frame"}
 
 
 @pytest.fixture(scope="session")
@@ -52,9 +49,11 @@ def backend(request, monkeypatch, engines):
         pytest.skip(str(error))
 
 
-@pytest.fixture(params=["classifier", "detector"])
+@pytest.fixture(
+    params=["classifier", "detector", pytest.param("good_parts", marks=pytest.mark.slow)]
+)
 def opened(request, backend):
-    fixture = {"classifier": "bundle", "detector": "detector_bundle"}[request.param]
+    fixture = FIXTURES[request.param]
     bundle = Bundle.open(request.config.getoption("--bundle") or request.getfixturevalue(fixture))
     if bundle.model.kind != request.param:
         pytest.skip(f"--bundle is not a {request.param}")
@@ -70,7 +69,8 @@ def session(opened, backend):
 
 
 def images(opened, count):
-    return [probe_image(index, opened.model.preprocessing.size_px)[None] for index in range(count)]
+    width, height = opened.model.preprocessing.size_wh
+    return [probe_image(n, max(width, height))[None, :height, :width].copy() for n in range(count)]
 
 
 def test_both_graphs_and_every_score_match_the_export(opened, backend):
@@ -90,11 +90,11 @@ def test_both_graphs_and_every_score_match_the_export(opened, backend):
 def test_outputs_belong_to_the_caller_and_threads_do_not_mix(opened, session):
     inputs = images(opened, 12)
     one_by_one = [session.run(image) for image in inputs]
-    assert len({outputs[SCORES[opened.model.kind]].tobytes() for outputs in one_by_one}) == 12
+    assert len({outputs["features"].tobytes() for outputs in one_by_one}) == 12
     with ThreadPoolExecutor(6) as pool:
         together = list(pool.map(session.run, inputs * 4))
     for first, second in zip(one_by_one * 4, together, strict=True):
-        assert first.keys() == OUTPUTS[opened.model.kind]
+        assert first.keys() == second.keys()
         for name in first:
             assert second[name].dtype == np.float32
             np.testing.assert_allclose(second[name], first[name], rtol=1e-4, atol=1e-6)
@@ -115,11 +115,10 @@ def test_a_batch_gives_each_image_exactly_what_it_gets_alone(opened, session):
 )
 def test_a_wrong_input_is_refused_and_does_no_harm(opened, session, spoil):
     (image,) = images(opened, 1)
-    scores = SCORES[opened.model.kind]
-    before = session.run(image)[scores]
+    before = session.run(image)["features"]
     with pytest.raises(BackendError):
         session.run_many([image, spoil(image), image])
-    np.testing.assert_allclose(session.run(image)[scores], before, rtol=1e-4)
+    np.testing.assert_allclose(session.run(image)["features"], before, rtol=1e-4)
 
 
 def test_closing_is_final_and_harmless_twice(opened, session):

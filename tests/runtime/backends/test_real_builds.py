@@ -12,7 +12,7 @@ from tests.runtime.backends.rtx import build_layers, open_rtx
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Use :DeprecationWarning")]
 
 DETECTORS = ["fcos", "retinanet", "faster-rcnn"]
-MODELS = ["classifier", *DETECTORS]
+MODELS = ["classifier", "good_parts", *DETECTORS]
 NARROW_TYPES = {"fp32": set(), "fp16": {"Half"}, "int8": {"Half", "Int8"}}
 
 
@@ -35,6 +35,9 @@ def trained(request):
         fixture = request.getfixturevalue
         if model in DETECTORS:
             return fixture("detectors")(model)
+        if model == "good_parts":
+            bundle = fixture("good_parts_bundle")
+            return bundle.with_suffix(".checkpoint"), bundle
         return fixture("checkpoint"), fixture("bundle")
 
     return find

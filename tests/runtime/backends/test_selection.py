@@ -9,6 +9,7 @@ import pytest
 from ood_edge.runtime import BackendError, Scorer
 from ood_edge.runtime.backends import nvidia, open_backend
 from ood_edge.runtime.parallel import MAX_DEFAULT_WORKERS
+from tests.boxed import draw_frames
 from tests.support import ood_edge, rows
 
 IMAGE = np.zeros((60, 60, 3), np.uint8)
@@ -112,6 +113,17 @@ def test_a_model_can_be_loaded_on_cuda_while_another_is_scoring(bundle, fake_gpu
             scores |= {result.ood_score for result in pool.map(first.score, [IMAGE] * 4)}
         with loading.result() as second:
             assert scores == {second.score(IMAGE).ood_score}
+
+
+def test_a_frames_crops_are_on_the_gpu_together(pair_bundle, bundle, fake_gpu):
+    with Scorer(pair_bundle, classifier=bundle, backend="tensorrt") as scorer:
+        for pixels, _ in draw_frames(("green", "red"), 20, seed=40):
+            fake_gpu.most_at_once = 0
+            boxes = scorer.score(pixels).detections
+            assert fake_gpu.most_at_once == min(max(len(boxes), 1), 4)
+            if len(boxes) > 1:
+                return
+    pytest.fail("no frame had two boxes")
 
 
 def test_with_a_gpu_there_are_threads_to_wait_for_it_besides_those_that_decode(bundle, fake_gpu):
