@@ -76,12 +76,13 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _as_typed(name: str | None, value: object, config: Path) -> str:
     """As on the command line. A relative path starts at the folder of `config`."""
+    from ood_edge.runtime.media.files import is_stream
     from ood_edge.runtime.urls import is_url
 
     if not isinstance(value, str | int | float):
         raise BadParameter("give one plain value, or a list of them where several are taken.")
     text = str(value)
-    if name not in _PATHS or is_url(text):
+    if name not in _PATHS or is_url(text) or is_stream(text):
         return text
     return os.path.join(os.path.dirname(os.path.abspath(config)), os.path.expanduser(text))
 

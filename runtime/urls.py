@@ -17,7 +17,7 @@ _PARAMETER = re.compile(
 )
 _LOGIN_ALONE = re.compile(r"(?<!\S)([\w.-]{2,}):(?![/\\])\S+@(?=[\w.-]+[:/])")
 """A URL whose scheme was forgotten."""
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def hide_passwords(text: str) -> str:
@@ -66,4 +66,4 @@ class Url:
         def escape(found: re.Match[str]) -> str:
             return f"{found[1]}:{quote(unquote(found[2]), safe='')}@"
 
-        return cls(shown, _LOGIN.sub(escape, _VARIABLE.sub(look_up, typed), count=1))
+        return cls(shown, _LOGIN.sub(escape, VARIABLE.sub(look_up, typed), count=1))

@@ -11,6 +11,7 @@ from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.images import SUFFIXES, UNREADABLE_SUFFIXES
 from ood_edge.runtime.storage import StrPath
 
+PIPELINE_PREFIX = "gst:"
 UNLISTED = "cannot list the folder"
 VIDEO_SUFFIXES = frozenset(
     {".avi", ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".wmv", ".asf"}
@@ -54,7 +55,8 @@ def camera_name(path: str, exif_camera: str) -> str:
 
 
 def is_stream(source: str | None) -> bool:
-    return (source or "").startswith(("rtsp://", "rtsps://", "/dev/video", "/dev/v4l/"))
+    starts = "rtsp://", "rtsps://", "/dev/video", "/dev/v4l/", PIPELINE_PREFIX
+    return (source or "").startswith(starts)
 
 
 def is_clutter(name: str) -> bool:

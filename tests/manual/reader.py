@@ -24,8 +24,8 @@ from tests.support import COMMAND, rows
 
 # Commands that are only parsed. `demo` has a test of its own.
 NOT_RUN = re.compile(
-    r"^ood-edge (demo|engine|doctor)\b|--tensorrt|--backend (tensorrt|cuda)"  # A GPU.
-    r"|--ray|--host|--modbus \S+:|mqtts://|rtsps://|/dev/"  # Other machines, and devices.
+    r"^ood-edge (demo|engine|doctor|check)\b|--tensorrt|--backend (tensorrt|cuda)"  # A GPU.
+    r"|--ray|--host|--modbus \S+:|mqtts://|rtsps://|/dev/|gst:"  # Other machines, and devices.
     r"|--config|--help|--version| [A-Z]{3,}\b"  # A file that is not shown, or a placeholder.
 )
 TRAINS = re.compile(r"ood-edge (build|train|export) |\b(build|train_\w+|export)\(")

@@ -6,15 +6,28 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.files import Drive, SourceFile, describe_skipped, find_images
+from ood_edge.runtime.media.files import (
+    PIPELINE_PREFIX,
+    Drive,
+    SourceFile,
+    describe_skipped,
+    find_images,
+)
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video, require_video
 from ood_edge.runtime.run.options import RunOptions
 from ood_edge.runtime.run.sources.feeds import Feeds, Lane, Taker
-from ood_edge.runtime.run.sources.streams import CameraStream, is_camera
+from ood_edge.runtime.run.sources.gstreamer.stream import PipelineStream
+from ood_edge.runtime.run.sources.streams import CameraStream, LiveStream, is_camera
 from ood_edge.runtime.run.sources.watching import Watcher
 
 MAX_LIVE_SOURCES = 256
+
+
+def _open_camera(source: str, options: RunOptions) -> LiveStream:
+    if source.startswith(PIPELINE_PREFIX):
+        return PipelineStream(source, options.fps, options.timeout)
+    return CameraStream(source, options.fps, options.timeout, options.camera_ca)
 
 
 class Inputs:
@@ -31,9 +44,8 @@ class Inputs:
         self.paths = [source for source in typed if not is_camera(source)]
         self._options, self._feeds = options, Feeds()
         named = [(None, source) for source in typed if is_camera(source)], options.named_cameras
-        self.cameras: list[tuple[str | None, CameraStream]] = [
-            (view, CameraStream(source, options.fps, options.timeout, options.camera_ca))
-            for view, source in chain(*named)
+        self.cameras: list[tuple[str | None, LiveStream]] = [
+            (view, _open_camera(source, options)) for view, source in chain(*named)
         ]
         self._folder_lanes: list[Lane] = []
         self._watched = [path for path in self.paths if options.watch and os.path.isdir(path)]

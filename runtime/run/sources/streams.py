@@ -1,10 +1,14 @@
-"""RTSP and V4L2 cameras, which are reconnected for as long as the run lasts."""
+"""Cameras, which are reconnected for as long as the run lasts."""
 
 import re
 import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import is_stream
@@ -34,58 +38,42 @@ def is_camera(source: str) -> bool:
     return is_url(source) or is_stream(source)
 
 
-class CameraStream:
-    def __init__(
-        self, source: str, fps: float | None, timeout_s: float, ca_file: StrPath | None = None
-    ) -> None:
-        self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
-        require_video()
-        self.name, self._fps, self._timeout_s = self._url.shown, fps, timeout_s
-        self._trust = CameraTrust(self._url, ca_file) if self.name.startswith("rtsps:") else None
-        self._number = -1
+class LiveStream(ABC):
+    """What all cameras share: trying again, the rate limit, and counting what is lost."""
+
+    def __init__(self, name: str, fps: float | None, timeout_s: float) -> None:
+        self.name, self._fps, self._timeout_s = name, fps, timeout_s
+        self._number, self._is_live = -1, True
         self._down = LastingFault()
         self._dropped, self._first_dropped, self._dropping_since = 0, 0, 0.0
 
-    def read(self, lane: Lane) -> None:
-        import av
+    @abstractmethod
+    def _play(self, lane: Lane) -> tuple[str, str] | None:
+        """Connect once and `_follow`. Returns why that ended and the remedy; None ends the lane."""
 
+    @abstractmethod
+    def _image(self, frame: Any) -> Callable[[], np.ndarray]: ...
+
+    def read(self, lane: Lane) -> None:
         delay_s = FIRST_RETRY_S
         while not lane.stopping.is_set():
-            before, cause = self._number, "the camera ended the stream"
-            remedy = "check its power, cable, address and password"
-            if re.search(r"%24\w", self._url.secret):
-                remedy += ", in which a variable is written ${NAME}"
-            try:
-                with self._connect() as container:
-                    self._follow(container, lane)
-            except CertificateError as error:
-                cause, remedy = str(error), error.remedy
-            except av.ExitError:
-                cause = f"no answer for {self._timeout_s:g} s"
-            except av.FFmpegError as error:
-                cause = str(error.strerror)  # The whole message would quote the URL.
-            except OodEdgeError as error:
-                cause = str(error)
+            before = self._number
+            ending = self._play(lane)
             self._report_drops(lane)
-            if lane.stopping.is_set():
+            if ending is None or lane.stopping.is_set():
                 return
+            cause, remedy = ending
             fault = f"the camera is down ({cause}); {remedy}"
             self._down.begin("%s: %s. Trying again until it is back.", self.name, fault)
             lane.fail(fault)
             delay_s = FIRST_RETRY_S if self._number > before else min(2 * delay_s, LONGEST_RETRY_S)
             lane.stopping.wait(delay_s)
 
-    def _connect(self) -> Any:
-        connect = partial(open_container, timeout=self._timeout_s)
-        if not is_url(self.name):
-            return connect(self._url.secret, format="v4l2")
-        tls = self._trust.options(self._timeout_s) if self._trust else {}
-        return connect(self._url.secret, container_options=_RTSP | tls)
-
-    def _follow(self, container: Any, lane: Lane) -> None:
+    def _follow(self, frames: Iterable[tuple[Any, bool]], lane: Lane) -> None:
+        """Each frame has a `time`, and comes with whether it is garbled. None is a lost one."""
         limit, previous_s, step_s = RateLimit(self._fps), None, None
         has_begun, connected, lag = False, time.monotonic(), Lag()
-        for frame, garbled in decode_frames(container):
+        for frame, garbled in frames:
             if lane.stopping.is_set():
                 return
             # Joining between key frames gives nothing but rubble until the next one.
@@ -116,8 +104,8 @@ class CameraStream:
             source=self.name,
             root=self.name,
             number=self._number,
-            image=partial(to_pixels, frame),
-            captured_at=datetime.now(),
+            image=self._image(frame),
+            captured_at=datetime.now() if self._is_live else None,
             behind_s=behind_s,
             damaged=garbled,
         )
@@ -139,3 +127,44 @@ class CameraStream:
                 self._first_dropped,
             )
             self._dropped = 0
+
+
+class CameraStream(LiveStream):
+    """RTSP and V4L2."""
+
+    def __init__(
+        self, source: str, fps: float | None, timeout_s: float, ca_file: StrPath | None = None
+    ) -> None:
+        self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
+        require_video()
+        super().__init__(self._url.shown, fps, timeout_s)
+        self._trust = CameraTrust(self._url, ca_file) if self.name.startswith("rtsps:") else None
+
+    def _play(self, lane: Lane) -> tuple[str, str]:
+        import av
+
+        remedy = "check its power, cable, address and password"
+        if re.search(r"%24\w", self._url.secret):
+            remedy += ", in which a variable is written ${NAME}"
+        try:
+            with self._connect() as container:
+                self._follow(decode_frames(container), lane)
+        except CertificateError as error:
+            return str(error), error.remedy
+        except av.ExitError:
+            return f"no answer for {self._timeout_s:g} s", remedy
+        except av.FFmpegError as error:
+            return str(error.strerror), remedy  # The whole message would quote the URL.
+        except OodEdgeError as error:
+            return str(error), remedy
+        return "the camera ended the stream", remedy
+
+    def _connect(self) -> Any:
+        connect = partial(open_container, timeout=self._timeout_s)
+        if not is_url(self.name):
+            return connect(self._url.secret, format="v4l2")
+        tls = self._trust.options(self._timeout_s) if self._trust else {}
+        return connect(self._url.secret, container_options=_RTSP | tls)
+
+    def _image(self, frame: Any) -> Callable[[], np.ndarray]:
+        return partial(to_pixels, frame)

@@ -1,0 +1,1 @@
+"""A GStreamer pipeline as a camera: CSI and GigE Vision cameras, and hardware decoders."""
