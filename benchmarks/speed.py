@@ -2,7 +2,8 @@
 
     python -m benchmarks.speed BUNDLE IMAGES --peers PYTHON [--checkpoint CHECKPOINT]
 
-PYTHON is that of an environment with ood-edge, pytorch-ood and openvino.
+PYTHON is that of an environment with ood-edge, pytorch-ood and openvino, and for a model of good
+parts, anomalib and nncf. Run this with it too.
 Each pipeline runs in a process of its own, in turn, for several rounds. Decoding is timed and
 start-up is not.
 """
@@ -18,7 +19,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import classifier_peers, detector_peers
+from benchmarks import classifier_peers, detector_peers, good_parts_peers
 from benchmarks.commands import PROGRAM
 from benchmarks.limit import describe_limit
 from benchmarks.peers import CORES, Pipeline
@@ -26,6 +27,7 @@ from ood_edge.runtime import Bundle
 from ood_edge.runtime.backends.cpu import describe_cpu
 from ood_edge.runtime.media.files import find_images
 
+PEERS = {"classifier": classifier_peers, "detector": detector_peers, "good_parts": good_parts_peers}
 CLI = "`ood-edge run`"
 SECONDS = 3
 
@@ -62,7 +64,7 @@ def main() -> None:
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     bundle, files = Bundle.open(args.bundle), [found.path for found in find_images([args.images])]
-    peers = detector_peers if bundle.model.detector else classifier_peers
+    peers = PEERS[bundle.kind]
     if args.one:
         print(time_pipeline(peers.PIPELINES[args.one[0]](bundle, Path(args.one[1])), files))
         return
@@ -81,7 +83,8 @@ def main() -> None:
         median = statistics.median(values)
         ratio = statistics.median(rates[CLI]) / median
         print(f"| {name} | {median:.1f} | {min(values):.1f} to {max(values):.1f} | {ratio:.2f}x |")
-    print(f"\n{describe_limit(bundle, files)}")
+    if bundle.kind != "good_parts":  # The limit counts the first graph only.
+        print(f"\n{describe_limit(bundle, files)}")
 
 
 if __name__ == "__main__":

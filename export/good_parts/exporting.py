@@ -35,7 +35,7 @@ def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
 
     def cpu_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
         return side_by_side(
-            convolutions_int8(branch(trunk, CONV_LINKS), images),
+            convolutions_int8(branch(trunk, CONV_LINKS), images, pooled=True),
             vit_int8(model.eyes.vit.vit, branch(trunk, VIT_LINKS), images),
         )
 

@@ -35,11 +35,18 @@ def dynamic_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
         return _rounded_again(onnx.load(result), trunk, images, "MatMul")
 
 
-def convolutions_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
-    """For the CPU: seven-bit weights by channel, and activation ranges from `images`."""
+def convolutions_int8(
+    trunk: onnx.ModelProto, images: np.ndarray, pooled: bool = False
+) -> onnx.ModelProto:
+    """For the CPU: seven-bit weights by channel, and activation ranges from `images`.
+
+    Outputs that will be `pooled` lose most of their noise, so only the first layer stays float.
+    """
     nodes = list(trunk.graph.node)
     convolutions = [index for index, node in enumerate(nodes) if node.op_type == "Conv"]
-    early = [node.name for node in nodes[: convolutions[_FLOAT_CONVOLUTIONS]]]
+    floats = [node.name for node in nodes[: convolutions[1 if pooled else _FLOAT_CONVOLUTIONS]]]
+    if not pooled:
+        floats += _last_convolutions(trunk.graph)
     feeds = ({"pixels": pixels[None]} for pixels in images)
     with _quantizer(trunk) as (tools, source, result):
         tools.quantize_static(
@@ -48,7 +55,7 @@ def convolutions_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelP
             SimpleNamespace(get_next=lambda: next(feeds, None)),
             quant_format=tools.QuantFormat.QOperator,
             op_types_to_quantize=["Conv", "Relu", "Add", "MaxPool", "Resize"],
-            nodes_to_exclude=[*early, *_last_convolutions(trunk.graph)],
+            nodes_to_exclude=floats,
             per_channel=True,
             reduce_range=True,
             activation_type=tools.QuantType.QUInt8,

@@ -29,8 +29,8 @@ def structure_rows(tokens: Tensor) -> Tensor:
 class Projection(nn.Module):
     """[patches, width] -> [patches, kept + 1], on a scale where known patches vary by 1 in all.
 
-    It keeps the principal components. The last column is the length of all that they leave out,
-    so that a flaw cannot hide there.
+    It keeps the principal components, the largest first. The last column is the length of all
+    that they leave out, so that a flaw cannot hide there.
     """
 
     def __init__(self, width: int, kept: int) -> None:
@@ -42,7 +42,7 @@ class Projection(nn.Module):
         variances, axes = torch.linalg.eigh(torch.cov(rows.T.double()))
         self.centre.copy_(rows.mean(dim=0))
         self.scale.copy_(variances.sum().clamp(min=1e-6).rsqrt())
-        self.axes.copy_(axes[:, -self.axes.shape[1] :])
+        self.axes.copy_(axes.flip(1)[:, : self.axes.shape[1]])
 
     def forward(self, rows: Tensor) -> Tensor:
         centred = (rows - self.centre) * self.scale

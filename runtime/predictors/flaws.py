@@ -6,7 +6,7 @@ from ood_edge.runtime.results.row import Flaw
 
 MOST_FLAWS = 5
 
-_EDGE = 0.6
+_EDGE = 0.72
 """A region ends where the map has fallen to this share of its peak's height above the median."""
 _LEAST_SCORE = 2.0
 """Of every flaw but the first."""

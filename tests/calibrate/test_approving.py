@@ -9,7 +9,7 @@ from PIL import Image
 from ood_edge.calibrate import CalibrationOptions, approve, calibrate, summarize
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from tests.good_parts import draw_washer, save_washers
-from tests.support import ood_edge_here
+from tests.in_process import ood_edge_here
 
 STAMP, BLUE = (52, 12, 64, 24), (30, 60, 220)
 
