@@ -1,6 +1,8 @@
 """How a memory learns its good parts. Nothing is trained by gradient."""
 
+import math
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -23,6 +25,8 @@ _SAMPLED_IMAGES = 48
 _SAMPLED_PATCHES = 800
 """Of each image."""
 _SCALE_IMAGES = 128
+_SCALE_GROUPS = 20
+"""With this many, one image of each sets the scale, so that a large group counts once."""
 
 See = Callable[[Tensor], Sequence[Tensor]]
 """uint8 pixels [1, height, width, 3] -> the maps that a `Describer` takes."""
@@ -61,12 +65,16 @@ def learn(
     sample = maps_of(images[:_SAMPLED_IMAGES], "Sampling patches")
     memorisers = _start_memories(describer, judge, sample, owners, seed)
     for_scale: list[tuple[int, list[Tensor]]] = []
+    taken: Counter[int] = Counter()
+    most_of_a_group = math.ceil(_SCALE_GROUPS / len(set(owners)))
     every = maps_of(images, "Learning good parts")
     for image, owner, maps in zip(images, owners, every, strict=True):
         described = describer(*maps)[:2]
         for memoriser, patches in zip(memorisers, described, strict=True):
             memoriser.add(patches, owner)
-        if len(for_scale) < _SCALE_IMAGES and not image.sample.reviewed:
+        taken[owner] += 1
+        is_fair = taken[owner] <= most_of_a_group and not image.sample.reviewed
+        if is_fair and len(for_scale) < _SCALE_IMAGES:
             for_scale.append((owner, [patches.cpu() for patches in described]))
     for memoriser in memorisers:
         memoriser.finish()

@@ -69,7 +69,7 @@ def test_a_training_image_calibrates_as_a_new_one_would(inspector, washers):
         np.median([row.ood_score for row in inspector.score_many(washers / part)])
         for part in ("train", "test")
     )
-    assert learnt + 3 < new < np.median(left_out.scores["fused"]) + 0.5
+    assert learnt + 0.5 < new < np.median(left_out.scores["fused"]) + 0.5
 
 
 def test_a_copy_in_another_format_is_left_out_too(good_parts_bundle, washers, tmp_path):

@@ -19,7 +19,7 @@ def normal(seed, *shape):
 
 
 def memory_of(images, detail_rows=300):
-    memory = PatchMemory(MemorySize(12, 16, detail_rows, 10))
+    memory = PatchMemory(MemorySize(images.shape[2], 16, detail_rows, 10))
     owners = torch.arange(len(images)).repeat_interleave(images.shape[1]).float()
     memoriser = Memoriser(memory, images.flatten(0, 1), owners, seed=0)
     for owner, patches in enumerate(images):
@@ -52,17 +52,17 @@ def test_equal_patches_give_zero_and_no_nan():
     assert unexplained(torch.ones(2, 5), torch.ones(2, 4, 5)).tolist() == [0, 0]
 
 
-def test_an_image_that_is_left_out_scores_like_a_new_one():
-    images = normal(0, 60, 40, 12)
-    memory = memory_of(images[:30], detail_rows=1000)
+def test_an_image_that_is_left_out_scores_as_if_it_had_never_been_learnt():
+    images = normal(0, 40, 40, 64)
+    with_all, with_the_rest = memory_of(images, 1500), memory_of(images[4:], 1350)
 
-    def mean_peak(frames, owners):
-        pairs = zip(frames, owners, strict=True)
-        return np.mean([memory(x, torch.tensor([float(o)]), NOTHING).max() for x, o in pairs])
+    def mean_distance(memory, owners):
+        pairs = zip(images, owners, strict=False)
+        return np.mean([memory(x, torch.tensor([float(o)]), None).mean() for x, o in pairs])
 
-    new = mean_peak(images[30:], [-1] * 30)
-    assert mean_peak(images[:30], range(30)) == pytest.approx(new, rel=0.2)
-    assert mean_peak(images[:30], [-1] * 30) < 0.1 * new
+    new = mean_distance(with_the_rest, [-1] * 4)
+    assert mean_distance(with_all, range(4)) == pytest.approx(new, rel=0.05)
+    assert mean_distance(with_all, [-1] * 4) < 0.2 * new
 
 
 @given(st.integers(0, 1000), st.integers(1, 40), st.floats(0, 1))
