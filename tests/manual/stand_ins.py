@@ -12,6 +12,7 @@ from PIL import Image
 
 from ood_edge.runtime import read_results
 from tests.boxed import draw_frames, write_coco, write_voc, write_yolo
+from tests.good_parts import save_washers
 from tests.in_process import ood_edge_here
 from tests.support import draw, exif
 
@@ -36,6 +37,8 @@ class StandIns:
         """By the name in the manual. Each writes the path that it is given."""
         return {
             "bundle": self._bundle,
+            "inspector": lambda path: shutil.copytree(self._fixture("good_parts_bundle"), path),
+            "approved": lambda path: save_washers(path, range(3), flawed=True),
             "checkpoint": lambda path: shutil.copytree(self._fixture("checkpoint"), path),
             "photos": self._class_folders,
             "parts": self._parts,

@@ -77,10 +77,7 @@ def test_int8_that_disagrees_is_dropped_or_refused(checkpoint, tmp_path, monkeyp
     monkeypatch.setattr(exporting, "dynamic_int8", lambda trunk, _: spoiled(trunk))
     monkeypatch.setattr(writer, "static_int8", lambda half, _: spoiled(half))
     bundle = export(checkpoint, tmp_path / "default", ExportOptions("cpu"))
-    assert [file.name for file in sorted(bundle.path.glob("*/*"))] == [
-        "cae.onnx",
-        "classifier.fp32.onnx",
-    ]
+    assert [file.name for file in bundle.path.glob("*/*")] == ["classifier.fp32.onnx"]
     assert "does not agree with PyTorch" in bundle.manifest.notes[0]
     for target in ("cpu", "gpu"):
         with pytest.raises(OodEdgeError, match=r"int8\.onnx does not agree"):

@@ -18,8 +18,8 @@ from tests.doubles.gpu import Misuse
 def rig(request, fake_gpu, bundle, monkeypatch):
     """The CAE's engine, a context and a stream, used by hand."""
     monkeypatch.setenv("OOD_EDGE_GPU_MEMORY", request.param)
-    checksum = Bundle.open(bundle).manifest.checksums["gpu/cae.onnx"]
-    plan = open_backend("tensorrt").engines.get(bundle / "gpu/cae.onnx", checksum).plan
+    checksum = Bundle.open(bundle).manifest.checksums["cae.onnx"]
+    plan = open_backend("tensorrt").engines.get(bundle / "cae.onnx", checksum).plan
     trt, (_, device) = import_tensorrt(probe_gpu()), open_device(probe_gpu())
     with device.active():
         runtime = trt.api.Runtime(trt.logger)

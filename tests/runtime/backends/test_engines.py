@@ -67,7 +67,7 @@ def test_engine_builds_every_graph_privately_and_calibration_rebuilds_nothing(
     bundle_copy, fake_gpu, private_cache
 ):
     paths = dict(line.split() for line in ood_edge("engine", bundle_copy).stdout.splitlines())
-    assert paths.keys() == {FP16, "gpu/cae.onnx", "cpu/classifier.fp32.onnx", "cpu/cae.onnx"}
+    assert paths.keys() == {FP16, "cae.onnx", "cpu/classifier.fp32.onnx"}
     assert all(Path(path).is_file() for path in paths.values())
     assert (private_cache / "engines").stat().st_mode & 0o777 == 0o700
     calibrate(bundle_copy, options=CalibrationOptions(review_rate=0.2, score="cae"))

@@ -15,7 +15,7 @@ FILES = [
     "probes.json",
     "seen.npy",
     "cpu/classifier.int8.onnx",
-    "gpu/cae.onnx",
+    "cae.onnx",
 ]
 
 
