@@ -36,7 +36,8 @@ def widen_attention(api: Any, network: Any) -> None:
     for layer in layers:
         if layer.type != api.LayerType.SOFTMAX or layer.get_input(0).dtype != api.DataType.HALF:
             continue
-        first, (second, weights) = makers.get(layer.get_input(0).name), only_user(layer)
+        first: Any = makers.get(layer.get_input(0).name)
+        second, weights = only_user(layer)
         if not (is_product(first) and is_product(second) and only_user(first)[0] is layer):
             continue
         for product, index in ((first, 0), (first, 1), (second, 1 - weights)):
