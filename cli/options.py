@@ -89,6 +89,14 @@ ArWeight = Annotated[
     float | None,
     Option(help="The weight of a detector's attractive-repulsive loss.  [default: 0.5]"),
 ]
+SecondBackbone = Annotated[
+    str | None,
+    Option(
+        metavar="NAME|FOLDER|none",
+        help="A ViT that a detector keeps if it finds new classes clearly better.  "
+        "[default: DINOv2-S; with --backbone or --weights, none]",
+    ),
+]
 Epochs = Annotated[int | None, Option(help="Passes over the data.")]
 CaeEpochs = Annotated[int | None, Option(help="Passes over the heatmaps for the CAE.")]
 ImageSize = Annotated[

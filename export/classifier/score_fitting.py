@@ -11,7 +11,13 @@ from ood_edge.export.classifier.encoding import EncodedImages, Examples
 from ood_edge.export.classifier.model import Heads
 from ood_edge.export.classifier.scores import FINAL, KNN, MIDDLE, ScoreHeads
 from ood_edge.export.classifier.vit import Features, Readout
-from ood_edge.export.training.score_selection import FUSED, Choice, Contest, choose_score
+from ood_edge.export.training.score_selection import (
+    FUSED,
+    Choice,
+    Contest,
+    choose_score,
+    classes_and_groups,
+)
 from ood_edge.export.training.statistics import balanced_subset
 
 # Past this, more images change little, and memory and time stay flat.
@@ -85,9 +91,4 @@ def choose_by_held_out_classes(
         scores = heads.table(held_out, ~unknown)[:, columns]
         contests.append(Contest(scores.numpy(), unknown, groups))
 
-    def resample(random: np.random.Generator) -> list[Contest]:
-        """Classes are drawn as well as groups, since the real unknown is yet another class."""
-        copies = np.bincount(random.integers(len(names), size=len(names)), minlength=len(names))
-        return [contests[index].resampled(copies) for index in random.integers(count, size=count)]
-
-    return choose_score(_CANDIDATES, contests, resample, _MARGIN)
+    return choose_score(_CANDIDATES, contests, classes_and_groups(contests, len(names)), _MARGIN)

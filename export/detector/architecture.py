@@ -28,6 +28,9 @@ class DetectorArchitecture(Architecture, frozen=True, tag="detector"):
     max_boxes: int
     width: int
     head_depth: int
+    patches: bool = False
+    """Whether the frame score has them. In checkpoints of version 0.1.0, it does not."""
+    second_backbone: Architecture | None = None
 
     @property
     def level_sides(self) -> list[int]:

@@ -4,16 +4,19 @@ import copy
 from functools import partial
 
 import numpy as np
+import onnx
 import torch
 
 from ood_edge.calibrate.box_metrics import IOU, LOWEST_CONFIDENCE, Matches, Truth, overlaps
 from ood_edge.export.detector.heads import Tower
-from ood_edge.export.detector.model import OUTPUTS, Detector, Heads, Trunk
+from ood_edge.export.detector.model import SECOND_LINKS, Detector, Heads, Trunk
 from ood_edge.export.graphs import rules
 from ood_edge.export.graphs.agreement import relative_error
+from ood_edge.export.graphs.editing import branch, side_by_side
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.tracing import trace
+from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
 from ood_edge.export.training.images import KeptImages
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
@@ -43,25 +46,35 @@ _WELL_ABOVE = 0.1
 
 def exportable(model: Detector, card: ModelCard, kept: KeptImages) -> Exportable:
     truths = unpack_truths(kept.validation_labels, len(kept.validation_pixels))
-    trunk = Trunk(model)
+    trunk, heads = Trunk(model), Heads(model)
     folded = copy.deepcopy(trunk)
     for tower in [module for module in folded.modules() if isinstance(module, Tower)]:
         tower.fold()
+    if folded.second_backbone:
+        rewrite_blocks(folded.second_backbone.eye.vit)
     return Exportable(
         trunk=trunk,
         rewritten=folded,
         links=trunk.names,
-        heads=Heads(model),
-        outputs=OUTPUTS,
+        heads=heads,
+        outputs=heads.names,
         scorer=model.box_scores,
         scorer_file="ccnf.onnx",
         scorer_input=lambda outputs: {"descriptors": outputs["descriptors"][:BOXES_AT_ONCE]},
         scorer_outputs=["scores"],
-        cpu_int8=convolutions_int8,
+        cpu_int8=partial(_cpu_int8, trunk),
         answer=lambda graphs, pixels: graphs.detect(pixels, LOWEST_CONFIDENCE),
         compare=partial(compare, card, truths),
         limits=LIMITS,
     )
+
+
+def _cpu_int8(trunk: Trunk, graph: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
+    if trunk.second_backbone is None:
+        return convolutions_int8(graph, images)
+    first = branch(graph, [name for name in trunk.names if name not in SECOND_LINKS])
+    second = vit_int8(trunk.second_backbone.eye.vit, branch(graph, SECOND_LINKS), images)
+    return side_by_side(convolutions_int8(first, images), second)
 
 
 def require_exportable(model: Detector) -> None:

@@ -24,11 +24,13 @@ from ood_edge.calibrate.data.scan import ScannedImage, scan
 from ood_edge.export.detector import exporting
 from ood_edge.export.detector.architecture import DetectorArchitecture, fit_geometry
 from ood_edge.export.detector.finetuning import DetectorJob, train_detection
+from ood_edge.export.detector.frame_fitting import fit_frame_score
 from ood_edge.export.detector.model import Detector
-from ood_edge.export.detector.options import DetectorOptions
+from ood_edge.export.detector.options import SECOND_BACKBONE, DetectorOptions
 from ood_edge.export.detector.pyramid import load_backbone
 from ood_edge.export.detector.score_fitting import fit_scores
 from ood_edge.export.detector.scores import FUSED_MEMBERS, SCORE_NAMES
+from ood_edge.export.detector.second_backbone import SecondBackbone
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.protocol import Kind, Trained
 from ood_edge.export.training.images import Dataset, KeptImages
@@ -80,6 +82,8 @@ class DetectorKind(Kind):
         return [replace(one, sample=boxes_as_seen(one.sample, options.roi)) for one in frames]
 
     def train(self, job: DetectorJob) -> Trained:
+        # Loaded first, so that a wrong name costs no training.
+        second = load_second_backbone(job.options, len(job.classes))
         model = _new_detector(job).to(job.device)
         architecture = model.architecture
         arch, strides = architecture.arch, architecture.strides_px
@@ -87,9 +91,16 @@ class DetectorKind(Kind):
         job.announce(f"{arch}, at {architecture.size_px} pixels with strides {strides}")
         train_detection(job, model, preprocessing)
         cut_off, choice, map50 = fit_scores(job, model, preprocessing)
+        fit_frame_score(job, model, preprocessing, second)
         background = sum(not image.sample.boxes for image in job.train)
         facts = DetectorFacts(
-            arch, strides, architecture.max_boxes, cut_off, job.dataset.left_out_classes, background
+            arch,
+            strides,
+            architecture.max_boxes,
+            cut_off,
+            job.dataset.left_out_classes,
+            background,
+            second.architecture.name if second and model.second_backbone else None,
         )
         card = job.card(
             arch,
@@ -107,7 +118,7 @@ class DetectorKind(Kind):
         )
         if map50 < _USELESS_MAP:
             log.warning("This detector finds almost nothing. Add frames, or raise --epochs.")
-        return Trained(card, architecture, model.eval())
+        return Trained(card, model.architecture, model.eval())
 
     def pack_labels(self, images: list[ScannedImage], classes: list[str]) -> np.ndarray:
         return exporting.pack_truths([Truth.of(image.sample, classes) for image in images])
@@ -115,7 +126,7 @@ class DetectorKind(Kind):
     def restore(
         self, card: ModelCard, architecture: DetectorArchitecture, weights: dict[str, Tensor]
     ) -> Trained:
-        model = Detector(architecture, len(card.classes))
+        model = Detector(architecture, len(card.classes), fused=card.training.fused_scores)
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 
@@ -132,6 +143,25 @@ def _is_under(box: Box, masks: tuple[Region, ...]) -> bool:
     )
 
 
+def load_second_backbone(options: DetectorOptions, class_count: int) -> SecondBackbone | None:
+    name = options.second_backbone_name
+    if name is None or class_count < 2:  # With one class, none can be held out to try it.
+        return None
+    try:
+        return SecondBackbone.load(name)
+    except OodEdgeError as error:
+        if options.second_backbone:
+            raise OodEdgeError(
+                f"--second-backbone {name} cannot be loaded as a plain ViT. Give a timm name that "
+                f"can be downloaded, such as {SECOND_BACKBONE}, a local model folder, or none."
+            ) from error
+        log.warning(
+            f"Cannot download {name}, so no second backbone is tried. In varied scenes, fewer "
+            "unknowns will be caught. --second-backbone can name a local copy."
+        )
+        return None
+
+
 def _new_detector(job: DetectorJob) -> Detector:
     options = job.options
     source = Pretrained.find(options.backbone_name, options.weights, "*res*")
@@ -140,6 +170,7 @@ def _new_detector(job: DetectorJob) -> Detector:
         arch=options.arch,
         **fit_geometry(job.train, options.image_size, options.roi or WHOLE),
         **options.head_shape,
+        patches=True,
     )
     backbone = load_backbone(source)
     torch.manual_seed(options.seed)

@@ -1,27 +1,37 @@
 """The whole trained detector, and the parts that it is exported in."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
 from ood_edge.export.detector.architecture import DetectorArchitecture
 from ood_edge.export.detector.boxes import pool
+from ood_edge.export.detector.frame_score import (
+    TEXTURE_DEPTHS,
+    FrameScore,
+    KnownSights,
+    MomentScore,
+    moments,
+    texture_sight,
+)
 from ood_edge.export.detector.heads import HEADS, Head
 from ood_edge.export.detector.pyramid import Pyramid
-from ood_edge.export.detector.scores import BoxScores, FrameScore
+from ood_edge.export.detector.scores import FUSED_MEMBERS, BoxScores
+from ood_edge.export.detector.second_backbone import SecondBackbone, object_sight
 
-OUTPUTS = [
+BOX_OUTPUTS = [
     "boxes",
     "probabilities",
     "descriptors",
     "next_confidence",
-    "frame",
     "logits",
     "offsets",
     "best",
-    "features",
 ]
+SECOND_LINKS = ["second_whole", "second_patches"]
 
 # For probes, in shares of the frame. Their descriptors follow those of the boxes found.
 _FIXED_BOXES = ((0.1, 0.1, 0.3, 0.25), (0.5, 0.2, 0.7, 0.9), (0.05, 0.4, 0.95, 1.0))
@@ -30,16 +40,37 @@ _PROBED_VALUES = 96
 
 class Detector(nn.Module):
     def __init__(
-        self, architecture: DetectorArchitecture, class_count: int, backbone: Any = None
+        self,
+        architecture: DetectorArchitecture,
+        class_count: int,
+        backbone: Any = None,
+        fused: Sequence[str] = FUSED_MEMBERS,
     ) -> None:
         super().__init__()
         self.architecture, self.class_count = architecture, class_count
         self.pyramid = Pyramid(architecture, backbone)
         self.head: Head = HEADS[architecture.arch](architecture, class_count)
         channels = self.pyramid.channels
-        self.frame_score = FrameScore(class_count, channels)
         self.box_scores = BoxScores(
-            class_count, len(architecture.strides_px), architecture.width, channels
+            class_count, len(architecture.strides_px), architecture.width, channels, fused
+        )
+        second = architecture.second_backbone
+        self.second_backbone = SecondBackbone(second) if second else None
+        self.frame_score = self._blank_frame_score()
+
+    def _blank_frame_score(self) -> FrameScore | MomentScore:
+        if not self.architecture.patches:
+            return MomentScore(self.class_count, self.pyramid.channels)
+        early, second = self.pyramid.channels[:TEXTURE_DEPTHS], self.second_backbone
+        return FrameScore(
+            KnownSights(self.class_count, [2 * channels for channels in early], early[-1]),
+            KnownSights(self.class_count, [second.width], second.width) if second else None,
+        )
+
+    def set_frame_score(self, score: FrameScore, second: SecondBackbone | None) -> None:
+        self.frame_score, self.second_backbone = score, second
+        self.architecture = msgspec.structs.replace(
+            self.architecture, second_backbone=second.architecture if second else None
         )
 
 
@@ -49,25 +80,32 @@ def describe(maps: list[Tensor], xyxy: Tensor, probabilities: Tensor) -> Tensor:
 
 
 class Trunk(nn.Module):
-    """Every convolution: uint8 pixels -> logits, offsets, levels and depths, in float32."""
+    """Every convolution: uint8 pixels -> logits, offsets, levels and depths, in float32.
+
+    Then comes what a second backbone gives, if there is one.
+    """
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.pyramid, self.head = detector.pyramid, detector.head
         maps = len(detector.architecture.strides_px) + len(self.pyramid.channels)
         self.names = ["all_logits", "all_offsets", *(f"map_{number}" for number in range(maps))]
+        self.second_backbone = detector.second_backbone
+        if self.second_backbone:
+            self.names += SECOND_LINKS
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         depths, levels = self.pyramid(pixels)
-        return tuple(part.float() for part in (*self.head(levels), *levels, *depths))
+        second = self.second_backbone(pixels) if self.second_backbone else ()
+        return tuple(part.float() for part in (*self.head(levels), *levels, *depths, *second))
 
 
-class Heads(nn.Module):
-    """What the trunk gives for one image -> `OUTPUTS`. Boxes are in shares of the frame."""
+class BoxHeads(nn.Module):
+    """One image's logits, offsets and maps -> `BOX_OUTPUTS`. Boxes are in shares of the frame."""
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
-        self.head, self.frame_score = detector.head, detector.frame_score
+        self.head = detector.head
         self._levels = len(detector.architecture.strides_px)
         self._size_px = detector.architecture.size_px
         device = self.head.anchors.device
@@ -84,18 +122,39 @@ class Heads(nn.Module):
         descriptors = describe(
             maps, torch.cat([xyxy, self.fixed]), torch.cat([probabilities, self.fixed_classes])
         )
-        features = FrameScore.describe(list(batched[self._levels :]))
         return (
             xyxy,
             probabilities,
             descriptors,
             found.selected.next_confidence.reshape(1),
-            self.frame_score(features)[0],
             torch.cat([_some(logits), found.probed]) if len(found.probed) else _some(logits),
             _some(offsets),
             found.best.reshape(1),
-            features,
         )
+
+
+class Heads(nn.Module):
+    """What the trunk gives for one image -> the outputs in `names`."""
+
+    def __init__(self, detector: Detector) -> None:
+        super().__init__()
+        self.boxes, self.frame_score = BoxHeads(detector), detector.frame_score
+        self._levels = len(detector.architecture.strides_px)
+        self._maps = self._levels + len(detector.pyramid.channels)
+        self.names = [*BOX_OUTPUTS, "features", "frame"]
+        if detector.architecture.patches:
+            self.names.append("flaw_map")
+
+    def forward(self, logits: Tensor, offsets: Tensor, *more: Tensor) -> tuple[Tensor, ...]:
+        maps, second = more[: self._maps], more[self._maps :]
+        depths = list(maps[self._levels :])
+        described = [moments(depth) for depth in depths]
+        outputs = (*self.boxes(logits, offsets, *maps), torch.cat(described, dim=1))
+        if isinstance(self.frame_score, MomentScore):
+            return (*outputs, self.frame_score(described)[0])
+        objects = object_sight(*second) if second else None
+        score, flaw_map = self.frame_score(texture_sight(depths), objects)
+        return (*outputs, score[0], flaw_map[0, 0])
 
 
 def _some(values: Tensor) -> Tensor:

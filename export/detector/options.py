@@ -16,6 +16,8 @@ FLOW_BATCH_SIZE = 128
 
 ONE_CLASS = "with one class, the entropy is always zero and no other class can disagree."
 
+SECOND_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
+
 _EPOCHS = 20
 _MIN_STEPS = 600
 _FLOW_STEPS = 400
@@ -30,6 +32,8 @@ class DetectorOptions(Options):
     """The classes to learn. Frames that show any other are left out."""
     ar_weight: float = 0.5
     """Of the attractive-repulsive loss: the paper's lambda."""
+    second_backbone: str | None = None
+    """A ViT to try for the frame score, given as `backbone` is, or `none`."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -38,6 +42,13 @@ class DetectorOptions(Options):
         require_range("ar-weight", self.ar_weight, 0, 10)
         if self.image_size and self.image_size % 32:
             raise OodEdgeError(f"--image-size is {self.image_size}. Give a multiple of 32.")
+
+    @property
+    def second_backbone_name(self) -> str | None:
+        """Those who give their own backbone may have no network, so they get none unasked."""
+        if self.second_backbone:
+            return None if self.second_backbone == "none" else self.second_backbone
+        return None if self.is_paper or self.backbone or self.weights else SECOND_BACKBONE
 
     @property
     def head_shape(self) -> dict[str, Any]:

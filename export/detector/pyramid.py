@@ -47,9 +47,12 @@ class Pyramid(nn.Module):
         self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
         self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
 
-    def forward(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+    def depths(self, pixels: Tensor) -> list[Tensor]:
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
-        depths = self.backbone(image)[-4:]
+        return self.backbone(image)[-4:]
+
+    def forward(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        depths = self.depths(pixels)
         levels = list(self.fpn(dict(enumerate(depths[self._first :]))).values())
         if self._extra_level:
             levels.append(nn.functional.max_pool2d(levels[-1], 1, stride=2))

@@ -1,4 +1,4 @@
-"""After the detector is trained: fit its scores, then make its choices on the validation frames."""
+"""After the detector is trained: fit its box scores, and choose among them."""
 
 from collections.abc import Iterator
 
@@ -12,12 +12,11 @@ from ood_edge.calibrate.box_metrics import (
     Matches,
     Outcome,
     Truth,
-    areas,
 )
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.export.detector.finetuning import DetectorJob, train_flow
-from ood_edge.export.detector.model import OUTPUTS, Detector, Heads, Trunk, describe
-from ood_edge.export.detector.scores import RIDGE, SCORE_NAMES, FrameScore
+from ood_edge.export.detector.model import BOX_OUTPUTS, BoxHeads, Detector, Trunk, describe
+from ood_edge.export.detector.scores import RIDGE, SCORE_NAMES
 from ood_edge.export.training.images import at_most, load_pixels, samples_of
 from ood_edge.export.training.score_selection import FUSED, Choice, Contest, choose_score
 from ood_edge.export.training.statistics import Mahalanobis, balanced_subset
@@ -48,9 +47,9 @@ def fit_scores(
     train_truths = [Truth.of(sample, job.classes) for sample in train]
     truths = [Truth.of(sample, job.classes) for sample in validation]
     maps = _trunk_outputs(model, train, preprocessing, "Describing boxes")
-    frames, descriptors, labels = _describe_labelled(model, maps, train_truths, job.options.seed)
+    descriptors, labels = _describe_labelled(model, maps, train_truths, job.options.seed)
     maps = _trunk_outputs(model, validation, preprocessing, "Validating")
-    outputs, held_out = _describe_found(model, maps)
+    outputs = _describe_found(model, maps)
     scores = model.cpu().box_scores
     _, unit, depths = scores.split(descriptors)
     for distance, features in zip(scores.distances, depths, strict=True):
@@ -58,7 +57,6 @@ def fit_scores(
         distance.fit(features, labels, RIDGE)
     scores.projection.fit(unit.flatten(1), labels)
     train_flow(job, scores.flow, scores.projection(unit.flatten(1)), labels)
-    model.frame_score.fit(frames, _frame_classes(train_truths, model.class_count), held_out)
 
     with torch.no_grad():
         matches = Matches([_unscored(o) for o in outputs], truths)
@@ -105,10 +103,12 @@ def choose_by_wrong_boxes(
     return choice
 
 
-def _frame_classes(truths: list[Truth], background: int) -> Tensor:
-    """The class of each frame's largest box."""
-    classes = [t.labels[areas(t.xyxy).argmax()] if len(t.labels) else background for t in truths]
-    return torch.tensor(classes)
+def in_batches(samples: list[Sample], preprocessing: Preprocessing, title: str) -> Iterator[Tensor]:
+    starts = range(0, len(samples), 4)
+    batches = ordered_map(
+        lambda start: load_pixels(samples[start : start + 4], preprocessing), starts
+    )
+    return track(batches, f"{title}, 4 frames at a time", len(starts))
 
 
 @torch.no_grad()
@@ -116,11 +116,7 @@ def _trunk_outputs(
     model: Detector, samples: list[Sample], preprocessing: Preprocessing, title: str
 ) -> Iterator[list[Tensor]]:
     trunk, device = Trunk(model).eval(), model.head.anchors.device
-    starts = range(0, len(samples), 4)
-    batches = ordered_map(
-        lambda start: load_pixels(samples[start : start + 4], preprocessing), starts
-    )
-    for pixels in track(batches, f"{title}, 4 frames at a time", len(starts)):
+    for pixels in in_batches(samples, preprocessing, title):
         outputs = trunk(pixels.to(device))
         yield from ([part[row : row + 1] for part in outputs] for row in range(len(pixels)))
 
@@ -128,38 +124,34 @@ def _trunk_outputs(
 @torch.no_grad()
 def _describe_labelled(
     model: Detector, outputs: Iterator[list[Tensor]], truths: list[Truth], seed: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Each frame's description, and the descriptors and labels of the labelled boxes."""
+) -> tuple[Tensor, Tensor]:
+    """The descriptors and labels of the labelled boxes."""
     random = np.random.default_rng(seed)
     every_label = np.concatenate([truth.labels for truth in truths])
     chosen = np.zeros(len(every_label), bool)
     chosen[balanced_subset(every_label, MAX_STATISTICS_BOXES // _COPIES)] = True
     by_frame = np.split(chosen, np.cumsum([len(truth.labels) for truth in truths])[:-1])
-    described, descriptors, labels = [], [], []
+    descriptors, labels = [], []
     for (_, _, *maps), truth, used in zip(outputs, truths, by_frame, strict=True):
-        described.append(FrameScore.describe(maps[-len(model.pyramid.channels) :]).cpu())
         xyxy = np.tile(truth.xyxy[used], (_COPIES, 1))
         shake = random.normal(0, _JITTER, xyxy.shape) * np.tile(xyxy[:, 2:] - xyxy[:, :2], 2)
         boxes = torch.from_numpy((xyxy + shake).clip(0, 1)).float().to(maps[0].device)
         blank = boxes.new_zeros(len(boxes), model.class_count)
         descriptors.append(describe([features[0] for features in maps], boxes, blank).cpu())
         labels.append(torch.from_numpy(np.tile(truth.labels[used], _COPIES)))
-    return torch.cat(described), torch.cat(descriptors), torch.cat(labels)
+    return torch.cat(descriptors), torch.cat(labels)
 
 
 @torch.no_grad()
-def _describe_found(
-    model: Detector, outputs: Iterator[list[Tensor]]
-) -> tuple[list[dict[str, Tensor]], Tensor]:
-    """Each frame's boxes with their descriptors, and its description."""
-    heads, found, described = Heads(model), [], []
+def _describe_found(model: Detector, outputs: Iterator[list[Tensor]]) -> list[dict[str, Tensor]]:
+    """Each frame's boxes with their descriptors."""
+    heads, found = BoxHeads(model), []
     for parts in outputs:
-        named = dict(zip(OUTPUTS, heads(*parts), strict=True))
+        named = dict(zip(BOX_OUTPUTS, heads(*parts), strict=True))
         count = max(1, int((named["probabilities"].amax(dim=1) >= LOWEST_CONFIDENCE).sum()))
         wanted = ("boxes", "probabilities", "descriptors")
         found.append({name: named[name][:count].cpu().clone() for name in wanted})
-        described.append(named["features"].cpu())
-    return found, torch.cat(described)
+    return found
 
 
 def _unscored(outputs: dict[str, Tensor]) -> Detected:

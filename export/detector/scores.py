@@ -1,6 +1,7 @@
-"""Every score in a detector's graphs, written once. Higher always means stranger."""
+"""The scores of a detector's boxes, written once. Higher always means stranger."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -21,13 +22,12 @@ PLAIN = (
 )
 FOOD_ID = "food_id"
 SCORE_NAMES = [*PLAIN, FOOD_ID, FUSED]
-FUSED_MEMBERS = ("confidence", "mahalanobis")
+FUSED_MEMBERS = ("confidence", "class_entropy", "prototype", "mahalanobis")
 
 FLOW_WIDTH = 64
 RIDGE = 0.5
 """Without it, distances rest on directions so narrow that INT8's noise fills them."""
 
-_DEPTH_SOFTNESS = 2.0
 _BOX_HANDICAP = 0.5
 """Most new defects get no box, so the frame score gets more of the review rate than boxes do."""
 _FUSED_DISAGREEMENT = 1.0
@@ -42,53 +42,6 @@ def log_entropy(log_weights: Tensor) -> Tensor:
     return (-log_shares.exp() * log_shares).sum(dim=1).clamp(min=_LEAST_ENTROPY).log()
 
 
-class FrameScore(nn.Module):
-    """How strange a whole frame is, box or no box: a soft maximum over the backbone's depths.
-
-    Each depth gives Mahalanobis++ on the roots of its channels' means and deviations, with
-    frames classed by what they show. New textures show early, and new objects late.
-    """
-
-    def __init__(self, class_count: int, channels: list[int]) -> None:
-        super().__init__()
-        self._widths = [2 * count for count in channels]
-        self.distances = nn.ModuleList(
-            Mahalanobis(class_count + 1, width) for width in self._widths
-        )
-        self.by_depth, self.overall = Standardiser(len(channels)), Standardiser(1)
-
-    @staticmethod
-    def describe(depths: list[Tensor]) -> Tensor:
-        """[batch, channels, rows, columns] each -> [batch, width]."""
-        parts = []
-        for depth in depths:
-            values = depth.flatten(2)
-            mean = values.mean(dim=2)
-            # A norm takes one pass over the values, and keeps no squares.
-            power = torch.linalg.vector_norm(values, dim=2) ** 2 / values.shape[2]
-            parts += [mean, ((power - mean * mean).relu() + 1e-6).sqrt()]
-        moments = torch.cat(parts, dim=1)
-        return moments / (moments.abs() + 1e-3).sqrt()
-
-    def _distances(self, described: Tensor) -> Tensor:
-        parts = zip(self.distances, described.split(self._widths, dim=1), strict=True)
-        return torch.stack([distance(part) for distance, part in parts], dim=1)
-
-    def fit(self, train: Tensor, labels: Tensor, validation: Tensor) -> None:
-        for distance, part in zip(self.distances, train.split(self._widths, dim=1), strict=True):
-            assert isinstance(distance, Mahalanobis)
-            distance.fit(part, labels, RIDGE)
-        distances = self._distances(validation)
-        self.by_depth.fit(distances)
-        self.overall.fit(self._combined(distances))
-
-    def _combined(self, distances: Tensor) -> Tensor:
-        return log_sum_exp(self.by_depth(distances) / _DEPTH_SOFTNESS)[:, None]
-
-    def forward(self, described: Tensor) -> Tensor:
-        return self.overall(self._combined(self._distances(described)))
-
-
 class BoxScores(nn.Module):
     """Descriptors [boxes, width] -> scores [boxes, len(SCORE_NAMES)].
 
@@ -96,8 +49,16 @@ class BoxScores(nn.Module):
     pyramid's levels, then from each of the backbone's depths.
     """
 
-    def __init__(self, class_count: int, levels: int, width: int, channels: list[int]) -> None:
+    def __init__(
+        self,
+        class_count: int,
+        levels: int,
+        width: int,
+        channels: list[int],
+        fused: Sequence[str] = FUSED_MEMBERS,
+    ) -> None:
         super().__init__()
+        self._fused = [PLAIN.index(name) for name in fused]
         self._levels, self._widths = levels, [class_count, levels * width, *channels]
         self.prototypes = Prototypes(levels, class_count, width)
         self.projection = Projection(levels * width, FLOW_WIDTH)
@@ -135,7 +96,7 @@ class BoxScores(nn.Module):
         span = math.log(self._widths[0] / _LEAST_ENTROPY)
         food_id = plain[:, PLAIN.index("flow_entropy")] + span * disagrees
         standard = self.members(plain)
-        members = torch.stack([standard[:, PLAIN.index(name)] for name in FUSED_MEMBERS])
+        members = torch.stack([standard[:, column] for column in self._fused])
         fused = members.mean(dim=0) + _FUSED_DISAGREEMENT * disagrees
         return torch.cat([plain, food_id[:, None], fused[:, None]], dim=1)
 

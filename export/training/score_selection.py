@@ -32,6 +32,19 @@ class Contest(NamedTuple):
         return Contest(*(np.repeat(part, copies[self.groups], axis=0) for part in self))
 
 
+def classes_and_groups(
+    contests: list[Contest], group_count: int
+) -> Callable[[np.random.Generator], list[Contest]]:
+    """For contests that each hold out some classes, since the real unknown is yet another class."""
+
+    def resample(random: np.random.Generator) -> list[Contest]:
+        copies = np.bincount(random.integers(group_count, size=group_count), minlength=group_count)
+        drawn = random.integers(len(contests), size=len(contests))
+        return [contests[index].resampled(copies) for index in drawn]
+
+    return resample
+
+
 def choose_score(
     candidates: Sequence[str],
     contests: list[Contest],

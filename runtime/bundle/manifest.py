@@ -91,6 +91,8 @@ class DetectorFacts(msgspec.Struct, frozen=True):
     """In the training data, but not among `--known`."""
     background_frames: int
     """Training frames with no object in them."""
+    second_backbone: str | None = None
+    """The ViT that the frame score reads too, if training kept one."""
 
 
 class ModelCard(msgspec.Struct, frozen=True):

@@ -44,6 +44,8 @@ class Detector(Predictor):
             "Detector": f"{detector.arch}, strides {detector.strides_px}, at most "
             f"{detector.max_boxes} boxes a frame, default cut-off {detector.min_confidence:g}",
         }
+        if detector.second_backbone:
+            facts["Second backbone"] = detector.second_backbone
         return Description(facts, "on misclassified boxes", "map50_lost", "mAP50 lost", "boxes")
 
     def warm_up(self) -> int:
@@ -59,6 +61,8 @@ class Detector(Predictor):
         raw = self.sessions[0].run(pixels[None])
         fixed = self._score_boxes(raw["descriptors"][len(raw["boxes"]) :])
         outputs = {name: raw[name] for name in ("logits", "offsets", "best", "frame")}
+        if "flaw_map" in raw:  # Probes are strange all over, so their frame score would hide it.
+            outputs["flaw_map"] = np.array([raw["flaw_map"].max(), raw["flaw_map"].mean()])
         return outputs | {name: fixed[name] for name in _PROBED_BOX_SCORES}
 
     def predict(
@@ -77,6 +81,7 @@ class Detector(Predictor):
         return Prediction(
             scores=boxes.scores,
             features=raw["features"][0],
+            flaw_map=raw.get("flaw_map"),  # Bundles of version 0.1.0 have none.
             boxes=boxes.in_frame(roi),
             box_labels=labels,
             faint_boxes=None

@@ -1,0 +1,166 @@
+"""How strange a whole frame is, box or no box, and where. Higher always means stranger."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import avg_pool2d, interpolate
+
+from ood_edge.export.patches.coreset import coreset, squared_distances_of_many
+from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
+
+TEXTURE_DEPTHS = 2
+"""Strides 4 and 8. They stay pretrained, so they judge alike whatever the training did."""
+
+_RIDGE = 0.3
+_LEADS = {"texture": 0.0, "spot": -0.5, "object": 0.5}
+"""In standard deviations. They share out the review rate among the ways to be strange."""
+
+
+class Sight(NamedTuple):
+    """What one backbone makes of some frames."""
+
+    wholes: list[Tensor]
+    """[frames, width] each: descriptions of the whole frame."""
+    patches: Tensor
+    """[frames, width, rows, columns]"""
+
+
+def _root(values: Tensor) -> Tensor:
+    """Keeps a few strong channels from drowning the rest."""
+    return values / (values.abs() + 1e-3).sqrt()
+
+
+def _blurred(maps: Tensor) -> Tensor:
+    return avg_pool2d(maps, 3, stride=1, padding=1, count_include_pad=False)
+
+
+def moments(depth: Tensor) -> Tensor:
+    """[frames, channels, rows, columns] -> the roots of the channels' means and deviations."""
+    values = depth.flatten(2)
+    mean = values.mean(dim=2)
+    # A norm takes one pass over the values, and keeps no squares.
+    power = torch.linalg.vector_norm(values, dim=2) ** 2 / values.shape[2]
+    return _root(torch.cat([mean, ((power - mean * mean).relu() + 1e-6).sqrt()], dim=1))
+
+
+def texture_sight(depths: list[Tensor]) -> Sight:
+    early = depths[:TEXTURE_DEPTHS]
+    return Sight([moments(depth) for depth in early], _root(_blurred(early[-1])))
+
+
+class Neighbours(nn.Module):
+    """Rows -> the log squared distance from each to the nearest known row.
+
+    Rows are first scaled to unit length and whitened, as for Mahalanobis++.
+    """
+
+    def __init__(self, class_count: int, width: int) -> None:
+        super().__init__()
+        self.space = Mahalanobis(class_count, width)
+        self.known = nn.Buffer(torch.zeros(1, width))
+
+    def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
+        self.space.fit(rows, labels, _RIDGE)
+        self.known = coreset(self.space.whiten(rows), most, torch.Generator().manual_seed(0))
+        return self
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (squared_distances_of_many(self.space.whiten(rows), self.known) + 1).log()
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:  # type: ignore[override]
+        """The number of known rows depends on the training data."""
+        self.known = self.known.new_zeros(len(state[f"{prefix}known"]), self.known.shape[1])
+        super()._load_from_state_dict(state, prefix, *more)
+
+
+class KnownSights(nn.Module):
+    """What one backbone saw in the training frames."""
+
+    def __init__(self, class_count: int, whole_widths: list[int], patch_width: int) -> None:
+        super().__init__()
+        # Frames are classed by what they show, which may be nothing.
+        self.wholes = nn.ModuleList(Neighbours(class_count + 1, width) for width in whole_widths)
+        self.patches = Neighbours(1, patch_width)
+        self.scales = Standardiser(len(whole_widths) + 1)
+
+    def measure(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        """Distances [frames, wholes + 1], and maps [frames, 1, rows, columns].
+
+        The last distance is the map's peak.
+        """
+        distances = self.patches(sight.patches.permute(0, 2, 3, 1).flatten(0, 2))
+        # One odd patch is noise, where a flaw moves its neighbours too.
+        maps = _blurred(distances.reshape(-1, 1, *sight.patches.shape[2:]))
+        wholes = [known(whole) for known, whole in zip(self.wholes, sight.wholes, strict=True)]
+        return torch.stack([*wholes, maps.flatten(1).amax(dim=1)], dim=1), maps
+
+    def forward(self, sight: Sight) -> tuple[Tensor, Tensor]:
+        """As `measure`, standardised."""
+        distances, maps = self.measure(sight)
+        return self.scales(distances), (maps - self.scales.centre[-1]) / self.scales.spread[-1]
+
+
+class FrameScore(nn.Module):
+    """One frame's sights -> its score [1, 1] and its flaw map [1, 1, rows, columns].
+
+    The score is the largest of the ways to be strange: a new texture all over the frame, one
+    strange spot, and a new object. Only a second backbone sees the last.
+    """
+
+    def __init__(self, textures: KnownSights, objects: KnownSights | None) -> None:
+        super().__init__()
+        self.textures, self.objects = textures, objects
+        leads = [lead for way, lead in _LEADS.items() if objects or way != "object"]
+        self.leads = nn.Buffer(torch.tensor(leads))
+        self.ways = Standardiser(len(leads))
+        self.overall, self.peak = Standardiser(1), Standardiser(1)
+
+    @staticmethod
+    def _ways(textures: Tensor, *objects: Tensor) -> Tensor:
+        ways = [textures[:, :-1].mean(dim=1), textures[:, -1], *(o.mean(dim=1) for o in objects)]
+        return torch.stack(ways, dim=1)
+
+    def _strangest(self, ways: Tensor) -> Tensor:
+        return (self.ways(ways) + self.leads).amax(dim=1, keepdim=True)
+
+    @staticmethod
+    def _overlaid(spots: Tensor, *objects: Tensor) -> Tensor:
+        """For maps, and for their peaks."""
+        for other in objects:
+            spots = torch.maximum(spots + _LEADS["spot"], other + _LEADS["object"])
+        return spots
+
+    def standardise(self, *distances: Tensor) -> None:
+        """Takes each backbone's standardised distances for the validation frames."""
+        ways = self._ways(*distances)
+        self.ways.fit(ways)
+        self.overall.fit(self._strangest(ways))
+        self.peak.fit(self._overlaid(*(part[:, -1:] for part in distances)))
+
+    def forward(self, textures: Sight, objects: Sight | None = None) -> tuple[Tensor, Tensor]:
+        found = [self.textures(textures)]
+        if self.objects is not None:
+            distances, coarse = self.objects(objects)
+            fine = interpolate(coarse, textures.patches.shape[2:], mode="bilinear")
+            found.append((distances, fine))
+        distances, maps = zip(*found, strict=True)
+        score = self.overall(self._strangest(self._ways(*distances)))
+        return score, self.peak(self._overlaid(*maps))
+
+
+class MomentScore(nn.Module):
+    """The frame score in checkpoints of version 0.1.0, which have no patches.
+
+    It is a soft maximum of Mahalanobis++ on the `moments` of each of the backbone's depths.
+    """
+
+    def __init__(self, class_count: int, channels: list[int]) -> None:
+        super().__init__()
+        self.distances = nn.ModuleList(Mahalanobis(class_count + 1, 2 * n) for n in channels)
+        self.by_depth, self.overall = Standardiser(len(channels)), Standardiser(1)
+
+    def forward(self, described: list[Tensor]) -> Tensor:
+        parts = zip(self.distances, described, strict=True)
+        distances = torch.stack([distance(part) for distance, part in parts], dim=1)
+        return self.overall(log_sum_exp(self.by_depth(distances) / 2)[:, None])
