@@ -62,7 +62,9 @@ class Neighbours(nn.Module):
 
     def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
         self.space.fit(rows, labels, _RIDGE)
-        self.known = coreset(self.space.whiten(rows), most, torch.Generator().manual_seed(0))
+        # The farthest rows first: rare known defects must be remembered, or they set the threshold.
+        random = torch.Generator().manual_seed(0)
+        self.known = coreset(self.space.whiten(rows), most, random, rounds=256, power=30)
         return self
 
     def forward(self, rows: Tensor) -> Tensor:
