@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
-from ood_edge.export.patches.coreset import coreset, squared_distances_of_many
+from ood_edge.export.patches.coreset import coreset_indices, squared_distances_of_many
 from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
 
 TEXTURE_DEPTHS = 2
@@ -63,8 +63,8 @@ class Neighbours(nn.Module):
     def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
         self.space.fit(rows, labels, _RIDGE)
         # The farthest rows first: rare known defects must be remembered, or they set the threshold.
-        random = torch.Generator().manual_seed(0)
-        self.known = coreset(self.space.whiten(rows), most, random, rounds=256, power=30)
+        white, random = self.space.whiten(rows), torch.Generator().manual_seed(0)
+        self.known = white[coreset_indices(white, most, random, rounds=256, power=30)]
         return self
 
     def forward(self, rows: Tensor) -> Tensor:

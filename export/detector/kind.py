@@ -26,12 +26,13 @@ from ood_edge.export.detector.architecture import DetectorArchitecture, fit_geom
 from ood_edge.export.detector.finetuning import DetectorJob, train_detection
 from ood_edge.export.detector.frame_fitting import fit_frame_score
 from ood_edge.export.detector.model import Detector
-from ood_edge.export.detector.options import SECOND_BACKBONE, DetectorOptions
+from ood_edge.export.detector.options import DetectorOptions
 from ood_edge.export.detector.pyramid import load_backbone
 from ood_edge.export.detector.score_fitting import fit_scores
 from ood_edge.export.detector.scores import FUSED_MEMBERS, SCORE_NAMES
 from ood_edge.export.detector.second_backbone import SecondBackbone
 from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.patches.eyes import VIT_BACKBONE
 from ood_edge.export.protocol import Kind, Trained
 from ood_edge.export.training.images import Dataset, KeptImages
 from ood_edge.export.training.pretrained import Pretrained
@@ -153,7 +154,7 @@ def load_second_backbone(options: DetectorOptions, class_count: int) -> SecondBa
         if options.second_backbone:
             raise OodEdgeError(
                 f"--second-backbone {name} cannot be loaded as a plain ViT. Give a timm name that "
-                f"can be downloaded, such as {SECOND_BACKBONE}, a local model folder, or none."
+                f"can be downloaded, such as {VIT_BACKBONE}, a local model folder, or none."
             ) from error
         log.warning(
             f"Cannot download {name}, so no second backbone is tried. In varied scenes, fewer "

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from ood_edge.export.detector.heads import HEADS
 from ood_edge.export.detector.scores import FOOD_ID, SCORE_NAMES
+from ood_edge.export.patches.eyes import VIT_BACKBONE
 from ood_edge.export.training.loop import Schedule, warm_cosine
 from ood_edge.export.training.options import Options
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
@@ -15,8 +16,6 @@ BATCH_SIZE = 8
 FLOW_BATCH_SIZE = 128
 
 ONE_CLASS = "with one class, the entropy is always zero and no other class can disagree."
-
-SECOND_BACKBONE = "vit_small_patch14_dinov2.lvd142m"
 
 _EPOCHS = 20
 _MIN_STEPS = 600
@@ -48,7 +47,7 @@ class DetectorOptions(Options):
         """Those who give their own backbone may have no network, so they get none unasked."""
         if self.second_backbone:
             return None if self.second_backbone == "none" else self.second_backbone
-        return None if self.is_paper or self.backbone or self.weights else SECOND_BACKBONE
+        return None if self.is_paper or self.backbone or self.weights else VIT_BACKBONE
 
     @property
     def head_shape(self) -> dict[str, Any]:

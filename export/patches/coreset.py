@@ -30,13 +30,18 @@ def coreset(rows: Tensor, count: int, random: torch.Generator) -> Tensor:
     return rows[coreset_indices(rows, count, random)]
 
 
-def coreset_indices(rows: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """They are drawn as by k-means++, but many at a time, so that the work is matrix products."""
+def coreset_indices(
+    rows: Tensor, count: int, random: torch.Generator, rounds: int = _ROUNDS, power: float = 2
+) -> Tensor:
+    """They are drawn as by k-means++, but many at a time, so that the work is matrix products.
+
+    With more `rounds` and a higher `power`, the choice nears that of the farthest row each time.
+    """
     if len(rows) <= count:
         return torch.arange(len(rows), device=rows.device)
     chosen = []
     distances = rows.new_full((len(rows),), 1e20)
-    for part in torch.arange(count).tensor_split(min(_ROUNDS, count)):
-        chosen.append(far_keys(distances, 2, random).topk(len(part)).indices)
+    for part in torch.arange(count).tensor_split(min(rounds, count)):
+        chosen.append(far_keys(distances, power, random).topk(len(part)).indices)
         distances = torch.minimum(distances, squared_distances_of_many(rows, rows[chosen[-1]]))
     return torch.cat(chosen)

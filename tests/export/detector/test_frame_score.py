@@ -13,8 +13,8 @@ from ood_edge.export import DetectorOptions, ExportOptions, export, train_detect
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.detector import frame_fitting, kind
 from ood_edge.export.detector.frame_fitting import Frames, is_clearly_better, leaves_room
-from ood_edge.export.detector.options import SECOND_BACKBONE
 from ood_edge.export.graphs import rules
+from ood_edge.export.patches.eyes import VIT_BACKBONE
 from ood_edge.runtime import OodEdgeError, Scorer
 from tests.boxed import draw_frames
 from tests.in_process import ood_edge_here
@@ -93,7 +93,7 @@ def test_it_is_only_tried_where_it_could_win(count, separation, every_class, tri
 @pytest.mark.parametrize(
     ("given", "name"),
     [
-        ({}, SECOND_BACKBONE),
+        ({}, VIT_BACKBONE),
         ({"second_backbone": "none"}, None),
         ({"backbone": "resnet"}, None),
         ({"weights": "resnet18.pth"}, None),
