@@ -168,7 +168,7 @@ def _hold_classes_out(candidates: dict[str, list[Tensor]], frames: Frames) -> Ch
                 Neighbours(class_count + 1, w.shape[1]).fit(w[learnt], labels, KNOWN_FRAMES)
                 for w in wholes
             )
-            distances = [known(w[~learnt]) for known, w in zip(fitted, wholes, strict=True)]
+            distances = [known(w[~learnt]).log() for known, w in zip(fitted, wholes, strict=True)]
             columns.append(torch.stack(distances).mean(dim=0).numpy())
         contests.append(Contest(np.column_stack(columns), unknown[~learnt], frames.groups[~learnt]))
     if not contests:

@@ -50,7 +50,7 @@ def texture_sight(depths: list[Tensor]) -> Sight:
 
 
 class Neighbours(nn.Module):
-    """Rows -> the log squared distance from each to the nearest known row.
+    """Rows -> the distance from each to the nearest known row.
 
     Rows are first scaled to unit length and whitened, as for Mahalanobis++.
     """
@@ -68,7 +68,7 @@ class Neighbours(nn.Module):
         return self
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (squared_distances_of_many(self.space.whiten(rows), self.known) + 1).log()
+        return (squared_distances_of_many(self.space.whiten(rows), self.known) + 1).sqrt()
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:  # type: ignore[override]
         """The number of known rows depends on the training data."""
@@ -94,7 +94,9 @@ class KnownSights(nn.Module):
         distances = self.patches(sight.patches.permute(0, 2, 3, 1).flatten(0, 2))
         # One odd patch is noise, where a flaw moves its neighbours too.
         maps = _blurred(distances.reshape(-1, 1, *sight.patches.shape[2:]))
-        wholes = [known(whole) for known, whole in zip(self.wholes, sight.wholes, strict=True)]
+        wholes = [
+            known(whole).log() for known, whole in zip(self.wholes, sight.wholes, strict=True)
+        ]
         return torch.stack([*wholes, maps.flatten(1).amax(dim=1)], dim=1), maps
 
     def forward(self, sight: Sight) -> tuple[Tensor, Tensor]:
