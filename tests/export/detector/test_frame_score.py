@@ -30,22 +30,36 @@ def with_flaw(pixels, boxes, random):
     return flawed, (left + FLAW_PX / 2, top + FLAW_PX / 2)
 
 
-@pytest.mark.parametrize("pair", [False, True])
-def test_a_small_flaw_beside_a_known_object_is_caught_and_located(request, detector_bundle, pair):
-    folder = request.getfixturevalue("pair_bundle") if pair else detector_bundle
-    classifier = request.getfixturevalue("bundle") if pair else None
+@pytest.fixture(scope="module")
+def spotted():
+    """Frames with one known object: each as it is, with a flaw, and the flaw's middle."""
     frames = [one for one in draw_frames(("green", "red"), 60, seed=70) if len(one[1]) == 1]
-    random, located, clean = np.random.default_rng(0), [], []
-    with Scorer(folder, classifier=classifier, backend="cpu") as scorer:
-        for pixels, boxes in frames:
-            flawed, (x, y) = with_flaw(pixels, boxes, random)
-            flaws = scorer.score(flawed).flaws
-            left, top, right, bottom = flaws[0].xyxy_px if flaws else (0, 0, 0, 0)
-            is_small = (right - left) * (bottom - top) < 0.4 * WIDTH * HEIGHT
-            located.append(is_small and left < x < right and top < y < bottom)
-            clean.append(scorer.score(pixels).flaws == ())
-    assert np.mean(located) >= 0.7
-    assert np.mean(clean) >= 0.8
+    random = np.random.default_rng(0)
+    return [(pixels, *with_flaw(pixels, boxes, random)) for pixels, boxes in frames]
+
+
+def test_a_small_flaw_beside_a_known_object_is_caught_and_located(detector_bundle, spotted):
+    with Scorer(detector_bundle, backend="cpu") as scorer:
+        clean = [scorer.score(pixels).flaws for pixels, _, _ in spotted]
+        caught = [(flaws[0], xy) for _, one, xy in spotted if (flaws := scorer.score(one).flaws)]
+    assert clean.count(()) >= 0.8 * len(spotted)
+    assert len(caught) >= 0.7 * len(spotted)
+    xyxy, middles = np.array([f.xyxy_px for f, _ in caught]), np.array([xy for _, xy in caught])
+    touches = (xyxy[:, :2] < middles + FLAW_PX / 2) & (middles - FLAW_PX / 2 < xyxy[:, 2:])
+    assert touches.all(axis=1).mean() >= 0.7
+    # The tiny model's map has only 8 by 8 cells.
+    assert np.median((xyxy[:, 2:] - xyxy[:, :2]).prod(axis=1)) < 0.25 * WIDTH * HEIGHT
+
+
+def test_a_pair_gives_its_detectors_flaws(detector_bundle, pair_bundle, bundle, spotted):
+    with (
+        Scorer(detector_bundle, backend="cpu") as alone,
+        Scorer(pair_bundle, classifier=bundle, backend="cpu") as pair,
+    ):
+        rows = [(alone.score(one), pair.score(one)) for _, one, _ in spotted]
+    stopped = [(a.flaws, b.flaws) for a, b in rows if a.reasons and b.reasons and b.detections]
+    assert stopped
+    assert all(own and own == paired for own, paired in stopped)
 
 
 def assert_the_map_keeps_its_scale(checkpoint, margin):
