@@ -15,8 +15,8 @@ from ood_edge.export.training.statistics import Standardiser, log_sum_exp
 CONV_LINKS = ["fine", "coarse"]
 CONV_STRIDES_PX = (4, 8)
 
-_SOFTNESS = 1.5
-"""In standard deviations. A flaw that only one sight can see must still count in full."""
+_SOFTNESS, _HANDICAP = 1.5, 2.0
+"""In standard deviations."""
 
 
 class Describer(nn.Module):
@@ -48,13 +48,15 @@ class Judge(nn.Module):
         super().__init__()
         self._sights = sights.texture, sights.structure
         self.texture, self.structure = map(_memory, self._sights)
-        self.by_sight, self.overall = Standardiser(2), Standardiser(1)
+        self.by_sight = Standardiser(2)
+        self.jointly, self.overall = Standardiser(1), Standardiser(1)
 
     def judgement(self, distances: list[Tensor]) -> Judged:
-        standard = self.by_sight(self._strangest(distances))
-        fused = self.overall(_soft_maximum(standard))
-        scores = torch.cat([standard, fused], dim=1)
-        return Judged(scores, self._flaw_map(distances, fused), *distances)
+        alone, joint_map = self.by_sight(self._strangest(distances)), self._joint_map(distances)
+        fused = self.overall(_fuse(self.jointly(self._joint_score(joint_map)), alone))
+        # With the score as its peak, the map marks every stopped part, and no ordinary one.
+        flaw_map = joint_map - joint_map.amax(dim=(0, 1), keepdim=True) + fused
+        return Judged(torch.cat([alone, fused], dim=1), flaw_map, *distances)
 
     def distances(
         self,
@@ -73,23 +75,24 @@ class Judge(nn.Module):
         """`known` holds the `distances` of frames that were each left out."""
         strangest = torch.cat([self._strangest(distances) for distances in known])
         self.by_sight.fit(strangest)
-        self.overall.fit(_soft_maximum(self.by_sight(strangest)))
+        joint = torch.cat([self._joint_score(self._joint_map(distances)) for distances in known])
+        self.jointly.fit(joint)
+        self.overall.fit(_fuse(self.jointly(joint), self.by_sight(strangest)))
 
     def _strangest(self, distances: list[Tensor]) -> Tensor:
-        means = [
-            values.topk(sight.strangest).values.mean(dim=0, keepdim=True)
-            for values, sight in zip(distances, self._sights, strict=True)
-        ]
-        return torch.cat(means)[None]
+        pairs = zip(distances, self._sights, strict=True)
+        return torch.cat([_top_mean(values, sight) for values, sight in pairs], dim=1)
 
-    def _flaw_map(self, distances: list[Tensor], score: Tensor) -> Tensor:
-        """With the score as its peak, it marks every stopped part, and no ordinary one."""
+    def _joint_map(self, distances: list[Tensor]) -> Tensor:
+        """On the texture's grid: the mean of both sights, each in its own standard deviations."""
         texture, structure = (
             (distances[index] / self.by_sight.spread[index]).reshape(1, 1, *sight.grid)
             for index, sight in enumerate(self._sights)
         )
-        both = (texture + interpolate(structure, texture.shape[2:], mode="bilinear"))[0, 0] / 2
-        return both - both.amax(dim=(0, 1), keepdim=True) + score
+        return (texture + interpolate(structure, texture.shape[2:], mode="bilinear"))[0, 0] / 2
+
+    def _joint_score(self, joint_map: Tensor) -> Tensor:
+        return _top_mean(joint_map.flatten(), self._sights[0])
 
 
 def _memory(sight: Sight) -> PatchMemory:
@@ -97,5 +100,16 @@ def _memory(sight: Sight) -> PatchMemory:
     return PatchMemory(size)
 
 
-def _soft_maximum(standard: Tensor) -> Tensor:
-    return _SOFTNESS * log_sum_exp(standard / _SOFTNESS)[:, None]
+def _top_mean(values: Tensor, sight: Sight) -> Tensor:
+    """[patches] -> [1, 1]"""
+    return values.topk(sight.strangest).values.mean(dim=0, keepdim=True)[None]
+
+
+def _fuse(joint: Tensor, alone: Tensor) -> Tensor:
+    """A soft maximum, in which each sight alone has a handicap.
+
+    The sights' false alarms fall in different places, and a flaw mostly shows to both in the same
+    one. So the joint score leads, and a sight alone counts only where it is extreme.
+    """
+    members = torch.cat([joint, alone - _HANDICAP], dim=1)
+    return _SOFTNESS * log_sum_exp(members / _SOFTNESS)[:, None]

@@ -136,7 +136,7 @@ def test_float32_attention_leaves_the_other_products_in_fp16(bundle, build):
 
 def test_the_settings_reach_the_compiler_and_junk_timings_do_no_harm(rtx, bundle, build, tmp_path):
     (tmp_path / builder.TIMINGS).write_bytes(b"junk")
-    build(bundle / "gpu/cae.onnx")
+    build(bundle / "cae.onnx")
     config, api = rtx.api.last_config, rtx.api
     assert config.get_memory_pool_limit(api.MemoryPoolType.WORKSPACE) == 2**29
     assert not config.get_flag(api.BuilderFlag.TF32)
@@ -153,7 +153,7 @@ def test_a_missing_driver_is_not_taken_for_lack_of_memory(rtx, bundle, build, tm
 
     with pytest.raises(BackendError):  # Or there is a driver, and nothing to see.
         pytest.skip(f"this machine has {probe_gpu()}")
-    build(bundle / "gpu/cae.onnx")
+    build(bundle / "cae.onnx")
     rtx.logger.log(rtx.api.ILogger.Severity.ERROR, "An earlier step ran out of memory")
     runtime = rtx.require(rtx.api.Runtime(rtx.logger), "start")
     plan = (tmp_path / builder.ENGINE).read_bytes()
