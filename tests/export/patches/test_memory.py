@@ -31,7 +31,8 @@ def memory_of(images, detail_rows=300):
 @given(st.integers(0, 1000))
 def test_the_solver_gives_the_ridge_regression(seed):
     patches, neighbours = normal(seed, 3, 128), normal(seed + 1, 3, 32, 128)
-    for patch, near, found in zip(patches, neighbours, unexplained(patches, neighbours), strict=True):
+    distances = unexplained(patches, neighbours)
+    for patch, near, found in zip(patches, neighbours, distances, strict=True):
         spokes, target = (near - near.mean(0)).numpy(), (patch - near.mean(0)).numpy()
         ridge = 0.1 * float(((patch - near[0]) ** 2).sum())
         weights = np.linalg.solve(spokes @ spokes.T + ridge * np.eye(32), spokes @ target)
