@@ -82,7 +82,7 @@ class Connection(HttpToolsProtocol):
         self._others.forget(self)
         super().connection_lost(error)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._others.hear(self)
         self._head_bytes += len(data)
         super().data_received(data)
