@@ -51,7 +51,7 @@ class _Shown:
             "id": row.id,
             "name": row.part_id or number or "",
             "time": f"{self._time:%H:%M:%S}",
-            "verdict": {None: "", "pass": "OK"}.get(row.verdict, "NG"),
+            "is_ng": _is_ng(row),
             "reason": ": ".join(filter(None, (row.view, _reason(row)))) if _is_ng(row) else "",
             "has_picture": self._seen.frame.image is not None,
         }

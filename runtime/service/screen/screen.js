@@ -66,7 +66,8 @@ function showLast(part) {
   if (figure.dataset.id === (part?.id ?? "")) return;
   figure.dataset.id = part?.id ?? "";
   showPicture(figure.querySelector("img"), part);
-  const words = part ? ["Last part", part.name, part.time, part.verdict] : ["No part yet"];
+  // The caption outlasts the sign, so it never says OK.
+  const words = part ? ["Last part", part.name, part.time, part.is_ng && "NG"] : ["No part yet"];
   write(figure.querySelector("figcaption"), words.filter(Boolean).join("  ·  "));
 }
 
