@@ -174,10 +174,15 @@ class Soak(ExitStack):
         lost = " ".join(line for line in log.splitlines() if "before it had saved" in line)
         for trigger in self.triggers:
             own = rows.get(trigger.inspection, [])
+            has_passed = any(row["verdict"] == "pass" for row in own)
+            before, views = found.total(), len(VIEWS[trigger.part_type])
+            if any("the disk was slow" in (row["error"] or "") for row in own):
+                self.done["withdrawn as late"] += 1  # The second rows stand, as the manual says.
+                own = own[views:]
             verdicts = {row["verdict"] for row in own}
             wanted = [(trigger.part_id, view) for view in VIEWS[trigger.part_type]]
             is_whole = [(row["part_id"], row["view"]) for row in own] == wanted
-            found["a bad or unseen part passed"] += "pass" in verdicts and not trigger.may_pass
+            found["a bad or unseen part passed"] += has_passed and not trigger.may_pass
             if trigger.verdict is not None:
                 found["no verdict, or several"] += not is_whole or len(verdicts) != 1
             if trigger.verdict not in (None, "unread"):
@@ -187,6 +192,8 @@ class Soak(ExitStack):
                 is_there = row["kept"] is not None and Path(row["kept"]).exists()
                 is_reported = "not_kept" in row["warnings"] or row["part_id"] in lost
                 found["a picture was lost unreported"] += is_due and not (is_there or is_reported)
+            if found.total() > before:
+                print(trigger, *rows.get(trigger.inspection, []), sep="\n", file=sys.stderr)
         found["a number was given twice"] = sum(count > 1 for count in numbers.values())
         found["a verdict had no trigger"] = len(rows.keys() - numbers.keys())
         found["a traceback"] = log.count("Traceback")

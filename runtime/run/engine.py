@@ -243,6 +243,8 @@ class Engine:
 
     def _record(self, part: Part, rows: list[Result]) -> tuple[list[Result], bool]:
         """The rows that stand. Whoever waits gets `error`, unless the record is made in time."""
+        if part.is_awaited and time.monotonic() > part.due and rows[0].verdict != "error":
+            rows = withdrawn(rows, LATE)
         if written := self.writer.write_now(rows) if part.is_awaited else None:
             if time.monotonic() <= part.due or written[0].verdict == "error":
                 return written, True

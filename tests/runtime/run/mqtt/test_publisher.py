@@ -25,17 +25,17 @@ def test_every_result_arrives_through_outages_and_a_kill(bundle, photos, tmp_pat
         with Live(*arguments) as live:
             live.wait_for(lambda: len(arrived()) == 40)
             broker.process.send_signal(signal.SIGSTOP)
-            shutil.copytree(photos / "test/green", inbox / "green")
+            shutil.copytree(photos / "test/green", inbox / "green", copy_function=shutil.copyfile)
             live.wait_for(lambda: len(live.rows()) == 80, "scoring to go on beside a hung broker")
             broker.process.send_signal(signal.SIGCONT)
             broker.stop()
-            shutil.copytree(photos / "test/blue", inbox / "blue")
+            shutil.copytree(photos / "test/blue", inbox / "blue", copy_function=shutil.copyfile)
             live.wait_for(lambda: len(live.rows()) == 120)
             broker.start()
             live.wait_for(lambda: len(arrived()) == 120)
         wait_until(lambda: subscriber.statuses[-1] == {"state": "offline"}, "the last will")
         assert "Cannot publish" in live.said
-        shutil.copytree(photos / "unknown", inbox / "unknown")
+        shutil.copytree(photos / "unknown", inbox / "unknown", copy_function=shutil.copyfile)
         with Live(*arguments) as live:
             live.wait_for(lambda: len(arrived()) == 140)
             assert live.stop() == 0
