@@ -1,12 +1,16 @@
 """Real files and the real default backbone, which is downloaded."""
 
+import shutil
+
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
 from ood_edge.calibrate import evaluate
 from ood_edge.calibrate.data.formats import read_boxed
 from ood_edge.calibrate.data.samples import Sample, class_counts
 from ood_edge.calibrate.data.scan import scan
+from ood_edge.runtime import Scorer
 from ood_edge.runtime.media.images import Preprocessing, decode
 
 pytestmark = pytest.mark.real_data
@@ -62,3 +66,26 @@ def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
     assert report.auroc >= 0.95
     assert report.known_flagged <= 0.08
     assert report.unknown_flagged >= 0.6
+
+
+@pytest.mark.slow
+def test_faint_scratches_on_real_parts_are_stopped_and_found(real_data, tmp_path):
+    """Small, to be quick. The scratches are drawn, so that the set's own test stays unseen."""
+    from ood_edge.export import ExportOptions, GoodPartsOptions, build
+
+    files = sorted(real_data.glob("mvtec/transistor/train/good/*"))
+    (tmp_path / "parts/good").mkdir(parents=True)
+    for file in files[:50]:
+        shutil.copy(file, tmp_path / "parts/good")
+    options, exporting = GoodPartsOptions(image_size=224), ExportOptions("cpu", "fp32")
+    with Scorer(build(tmp_path / "parts", tmp_path / "bundle", options, exporting)) as scorer:
+        good = [scorer.score(file) for file in files[50:70]]
+        found = 0
+        for number, file in enumerate(files[50:70]):
+            picture, x, y = Image.open(file), 250 + 5 * number, 140 + 7 * number
+            ImageDraw.Draw(picture).line((x - 25, y - 15, x + 25, y + 15), (110, 110, 110), 4)
+            for flaw in scorer.score(np.asarray(picture)).flaws[:1]:
+                left, top, right, bottom = flaw.xyxy_px
+                found += left < x < right and top < y < bottom and right - left < 160
+    assert sum(row.status == "accept" for row in good) >= 16
+    assert found >= 16
