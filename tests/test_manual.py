@@ -36,19 +36,20 @@ def follow(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def tiny_training(tiny_options, detector_options, monkeypatch):
+def tiny_training(tiny_options, detector_options, good_parts_options, monkeypatch):
     """Whatever an example asks for, it trains a tiny backbone, briefly."""
 
-    def impose(tiny, names):
+    def impose(tiny, names, **more):
         public = type(tiny).__base__
         original = public.__init__
-        imposed = {name: getattr(tiny, name) for name in names}
+        imposed = {name: getattr(tiny, name) for name in names} | more
         monkeypatch.setattr(
             public, "__init__", lambda self, **asked: original(self, **asked | imposed)
         )
 
     shared = ("backbone", "weights", "epochs", "image_size", "device")
-    impose(tiny_options, (*shared, "cae_epochs"))
+    impose(tiny_options, (*shared, "cae_epochs"), conv_backbone=good_parts_options.conv_backbone)
+    monkeypatch.setattr("ood_edge.export.good_parts.kind.SIZE_PX", good_parts_options.image_size)
     impose(detector_options, shared)
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from ood_edge.runtime import read_results
 from tests.boxed import draw_frames, write_coco, write_voc, write_yolo
-from tests.good_parts import save_washers
+from tests.good_parts import draw_washer, save_washers, stain_of
 from tests.in_process import ood_edge_here
 from tests.support import draw, exif
 
@@ -23,6 +23,8 @@ VERDICTS = {
     "001_known_circle.jpg": "pass",
     "002_known_square.jpg": "reject",
     "010_unknown_star.jpg": "review",
+    "good.png": "pass",
+    "scratched.png": "review",
 }
 """What the manual shows for these pictures, and so what their stand-ins must get."""
 
@@ -60,6 +62,9 @@ class StandIns:
             "IMG_0001.JPG": self._photo,
             "part.jpg": self._photo,
             **dict.fromkeys(VERDICTS, self._judged_part),
+            "good.png": lambda path: Image.fromarray(draw_washer(1)).save(path),
+            "scratched.png": lambda path: Image.fromarray(draw_washer(2, stain_of(0))).save(path),
+            "samples": lambda path: shutil.copytree(self._fixture("washers") / "train", path),
             "results.jsonl": self._results,
             "season.jsonl": self._results,
             "line.jsonl": self._results,
