@@ -63,6 +63,18 @@ ConvBackbone = Annotated[
         "resnet18.tv_in1k]",
     ),
 ]
+GoodClass = Annotated[
+    list[str] | None,
+    Option(
+        "--good-class",
+        metavar="NAME",
+        help="Classifiers: look for small flaws in frames that are given this class. Repeatable.  "
+        "[default: good, ok, pass and the like]",
+    ),
+]
+NoGoodClass = Annotated[
+    bool, Option("--no-good-class", help="Classifiers: treat no class as good parts.")
+]
 Weights = Annotated[
     str | None, Option(metavar="FILE", help="Local weights for the named backbone.")
 ]

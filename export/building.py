@@ -55,9 +55,9 @@ def build(
     training = settle_options(training, dataset)
     kind = kind_of(training)
     if calibration.score:
-        count = len(dataset.classes)
+        classes = dataset.classes
         require_usable(
-            calibration.score, training.score_names(count), training.unusable_scores(count)
+            calibration.score, training.score_names(classes), training.unusable_scores(len(classes))
         )
     divide = _calibrate_on_training if kind.can_leave_out else _set_calibration_aside
     rest, held_out = divide(dataset.images, dataset.name, training.seed, calibration)

@@ -38,5 +38,6 @@ def settle_options(options: Options, dataset: Dataset) -> Options:
     if not isinstance(options, ClassifierOptions) or options.crops or len(dataset.classes) > 1:
         return options
     options.recipe_for(1)  # Refuses what only several classes allow.
+    options.good_classes_among(dataset.classes)  # And a name that is not the class's.
     shared = {field.name: getattr(options, field.name) for field in fields(GoodPartsOptions)}
     return GoodPartsOptions(**shared)

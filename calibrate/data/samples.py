@@ -19,6 +19,12 @@ MAX_ROWS = 2_000_000
 MAX_TEXT_BYTES = 32 * 2**20
 MAX_CLASSES = 5000
 
+_GOOD_PARTS = frozenset(
+    {"good", "goodpart", "goodparts", "ok", "okay", "pass", "passed", "normal", "conforming"}
+    | {"nodefect", "nodefects", "nondefect", "nondefective", "notdefective", "defectfree"}
+    | {"noflaw", "noflaws", "flawless"}
+)
+
 
 BoxKind = Literal["object", "difficult", "crowd"]
 Use = Literal["build", "train", "calibrate", "evaluate"]
@@ -98,6 +104,11 @@ def read_label_text(path: Path) -> str:
 def label_key(label: str) -> str:
     """Names that differ only in letter case, spacing or Unicode form mean one thing."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def names_good_parts(label: str) -> bool:
+    """Whether it is one of the usual names, in any letter case and with any separators."""
+    return "".join(filter(str.isalnum, label_key(label))) in _GOOD_PARTS
 
 
 def unify_labels(samples: list[Sample], classes: Iterable[str] = ()) -> list[Sample]:

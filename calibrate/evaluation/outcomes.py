@@ -5,12 +5,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.data.samples import label_key
+from ood_edge.calibrate.data.samples import label_key, names_good_parts
 from ood_edge.calibrate.evaluation.metrics import Share, share
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 
-_EMPTY_OR_GOOD = ("empty", "blank", "good", "ok")
-"""Names of classes that hold no animal and no defect."""
+_EMPTY = ("empty", "blank")
+"""Names of classes that hold no animal."""
 
 
 class Count(Share, frozen=True):
@@ -44,7 +44,9 @@ class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
 def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
     """The fields of `Outcomes`."""
     accepted = ~scored.review
-    empty_classes = [name for name in scored.classes if label_key(name) in _EMPTY_OR_GOOD]
+    empty_classes = [
+        name for name in scored.classes if label_key(name) in _EMPTY or names_good_parts(name)
+    ]
     can_be_wrong = scored.can_mislabel or not scored.known.all()
     is_line = not scored.words.has_labels
     outcomes = {

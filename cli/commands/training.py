@@ -20,6 +20,8 @@ def classifier(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    good_class: o.GoodClass = None,
+    no_good_class: o.NoGoodClass = False,
     no_prune: o.NoPrune = False,
     epochs: o.Epochs = None,
     cae_epochs: o.CaeEpochs = None,
@@ -83,7 +85,7 @@ def _training_options(name: str | None, data: list[Path], parameters: dict[str, 
     given = {
         key: value
         for key, value in parameters.items()
-        if key in every and value is not None and value is not False
+        if key in every and value not in (None, ()) and value is not False
     }
     given["ignore_regions"] = tuple(map(parse_region, given.get("ignore_regions", ())))
     if "roi" in given:
@@ -158,6 +160,8 @@ def build(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    good_class: o.GoodClass = None,
+    no_good_class: o.NoGoodClass = False,
     no_prune: o.NoPrune = False,
     arch: o.Arch = None,
     known: o.Known = None,

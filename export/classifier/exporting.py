@@ -1,16 +1,25 @@
 """How a classifier is exported, and what a graph of it must agree with PyTorch on."""
 
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import onnx
 
-from ood_edge.export.classifier.model import OUTPUTS, Classifier
+from ood_edge.export.classifier.model import OUTPUTS, Classifier, HeadsWithPatches
+from ood_edge.export.classifier.patch_score import VIT_LINKS, TrunkWithEye
 from ood_edge.export.classifier.vit import Encoded, Trunk
 from ood_edge.export.graphs.agreement import relative_error
+from ood_edge.export.graphs.editing import branch, side_by_side
 from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
+from ood_edge.export.patches.agreement import LIMITS as PATCH_LIMITS
+from ood_edge.export.patches.agreement import compare_patches
+from ood_edge.export.patches.judging import CONV_LINKS
 from ood_edge.export.training.images import KeptImages
+from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.bundle.manifest import ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors import classifier as predictor
@@ -31,7 +40,7 @@ _CONFIDENT = 0.8
 
 
 def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportable:
-    return Exportable(
+    plain = Exportable(
         trunk=model.trunk,
         rewritten=for_export(model.trunk),
         links=list(Encoded._fields),
@@ -45,6 +54,26 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
         answer=predictor.Classifier.classify,
         compare=partial(compare, card.default_score, kept.validation_labels),
         limits=LIMITS,
+    )
+    if model.eye is None or model.patch_score is None:
+        return plain
+
+    def cpu_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
+        return side_by_side(
+            convolutions_int8(branch(trunk, CONV_LINKS), images),
+            plain.cpu_int8(branch(trunk, VIT_LINKS), images),
+        )
+
+    return replace(
+        plain,
+        trunk=TrunkWithEye(model.trunk, model.eye),
+        rewritten=TrunkWithEye(for_export(model.trunk), model.eye),
+        links=CONV_LINKS + VIT_LINKS,
+        heads=HeadsWithPatches(model.heads, model.patch_score),
+        outputs=[*OUTPUTS, "flaw_map"],
+        cpu_int8=cpu_int8,
+        compare=partial(compare_with_patches, kept.validation_labels),
+        limits={precision: own | PATCH_LIMITS[precision] for precision, own in LIMITS.items()},
     )
 
 
@@ -67,6 +96,16 @@ def compare(
         "confident_labels_changed": float(np.mean((before != after) & confident)),
         "accuracy_lost": lost / len(labels),
     }
+
+
+def compare_with_patches(
+    labels: np.ndarray, expected: list[Classified], actual: list[Classified]
+) -> dict[str, float]:
+    """The deciding score jumps where a label changes, so its two parts are compared instead."""
+    sides = expected, actual
+    scores = np.array([[one.scores[predictor.PATCH] for one in side] for side in sides])
+    flaw_maps = np.array([[one.flaw_map for one in side] for side in sides])
+    return compare(FUSED, labels, expected, actual) | compare_patches(scores, flaw_maps)
 
 
 def for_export(trunk: Trunk) -> Trunk:

@@ -16,15 +16,22 @@ from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages, class_numbers, examples_of
 from ood_edge.export.classifier.model import Classifier, Heads
 from ood_edge.export.classifier.options import ClassifierOptions
+from ood_edge.export.classifier.patch_fitting import (
+    add_patch_score,
+    learn_patches,
+    plan_patches,
+    with_patch_scores,
+)
 from ood_edge.export.classifier.pruning import SIDE_SHARES, PruningTrials
 from ood_edge.export.classifier.score_fitting import fit_heads
 from ood_edge.export.classifier.scores import PATCH, ScoreHeads
 from ood_edge.export.classifier.vit import Readout, Trunk, VitArchitecture, load_backbone
 from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.patches.eyes import ConvEye
 from ood_edge.export.protocol import Kind, Trained
 from ood_edge.export.training.images import Dataset, KeptImages, samples_of
 from ood_edge.export.training.job import Job
-from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.bundle.manifest import ModelCard, Pruning
 from ood_edge.runtime.progress import log
 
 
@@ -53,7 +60,9 @@ class ClassifierKind(Kind):
         vit, architecture = load_backbone(
             options.backbone_name, options.weights, options.image_size
         )
-        preprocessing = job.preprocessing(architecture.arguments["img_size"])
+        side_px = architecture.arguments["img_size"]
+        plan = plan_patches(job, architecture, vit.patch_embed.grid_size, vit.embed_dim)
+        preprocessing = job.preprocessing(*plan.sights.size_wh if plan else [side_px])
         job.announce(f"recipe: {recipe}")
         trunk = Trunk(vit, architecture, keep_patches=len(job.classes) == 1).to(job.device)
         readout = finetuning.new_readout(job, vit)
@@ -65,9 +74,14 @@ class ClassifierKind(Kind):
         if recipe != "full":
             finetuning.tune_readout(job, readout, encoded, train)
         fitted = fit_heads(readout, encoded, train, validation)
-        cae = finetuning.train_cae(job, fitted.attention, preprocessing.size_px)
+        cae = finetuning.train_cae(job, fitted.attention, side_px)
         model = Classifier(trunk, fitted.heads, cae).to(job.device).eval()
-        pruning, model.pruned_heads = PruningTrials(job, trunk, encoded, fitted).run(vit)
+        if plan:
+            learn_patches(job, plan, model, encoded, validation)
+            architecture = replace(architecture, sights=plan.sights)
+            pruning = Pruning(note="No step was tried: a smaller input would hide small flaws.")
+        else:
+            pruning, model.pruned_heads = PruningTrials(job, trunk, encoded, fitted).run(vit)
         card = job.card(
             recipe,
             fitted.accuracy,
@@ -79,6 +93,8 @@ class ClassifierKind(Kind):
             crops=options.crops,
             pruning=pruning,
         )
+        if plan:
+            card = with_patch_scores(card, plan.good_classes)
         log.info(
             f"Validation accuracy {fitted.accuracy:.1%}. Deciding score: {card.default_score}."
         )
@@ -97,14 +113,18 @@ class ClassifierKind(Kind):
             log.warning(note)
             card = replace(card, pruning=replace(card.pruning, steps=[], note=note))
             weights = {k: v for k, v in weights.items() if not k.startswith("pruned_heads.")}
-        vit, count, patches = architecture.create(), len(card.classes), PATCH in card.scores
+        vit, count = architecture.create(), len(card.classes)
+        patches = count == 1 and PATCH in card.scores
         heads = Heads(
             Readout(vit, count, keep_pretrained=card.training.recipe == "attention"),
             ScoreHeads(count, vit.embed_dim, weights["heads.scores.knn.bank"].shape[1], patches),
         )
-        cae = AttentionCae(vit.patch_embed.grid_size[0], card.preprocessing.size_px)
+        cae = AttentionCae(vit.patch_embed.grid_size[0], architecture.arguments["img_size"])
         model = Classifier(Trunk(vit, architecture, patches), heads, cae)
         model.pruned_heads = copy.deepcopy(heads) if card.pruning.steps else None
+        if sights := architecture.sights:
+            good = [card.classes.index(name) for name in card.good_classes]
+            add_patch_score(model, ConvEye(sights.texture.backbone), sights, good)
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 

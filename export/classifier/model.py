@@ -1,10 +1,13 @@
 """The whole trained classifier."""
 
+import torch
 from torch import Tensor, nn
 
 from ood_edge.export.classifier.cae import AttentionCae
+from ood_edge.export.classifier.patch_score import PatchScore
 from ood_edge.export.classifier.scores import ScoreHeads
 from ood_edge.export.classifier.vit import Encoded, Readout, Trunk
+from ood_edge.export.patches.eyes import ConvEye
 
 OUTPUTS = ["logits", "scores", "attention", "features"]
 
@@ -21,14 +24,38 @@ class Heads(nn.Module):
         return features.logits, self.scores(features), features.attention, features.final
 
 
+class HeadsWithPatches(nn.Module):
+    """What `TrunkWithEye` gives -> `OUTPUTS`, with two more scores, and then the flaw map."""
+
+    def __init__(self, heads: Heads, patch_score: PatchScore) -> None:
+        super().__init__()
+        self.heads, self.patch_score = heads, patch_score
+
+    def forward(
+        self,
+        fine: Tensor,
+        coarse: Tensor,
+        cls: Tensor,
+        tokens: Tensor,
+        middle: Tensor,
+        structure: Tensor,
+    ) -> tuple[Tensor, ...]:
+        logits, scores, attention, features = self.heads(cls, tokens, middle)
+        more, flaw_map = self.patch_score((fine, coarse, structure), logits, scores[:, -1:])
+        return logits, torch.cat([scores, more], dim=1), attention, features, flaw_map
+
+
 class Classifier(nn.Module):
-    """uint8 pixels [batch, height, width, 3] -> `OUTPUTS`. `cae` runs apart."""
+    """uint8 pixels [batch, height, width, 3] -> `OUTPUTS`. `cae` and `patch_score` run apart."""
 
     def __init__(self, trunk: Trunk, heads: Heads, cae: AttentionCae) -> None:
         super().__init__()
         self.trunk, self.heads, self.cae = trunk, heads, cae
         self.pruned_heads: Heads | None = None
         """Trained again behind a shrunk trunk, if that was shown to be harmless."""
+        self.eye: ConvEye | None = None
+        self.patch_score: PatchScore | None = None
+        """It has both of these if it remembers good parts."""
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         return self.heads(*self.trunk(pixels))

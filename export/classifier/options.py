@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+from ood_edge.calibrate.data.samples import label_key, names_good_parts
 from ood_edge.export.classifier.scores import LOGIT_SCORES, score_names
 from ood_edge.export.training.loop import Schedule, warm_cosine
 from ood_edge.export.training.options import Options
 from ood_edge.runtime.bundle.manifest import CAE
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
+from ood_edge.runtime.predictors.classifier import PATCH_SCORES
 
 RECIPES = ("attention", "full", "frozen")
 BATCH_SIZE = 16
@@ -40,6 +42,10 @@ class ClassifierOptions(Options):
     """Learn from the inside of each box of boxed data, to work behind a detector."""
     conv_backbone: str | None = None
     """As in `GoodPartsOptions`, which these become if there is one class."""
+    good_class: tuple[str, ...] = ()
+    """Their patches are remembered, to find small flaws. By default, those with a usual name."""
+    no_good_class: bool = False
+    """Remember no patches, whatever the classes are called."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -50,6 +56,30 @@ class ClassifierOptions(Options):
             raise OodEdgeError(
                 f"--preset paper decides by the CAE, but with --recipe frozen {NEVER_TUNED}"
             )
+        if self.good_class and (obstacle := self.patch_obstacle):
+            raise OodEdgeError(f"--good-class is refused: {obstacle}. Leave out one of the two.")
+
+    @property
+    def patch_obstacle(self) -> str:
+        """Why these options allow no memory of good parts, if they do not."""
+        if self.no_good_class:
+            return "--no-good-class was given"
+        if self.is_paper:
+            return "--preset paper decides by the CAE"
+        if self.crops:
+            return "--crops learns boxes of any shape, and not whole parts"
+        return ""
+
+    def good_classes_among(self, classes: list[str]) -> list[str]:
+        known, wanted = set(map(label_key, classes)), set(map(label_key, self.good_class))
+        if strangers := [name for name in self.good_class if label_key(name) not in known]:
+            raise OodEdgeError(
+                f"--good-class {strangers[0]} is not a class of the training images. Choose "
+                f"from: {', '.join(classes[:50])}."
+            )
+        if wanted:
+            return [name for name in classes if label_key(name) in wanted]
+        return list(filter(names_good_parts, classes))
 
     def recipe_for(self, class_count: int) -> str:
         if class_count > 1:
@@ -64,8 +94,10 @@ class ClassifierOptions(Options):
             )
         return "frozen"
 
-    def score_names(self, class_count: int) -> list[str]:
-        return [*score_names(one_class=class_count == 1), CAE]
+    def score_names(self, classes: list[str]) -> list[str]:
+        names = [*score_names(one_class=len(classes) == 1), CAE]
+        has_patches = self.good_classes_among(classes) and not self.patch_obstacle
+        return [*names, *PATCH_SCORES] if has_patches else names
 
     def unusable_scores(self, class_count: int) -> dict[str, str]:
         unusable = {CAE: NEVER_TUNED} if self.recipe_for(class_count) == "frozen" else {}

@@ -15,9 +15,10 @@ from ood_edge.export.training.statistics import (
     log_sum_exp,
     nearest_gain,
 )
+from ood_edge.runtime.predictors.classifier import PATCH
 
 FINAL, MIDDLE, AMBIGUITY = "mahalanobis", "mahalanobis_middle", "ambiguity"
-KNN, PATCH = "knn", "patch"
+KNN = "knn"
 LOGIT_SCORES = ("max_softmax", "energy")
 
 MOST_KINDS, GROUPS_PER_KIND = 8, 30

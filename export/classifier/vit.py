@@ -9,8 +9,10 @@ import torch
 from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import avg_pool2d, interpolate
 
+from ood_edge.export.patches.eyes import structure_depth
+from ood_edge.export.patches.sights import Sights
 from ood_edge.export.training.pretrained import Architecture, Pretrained
 from ood_edge.runtime.errors import OodEdgeError
 
@@ -18,6 +20,9 @@ _LARGEST_DEFAULT_SIZE_PX = 224
 
 
 class VitArchitecture(Architecture, frozen=True, tag="classifier"):
+    sights: Sights | None = None
+    """Of its memory of good parts, if it has one."""
+
     def create(self) -> Any:
         return timm.create_model(self.name, pretrained=False, num_classes=0, **self.arguments)
 
@@ -84,22 +89,29 @@ class Trunk(nn.Module):
         self.shrunk_side_px: int | None = None
 
     def forward(self, pixels: Tensor) -> Encoded:
-        vit, blocks = self.vit, list(self.vit.blocks)
+        return self.encode(pixels)[0]
+
+    def encode(self, pixels: Tensor) -> tuple[Encoded, Tensor]:
+        """Also the patches that show structure, [batch, patches, width], as a `VitEye` would."""
+        vit = self.vit
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
+        image = _squeezed(image, vit.patch_embed.img_size[0])
         if self.shrunk_side_px:
             image = interpolate(image, self.shrunk_side_px, mode="bilinear")
-        stream = vit.norm_pre(vit._pos_embed(vit.patch_embed(image)))
-        for block in blocks[: self.half_depth]:
+        stream = middle = deep = vit.norm_pre(vit._pos_embed(vit.patch_embed(image)))
+        for depth, block in enumerate(vit.blocks, start=1):
             stream = block(stream)
-        patches = stream[:, vit.num_prefix_tokens :].float()
+            if depth <= self.half_depth:
+                middle = stream
+            if depth <= structure_depth(len(vit.blocks) + 1):
+                deep = stream
+        patches = middle[:, vit.num_prefix_tokens :].float()
         if not self.keep_patches:
             patches = patches.mean(dim=1, keepdim=True)
-        for block in blocks[self.half_depth :]:
-            stream = block(stream)
         cls, tokens = stream[:, 0], self.last_norm(stream)
         if self.stand_ins is not None:
             tokens = tokens.index_select(1, self.stand_ins)
-        return Encoded(cls.float(), tokens.float(), patches)
+        return Encoded(cls.float(), tokens.float(), patches), deep[:, vit.num_prefix_tokens :]
 
     def shrunk(self, side_share: float) -> "Trunk":
         """A copy that shrinks the image first. Its input and outputs keep their shapes."""
@@ -116,6 +128,17 @@ class Trunk(nn.Module):
         patches = prefix + (side * nearest[:, None] + nearest).flatten()
         trunk.stand_ins = torch.cat([torch.arange(prefix), patches]).to(self.mean.device)
         return trunk
+
+
+def _squeezed(image: Tensor, side_px: int) -> Tensor:
+    """The input is larger than the ViT's if a memory of good parts sees it too."""
+    height, width = image.shape[2:]
+    if max(height, width) >= 2 * side_px:
+        # Interpolation alone would skip pixels, and a thin crack with them.
+        image = avg_pool2d(image, (max(1, height // side_px), max(1, width // side_px)))
+    if image.shape[2:] != (side_px, side_px):
+        image = interpolate(image, (side_px, side_px), mode="bilinear")
+    return image
 
 
 class LastBlock(nn.Module):

@@ -62,7 +62,7 @@ class DetectorOptions(Options):
         names = ("class_entropy", "flow_entropy", FOOD_ID) if class_count == 1 else ()
         return dict.fromkeys(names, ONE_CLASS)
 
-    def score_names(self, class_count: int) -> list[str]:
+    def score_names(self, classes: list[str]) -> list[str]:
         return SCORE_NAMES
 
     def paper_score(self, class_count: int) -> str:

@@ -30,7 +30,7 @@ class GoodPartsOptions(Options):
     def conv_backbone_name(self) -> str:
         return self.conv_backbone or CONV_BACKBONE
 
-    def score_names(self, class_count: int) -> list[str]:
+    def score_names(self, classes: list[str]) -> list[str]:
         return SCORE_NAMES
 
     def unusable_scores(self, class_count: int) -> dict[str, str]:

@@ -18,6 +18,11 @@ _VIT_DEPTH = 0.75
 """Later blocks describe the whole object, and no longer the patch."""
 
 
+def structure_depth(blocks: int) -> int:
+    """After how many of its blocks a ViT's tokens are taken."""
+    return round(_VIT_DEPTH * blocks)
+
+
 class _Eye(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -51,7 +56,7 @@ class VitEye(_Eye):
         if vit is None:
             vit = timm.create_model(architecture.name, **architecture.arguments)
         if not whole:
-            vit.blocks = vit.blocks[: round(_VIT_DEPTH * len(vit.blocks))]
+            vit.blocks = vit.blocks[: structure_depth(len(vit.blocks))]
             vit.norm = nn.Identity()
         vit.fc_norm = vit.attn_pool = nn.Identity()
         self.vit = vit.requires_grad_(False).eval()

@@ -84,7 +84,7 @@ class Options(ABC):
         return self.backbone or self.BACKBONES[self.preset]
 
     @abstractmethod
-    def score_names(self, class_count: int) -> list[str]:
+    def score_names(self, classes: list[str]) -> list[str]:
         """Every score that the trained model will have."""
 
     @abstractmethod

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ood_edge.calibrate.evaluation.metrics import auroc
-
-FUSED = "fused"
+from ood_edge.runtime.bundle.manifest import FUSED
 
 _RESAMPLES = 200
 _WINS_NEEDED = 0.95

@@ -14,6 +14,7 @@ PAIRS = "pairs"
 PROBES = "probes.json"
 SEEN = "seen.npy"
 CAE = "cae"
+FUSED = "fused"
 
 Target = Literal["cpu", "gpu"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -113,6 +114,8 @@ class ModelCard(msgspec.Struct, frozen=True):
     crops: bool = False
     """A classifier that learnt from the insides of boxes, not from whole frames."""
     pruning: Pruning = Pruning()
+    good_classes: list[str] = []
+    """Those of a classifier's classes whose patches it remembers, to find small flaws."""
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ood_edge.runtime.bundle.calibration import Policy
-from ood_edge.runtime.bundle.manifest import CAE, Graph, ModelCard
+from ood_edge.runtime.bundle.manifest import CAE, FUSED, Graph, ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
 from ood_edge.runtime.predictors.base import (
     REVIEW_BELOW,
@@ -22,6 +22,9 @@ from ood_edge.runtime.results.pictures import flaw_picture, heatmap_picture
 from ood_edge.runtime.results.row import Guess, Result
 
 TOP_LABELS = 3
+PATCH, FUSED_PATCH = "patch", "fused_patch"
+PATCH_SCORES = (PATCH, FUSED_PATCH)
+"""The last scores of a model that has good classes."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Classified:
     attention: np.ndarray
     """[rows, columns]: the last block's attention from the CLS token to each patch."""
     features: np.ndarray
+    flaw_map: np.ndarray | None = None
+    """From a model that has good classes. Its peak is the `patch` score."""
 
     @property
     def probabilities(self) -> np.ndarray:
@@ -42,7 +47,8 @@ class Classified:
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite([*self.logits, *self.scores.values()]).all())
+        parts = [self.logits, list(self.scores.values()), self.flaw_map]
+        return all(np.isfinite(part).all() for part in parts if part is not None)
 
 
 class Classifier(Predictor):
@@ -75,6 +81,8 @@ class Classifier(Predictor):
         facts = {
             "Validation": f"{card.training.validation_accuracy:.1%} correct of {images} images"
         }
+        if card.good_classes:
+            facts["Good parts"] = f"{', '.join(card.good_classes)}, searched for small flaws"
         if card.crops:
             facts["Learnt from"] = "crops: use it behind a detector, with --classifier"
         against = "with known classes held out as unknowns"
@@ -94,13 +102,17 @@ class Classifier(Predictor):
             for scores, error in zip(tables, errors, strict=True):
                 scores[CAE] = error["score"].item()
         return [
-            Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0])
+            Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0], raw.get("flaw_map"))
             for raw, scores in zip(raws, tables, strict=True)
         ]
 
     def probe(self, pixels: np.ndarray) -> dict[str, Any]:
         outputs = self.classify(pixels)
         scores = {SCORE + name: value for name, value in outputs.scores.items()}
+        if self.card.good_classes:
+            # It jumps where the label changes, and a probe may sit there. So its parts stand in.
+            scores[SCORE + FUSED_PATCH] = outputs.scores[FUSED]
+            scores[PATCH] = outputs.scores[PATCH]
         return {"logits": outputs.logits, "attention": outputs.attention, **scores}
 
     def predict(
@@ -124,6 +136,7 @@ class Classifier(Predictor):
             features=outputs.features,
             guesses=guesses,
             heat=outputs.attention,
+            flaw_map=outputs.flaw_map,
         )
 
     def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
