@@ -45,7 +45,9 @@ def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
     """The fields of `Outcomes`."""
     accepted = ~scored.review
     empty_classes = [
-        name for name in scored.classes if label_key(name) in _EMPTY or names_good_parts(name)
+        name
+        for name in scored.classes
+        if label_key(name) in _EMPTY or names_good_parts(name) or name in scored.card.good_classes
     ]
     can_be_wrong = scored.can_mislabel or not scored.known.all()
     is_line = not scored.words.has_labels

@@ -5,18 +5,15 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import onnx
 
 from ood_edge.export.classifier.model import OUTPUTS, Classifier, HeadsWithPatches
 from ood_edge.export.classifier.patch_score import VIT_LINKS, TrunkWithEye
 from ood_edge.export.classifier.vit import Encoded, Trunk
 from ood_edge.export.graphs.agreement import relative_error
-from ood_edge.export.graphs.editing import branch, side_by_side
 from ood_edge.export.graphs.exportable import Exportable
-from ood_edge.export.graphs.quantizing import convolutions_int8
 from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
-from ood_edge.export.patches.agreement import LIMITS as PATCH_LIMITS
-from ood_edge.export.patches.agreement import compare_patches
+from ood_edge.export.patches.exporting import LIMITS as PATCH_LIMITS
+from ood_edge.export.patches.exporting import compare_patches, sights_int8
 from ood_edge.export.patches.judging import CONV_LINKS
 from ood_edge.export.training.images import KeptImages
 from ood_edge.export.training.score_selection import FUSED
@@ -58,12 +55,6 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
     if model.eye is None or model.patch_score is None:
         return plain
 
-    def cpu_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
-        return side_by_side(
-            convolutions_int8(branch(trunk, CONV_LINKS), images),
-            plain.cpu_int8(branch(trunk, VIT_LINKS), images),
-        )
-
     return replace(
         plain,
         trunk=TrunkWithEye(model.trunk, model.eye),
@@ -71,7 +62,7 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
         links=CONV_LINKS + VIT_LINKS,
         heads=HeadsWithPatches(model.heads, model.patch_score),
         outputs=[*OUTPUTS, "flaw_map"],
-        cpu_int8=cpu_int8,
+        cpu_int8=partial(sights_int8, model.trunk.vit, VIT_LINKS),
         compare=partial(compare_with_patches, kept.validation_labels),
         limits={precision: own | PATCH_LIMITS[precision] for precision, own in LIMITS.items()},
     )

@@ -1,18 +1,16 @@
 """How a model of good parts is exported, and what its graphs must agree with PyTorch on."""
 
 import copy
+from functools import partial
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
 from ood_edge.export.good_parts.model import OUTPUTS, VIT_LINKS, GoodParts
-from ood_edge.export.graphs.editing import branch, side_by_side
 from ood_edge.export.graphs.exportable import Exportable
-from ood_edge.export.graphs.quantizing import convolutions_int8
-from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
-from ood_edge.export.patches.agreement import LIMITS, compare_patches
+from ood_edge.export.graphs.vit import rewrite_blocks
+from ood_edge.export.patches.exporting import LIMITS, compare_patches, sights_int8
 from ood_edge.export.patches.judging import CONV_LINKS, Judged
 from ood_edge.export.training.images import KeptImages
 from ood_edge.export.training.score_selection import FUSED
@@ -33,12 +31,6 @@ def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
         patches = [outputs[name].numpy() for name in predictor.SIGHTS]
         return {"question": torch.from_numpy(predictor.pack_question(0, patches, approved))}
 
-    def cpu_int8(trunk: onnx.ModelProto, images: np.ndarray) -> onnx.ModelProto:
-        return side_by_side(
-            convolutions_int8(branch(trunk, CONV_LINKS), images, pooled=True),
-            vit_int8(model.eyes.vit.vit, branch(trunk, VIT_LINKS), images),
-        )
-
     return Exportable(
         trunk=model.eyes,
         rewritten=rewritten,
@@ -49,7 +41,7 @@ def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
         scorer_file="memory.onnx",
         scorer_input=question,
         scorer_outputs=list(Judged._fields),
-        cpu_int8=cpu_int8,
+        cpu_int8=partial(sights_int8, model.eyes.vit.vit, VIT_LINKS),
         answer=lambda graphs, pixels: graphs.without(hashes[pixels.tobytes()]).inspect(pixels),
         compare=compare,
         limits=LIMITS,

@@ -102,7 +102,13 @@ class Classifier(Predictor):
             for scores, error in zip(tables, errors, strict=True):
                 scores[CAE] = error["score"].item()
         return [
-            Classified(raw["logits"][0], scores, raw["attention"][0], raw["features"][0], raw.get("flaw_map"))
+            Classified(
+                raw["logits"][0],
+                scores,
+                raw["attention"][0],
+                raw["features"][0],
+                raw.get("flaw_map"),
+            )
             for raw, scores in zip(raws, tables, strict=True)
         ]
 
