@@ -25,8 +25,8 @@ from ood_edge.runtime.storage import StrPath, require_new_folder, require_outsid
 
 CALIBRATION_SHARE = 0.25
 MAX_CALIBRATION_IMAGES = 3000
-LEFT_OUT_GROUPS = 200
-"""Enough to fix a 5% rate to within a point and a half."""
+LEFT_OUT_GROUPS = 400
+"""Enough to fix a 5% rate to within about a point."""
 HELD_OUT = "held-out.json"
 
 
