@@ -158,17 +158,18 @@ def _hold_classes_out(candidates: dict[str, list[Tensor]], frames: Frames) -> Ch
     count, contests = min(_MOST_CONTESTS, class_count), []
     is_training = np.arange(len(frames.labels)) < frames.training_count
     for start in range(count if count > 1 else 0):
-        unknown = frames.shown[:, start::count].any(axis=1)
+        unknown = frames.shown[:, start::count].sum(axis=1) > 0
         learnt = is_training & ~unknown
         if min(learnt.sum(), unknown.sum(), (~learnt & ~unknown).sum()) < _LEAST_FRAMES:
             continue
-        labels, columns = frames.labels[learnt], []
+        rows = torch.from_numpy(learnt)
+        labels, columns = frames.labels[rows], []
         for wholes in candidates.values():
             fitted = (
-                Neighbours(class_count + 1, w.shape[1]).fit(w[learnt], labels, KNOWN_FRAMES)
+                Neighbours(class_count + 1, w.shape[1]).fit(w[rows], labels, KNOWN_FRAMES)
                 for w in wholes
             )
-            distances = [known(w[~learnt]).log() for known, w in zip(fitted, wholes, strict=True)]
+            distances = [known(w[~rows]).log() for known, w in zip(fitted, wholes, strict=True)]
             columns.append(torch.stack(distances).mean(dim=0).numpy())
         contests.append(Contest(np.column_stack(columns), unknown[~learnt], frames.groups[~learnt]))
     if not contests:

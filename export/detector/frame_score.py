@@ -58,7 +58,7 @@ class Neighbours(nn.Module):
     def __init__(self, class_count: int, width: int) -> None:
         super().__init__()
         self.space = Mahalanobis(class_count, width)
-        self.known = nn.Buffer(torch.zeros(1, width))
+        self.known: Tensor = nn.Buffer(torch.zeros(1, width))
 
     def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
         self.space.fit(rows, labels, _RIDGE)
@@ -70,7 +70,7 @@ class Neighbours(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         return (squared_distances_of_many(self.space.whiten(rows), self.known) + 1).sqrt()
 
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:  # type: ignore[override]
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
         """The number of known rows depends on the training data."""
         self.known = self.known.new_zeros(len(state[f"{prefix}known"]), self.known.shape[1])
         super()._load_from_state_dict(state, prefix, *more)

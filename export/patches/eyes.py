@@ -82,7 +82,7 @@ def load_conv_eye(source: Pretrained, strides: tuple[int, ...]) -> tuple[ConvEye
         f"Choose one such as {CONV_BACKBONE}."
     )
     try:
-        blank = timm.create_model(source.name, features_only=True, **source.arguments)
+        blank: Any = timm.create_model(source.name, features_only=True, **source.arguments)
         indices = [blank.feature_info.reduction().index(stride) for stride in strides]
     except (RuntimeError, ValueError) as error:
         raise unsuitable from error

@@ -47,7 +47,7 @@ class Classified:
 
     @property
     def is_finite(self) -> bool:
-        parts = [self.logits, list(self.scores.values()), self.flaw_map]
+        parts: list[Any] = [self.logits, list(self.scores.values()), self.flaw_map]
         return all(np.isfinite(part).all() for part in parts if part is not None)
 
 

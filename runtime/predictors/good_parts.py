@@ -52,7 +52,7 @@ class Inspected:
 
     @property
     def is_finite(self) -> bool:
-        parts = [list(self.scores.values()), self.flaw_map, self.features, *self.patches]
+        parts = [np.array([*self.scores.values()]), self.flaw_map, self.features, *self.patches]
         return all(np.isfinite(part).all() for part in parts)
 
 

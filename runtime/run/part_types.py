@@ -126,7 +126,7 @@ class PartTypes(Sequence[PartType]):
     def _require_distinct(self) -> None:
         taken: set[str | int] = set()
         for part_type in self:
-            own = {part_type.number, *part_type.spellings}
+            own: set[str | int] = {part_type.number, *part_type.spellings}
             if own & taken:
                 raise OodEdgeError(
                     f"{self.path / str(part_type.name)} has the number or the name of another "

@@ -14,10 +14,9 @@ from ood_edge.runtime.run.parts import Outcome
 class Metrics:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
-        counter, gauge, histogram = (
-            partial(kind, namespace="ood_edge", registry=self.registry)
-            for kind in (Counter, Gauge, Histogram)
-        )
+        counter = partial(Counter, namespace="ood_edge", registry=self.registry)
+        gauge = partial(Gauge, namespace="ood_edge", registry=self.registry)
+        histogram = partial(Histogram, namespace="ood_edge", registry=self.registry)
         self.waiting = gauge("queue_depth", "Requests in hand.")
         self.refused = counter("refused_total", "Requests that got no result.", ["code"])
         self.request_seconds = histogram("request_seconds", "From request to result.")

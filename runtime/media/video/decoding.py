@@ -91,7 +91,7 @@ def to_pixels(frame: Any) -> np.ndarray:
     if matrix is None:
         return pixels
     # A stored pixel (x, y) is shown at (ax + cy, bx + dy).
-    a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist()
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):
         pixels, a, d = pixels.swapaxes(0, 1), c, b
     if a < 0:
