@@ -32,8 +32,11 @@ class Metrics:
                 labelled.labels(value)
 
     def follow(self, run: Run) -> None:
+        def is_on(name: str) -> bool:
+            return name in run.alarms
+
         for name in ALARMS:
-            self._alarms.labels(name).set_function(lambda name=name: name in run.alarms)
+            self._alarms.labels(name).set_function(partial(is_on, name))
         if keeper := run.engine.keeper:
             self._not_kept.set_function(lambda: keeper.refused)
 
