@@ -240,6 +240,7 @@ def _require_unknown_scores(records: list[Record], bundle: Bundle) -> None:
 def _log_changes(calibration: Calibration, earlier: Calibration | None) -> None:
     for name, before in asdict(earlier.policy).items() if earlier else ():
         if before != (after := getattr(calibration.policy, name)):
+            before, after = ("off" if value is None else value for value in (before, after))
             log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
     strictest = max(calibration.records, key=calibration.rate_in_force)
     causes = {

@@ -80,10 +80,13 @@ def approve(
     """Copy a model of good parts, and teach the copy to pass these parts too."""
     from ood_edge import calibrate as library
     from ood_edge.cli.text.approvals import describe_approval
-    from ood_edge.cli.text.summaries import report_new_bundle
+    from ood_edge.cli.text.calibrations import describe_calibration
+    from ood_edge.runtime.progress import log
 
-    print(describe_approval(library.approve(bundle, images, output, unknown=unknown)), end="\n\n")
-    report_new_bundle(output)
+    print(describe_approval(library.approve(bundle, images, output, unknown=unknown)))
+    if unknown is not None:
+        print(f"\n{describe_calibration(library.summarize(output), output)}")
+    log.info("Wrote %s. The promise about false rejects still holds.", output)
 
 
 def inspect(

@@ -72,17 +72,15 @@ def _promise(calibration: CalibrationSummary, words: Words) -> str:
 
 def _workload(load: Workload, words: Words) -> str:
     def row(name: str, shares: Shares) -> list[str]:
-        figures = [shares.unfamiliar, shares.crowded_or_damaged_only, shares.review]
-        if words.has_labels:
-            figures.insert(1, shares.low_confidence_only)
+        others = shares.low_confidence_only, shares.crowded_or_damaged_only
+        figures = shares.unfamiliar, *others, shares.review
         return [f"  {name}", *(f"{share:.1%}" for share in figures)]
 
     if not words.has_labels:
-        head = [f"{words.false_alarms.capitalize()} here", "unfamiliar", "damaged file only", "all"]
-        rows = [head, row("of the images", load.per_frame)]
-        if load.groups < load.images:
-            rows.append(row("of the parts, by any of their images", load.per_event))
-        return table(rows)
+        return (
+            f"The threshold stops {load.per_frame.review:.1%} of these images. They set it, so "
+            "measure false rejects on other parts, with `ood-edge evaluate`."
+        )
     reasons = ["unfamiliar", "low confidence only", "crowded or damaged only", "all reviews"]
     rows = [
         ["Expected workload", *reasons],

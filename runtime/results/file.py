@@ -81,8 +81,11 @@ class ResultsReader:
                 file = self._part(number)
             except FileNotFoundError:
                 return b""
+            place_of_scan = file.tell()  # A scan that is under way shares this file.
             file.seek(offset)
-            return file.read(size)
+            data = file.read(size)
+            file.seek(place_of_scan)
+            return data
 
     def line_at(self, position: int) -> bytes:
         """The rest of the line, with its newline."""

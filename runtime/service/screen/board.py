@@ -29,7 +29,7 @@ _REASONS = {
     "non_finite": "The model gave no score",
     "damaged": "The picture is damaged",
     "crowded": "Too many marks to count",
-    "camera_changed": "The picture's size has changed",
+    "camera_changed": "Wrong picture size",
 }
 
 

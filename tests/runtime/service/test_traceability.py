@@ -42,6 +42,11 @@ def test_every_part_is_recorded_and_each_that_fails_is_kept(bundle, tmp_path):
     with pytest.raises(OodEdgeError, match="has no part A"):
         list(find_part(line.results, "A"))
 
+    # Far more than the reader takes in at once, so that it reads rows in the middle of its scan.
+    long_record = tmp_path / "long.jsonl"
+    long_record.write_bytes(Path(line.results).read_bytes() * 500)
+    assert len(list(find_part(long_record, "A-0"))) == 500
+
 
 def test_run_keeps_rejects_too_and_reads_ids_from_names(bundle, photos, tmp_path):
     places = {"output": tmp_path / "out.jsonl", "keep": tmp_path / "kept", "keep_free_mib": 0}
