@@ -40,7 +40,7 @@ class StoredScores:
         return row.threshold in scoring.calibration_scores and not self._calibration.scoring_changed
 
     def judge(self, row: Result) -> Result:
-        """What scoring a row that `fits` would give now, except that it gains no `looks`."""
+        """What scoring a row that `fits` would give now, but it gains no `looks` or `flaws`."""
         scoring = self._scoring(row.graph, row.backend)
         assert scoring is not None
         return scoring.rule.judge(replace(row, scoring_id=scoring.id))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError, require_extra, require_range
+from ood_edge.runtime.media.name_times import NamePattern
 from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
 
@@ -56,6 +57,8 @@ class RunOptions:
         require_range("rotate-mib", self.rotate_mib, 0.001, 2**23)
         require_range("keep-max-mib", self.keep_max_mib, 0.001, 2**30)
         require_range("keep-free-mib", self.keep_free_mib, 0, 2**30)
+        if self.time_pattern is not None:
+            NamePattern(self.time_pattern)  # Refuses one that is no date and time.
         for option, needed in (
             ("keep", "output"),
             ("mqtt", "output"),

@@ -1,5 +1,4 @@
 import copy
-import json
 import shutil
 import tracemalloc
 from dataclasses import replace
@@ -12,10 +11,12 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.export import ClassifierOptions, ExportOptions, build, train_classifier
+from ood_edge.export import ClassifierOptions, ExportOptions, build, export, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import encoding
+from ood_edge.export.classifier.kind import ClassifierKind
 from ood_edge.export.classifier.vit import load_backbone
+from ood_edge.export.train import train_on
 from ood_edge.export.training import loop
 from ood_edge.runtime import OodEdgeError
 from ood_edge.runtime.bundle.manifest import Pruning
@@ -125,10 +126,16 @@ def test_twelve_bit_cameras_are_recognised(tiny_options, tmp_path):
     )
 
 
-def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
+@pytest.mark.slow
+def test_a_classifier_of_one_class_finds_specks(tiny_options, photos, tmp_path):
+    """Crops of one class train such a model, and version 0.1.0 stored checkpoints of them."""
     draw_colours(tmp_path / "data", ("red",), 120, seed=30)
     draw_colours(tmp_path / "test", ("red",), 40, seed=31)
-    bundle = build(tmp_path / "data", tmp_path / "bundle", tiny_options, ExportOptions("cpu")).path
+    draw_colours(tmp_path / "calibrate", ("red",), 30, seed=32)
+    dataset = ClassifierKind().read(tmp_path / "data", "train", tiny_options)
+    train_on(dataset, tmp_path / "checkpoint", tiny_options)
+    bundle = tmp_path / "bundle"
+    export(tmp_path / "checkpoint", bundle, ExportOptions("cpu"), calibrate=tmp_path / "calibrate")
     evaluation = evaluate(bundle, tmp_path / "test", photos / "test/green")
     assert evaluation.scores[evaluation.deciding_score].unknown_flagged == 1
     assert evaluation.scores[evaluation.deciding_score].known_flagged < 0.2
@@ -142,13 +149,6 @@ def test_a_line_with_only_good_parts(tiny_options, photos, tmp_path):
     for score, reason in (("cae", "never tuned.*Table 5"), ("max_softmax", "one class")):
         with pytest.raises(OodEdgeError, match=reason):
             calibrate(bundle, options=CalibrationOptions(score=score))
-    # The list of held-out images calibrates again, and none of them was trained on.
-    listing = tmp_path / "bundle.checkpoint/held-out.json"
-    assert (
-        len(calibrate(bundle, listing).images.names)
-        == len(json.loads(listing.read_text())["images"])
-        >= 30
-    )
 
 
 def test_the_paper_preset_tunes_everything_and_decides_by_the_cae(

@@ -33,10 +33,11 @@ def test_judging_again_equals_scoring_afresh(any_kind, before, after):
     assert [row.status for row in old] != [row.status for row in fresh]
     for was, expected in zip(old, fresh, strict=True):
         looks = was.looks if expected.status == "review" else None
+        flaws = was.flaws if expected.status == "review" else expected.flaws
         for row in (was, replace(was, scoring_id=None)):
             assert stored.fits(row)
             assert stored.judge(row) == replace(
-                expected, processed_at=was.processed_at, looks=looks
+                expected, processed_at=was.processed_at, looks=looks, flaws=flaws
             )
 
 
