@@ -16,7 +16,7 @@ from tests.support import REPOSITORY, ood_edge
 pytestmark = pytest.mark.slow
 
 # These need a second terminal. test_manual.py follows them.
-_SERVERS = re.compile(r"ood-edge (review|serve) |--watch")
+_SERVERS = re.compile(r"ood-edge (review|serve|plc|find) |--watch")
 
 
 @pytest.fixture(scope="module")

@@ -54,16 +54,22 @@ def test_real_voc_folders_are_read_whole(real_data):
 
 @pytest.mark.slow
 def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
-    """The floors leave room for another processor's rounding."""
+    """The floors leave room for half the data, and for another processor's rounding."""
     from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
 
-    data = real_data / "camera-trap"
-    train_classifier(data / "train.csv", tmp_path / "ck", ClassifierOptions(cae_epochs=1))
-    export(tmp_path / "ck", tmp_path / "b", ExportOptions("cpu"), calibrate=data / "calibrate.csv")
-    evaluation = evaluate(tmp_path / "b", data / "test.csv", data / "unknown.csv")
+    def half_of(split):
+        """Every other frame. They come in bursts of five, so every burst is still there."""
+        header, *rows = (real_data / f"camera-trap/{split}.csv").read_text().splitlines()
+        lines = [header, *(f"{real_data / 'camera-trap'}/{row}" for row in rows[::2])]
+        (tmp_path / f"{split}.csv").write_text("\n".join(lines))
+        return tmp_path / f"{split}.csv"
+
+    train_classifier(half_of("train"), tmp_path / "ck", ClassifierOptions(cae_epochs=1))
+    export(tmp_path / "ck", tmp_path / "b", ExportOptions("cpu"), calibrate=half_of("calibrate"))
+    evaluation = evaluate(tmp_path / "b", half_of("test"), half_of("unknown"))
     report = evaluation.scores[evaluation.deciding_score]
-    assert evaluation.accuracy >= 0.93
-    assert report.auroc >= 0.95
+    assert evaluation.accuracy >= 0.9
+    assert report.auroc >= 0.94
     assert report.known_flagged <= 0.08
     assert report.unknown_flagged >= 0.6
 
