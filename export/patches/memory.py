@@ -12,6 +12,8 @@ _NEIGHBOURS = 32
 _RIDGE = 0.1
 _SOLVER_STEPS = 6
 _SET_SIZE = 8
+_LOOKS_AT_ONCE = 64
+"""Each takes a row as long as the memory, on every thread."""
 _OUT_OF_REACH = 1e4
 _TINY = 1e-12
 
@@ -56,8 +58,11 @@ class PatchMemory(nn.Module):
         doubted = patches.index_select(0, places)
         # The neighbours need only be near, so the first half of the columns will do to find them.
         half = self.size.width // 2
-        likeness = _likeness(doubted[:, :half], rows[:, :half], barred)
-        nearest = _best_columns(likeness, min(_NEIGHBOURS, len(rows) // 8))
+        halves, count = rows[:, :half], min(_NEIGHBOURS, len(rows) // _SET_SIZE)
+        batches = doubted[:, :half].split(_LOOKS_AT_ONCE)
+        nearest = torch.cat(
+            [_best_columns(_likeness(batch, halves, barred), count) for batch in batches]
+        )
         neighbours = rows.index_select(0, nearest.flatten()).unflatten(0, nearest.shape)
         close = unexplained(doubted, neighbours)
         if approved is not None:
