@@ -14,8 +14,10 @@ from ood_edge.export.detector.finetuning import DetectorJob
 from ood_edge.export.detector.frame_score import (
     FrameScore,
     KnownSights,
+    MomentScore,
     Neighbours,
     Sight,
+    moments,
     texture_sight,
 )
 from ood_edge.export.detector.model import Detector
@@ -95,15 +97,27 @@ def fit_frame_score(
         )
 
     pyramid = model.pyramid.to(job.device).eval()
-    textures = learn(lambda pixels: texture_sight(pyramid.depths(pixels)), "textures")
+    described = []
+
+    def look_at_textures(pixels: Tensor) -> Sight:
+        depths = pyramid.depths(pixels)
+        described.append([moments(depth).cpu() for depth in depths])
+        return texture_sight(depths)
+
+    textures = learn(look_at_textures, "textures")
+    by_depth = [torch.cat(parts) for parts in zip(*described, strict=True)]
+    held_out = [part[len(train) :] for part in by_depth]
+    looks = MomentScore(model.class_count, pyramid.channels)
+    looks.fit([part[: len(train)] for part in by_depth], frames.labels[: len(train)], held_out)
     objects = None
     if second is not None and leaves_room(textures.wholes, frames):
         second.to(job.device)
         objects = learn(lambda pixels: object_sight(*second(pixels)), "objects")
         if not is_clearly_better(objects.wholes, textures.wholes, frames):
             objects = None
-    score = FrameScore(textures.known, objects.known if objects else None)
-    score.standardise(*(learnt.distances for learnt in (textures, objects) if learnt))
+    score = FrameScore(looks, textures.known, objects.known if objects else None)
+    distances = [learnt.distances for learnt in (textures, objects) if learnt]
+    score.standardise(held_out, *distances)
     model.set_frame_score(score, second if objects else None)
     model.cpu()
 

@@ -6,14 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
+from ood_edge.export.detector.scores import RIDGE
 from ood_edge.export.patches.coreset import coreset_indices, squared_distances_of_many
 from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
 
 TEXTURE_DEPTHS = 2
 """Strides 4 and 8. They stay pretrained, so they judge alike whatever the training did."""
 
-_RIDGE = 0.3
-_LEADS = {"texture": 0.0, "spot": -0.5, "object": 0.5}
+_NEIGHBOUR_RIDGE = 0.3
+_DEPTH_SOFTNESS = 2.0
+_LEADS = {"look": 0.0, "texture": -0.5, "spot": -0.75, "object": 0.5}
 """In standard deviations. They share out the review rate among the ways to be strange."""
 
 
@@ -61,7 +63,7 @@ class Neighbours(nn.Module):
         self.known: Tensor = nn.Buffer(torch.zeros(1, width))
 
     def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
-        self.space.fit(rows, labels, _RIDGE)
+        self.space.fit(rows, labels, _NEIGHBOUR_RIDGE)
         # The farthest rows first: rare known defects must be remembered, or they set the threshold.
         white, random = self.space.whiten(rows), torch.Generator().manual_seed(0)
         self.known = white[coreset_indices(white, most, random, rounds=256, power=30)]
@@ -105,25 +107,57 @@ class KnownSights(nn.Module):
         return self.scales(distances), (maps - self.scales.centre[-1]) / self.scales.spread[-1]
 
 
+class MomentScore(nn.Module):
+    """A soft maximum of Mahalanobis++ on the `moments` of each of the backbone's depths.
+
+    In checkpoints of version 0.1.0, it is the whole frame score.
+    """
+
+    def __init__(self, class_count: int, channels: list[int]) -> None:
+        super().__init__()
+        self.distances = nn.ModuleList(Mahalanobis(class_count + 1, 2 * n) for n in channels)
+        self.by_depth, self.overall = Standardiser(len(channels)), Standardiser(1)
+
+    def _distances(self, described: list[Tensor]) -> Tensor:
+        parts = zip(self.distances, described, strict=True)
+        return torch.stack([distance(part) for distance, part in parts], dim=1)
+
+    def _combined(self, distances: Tensor) -> Tensor:
+        return log_sum_exp(self.by_depth(distances) / _DEPTH_SOFTNESS)[:, None]
+
+    def fit(self, train: list[Tensor], labels: Tensor, validation: list[Tensor]) -> None:
+        for distance, part in zip(self.distances, train, strict=True):
+            assert isinstance(distance, Mahalanobis)
+            distance.fit(part, labels, RIDGE)
+        distances = self._distances(validation)
+        self.by_depth.fit(distances)
+        self.overall.fit(self._combined(distances))
+
+    def forward(self, described: list[Tensor]) -> Tensor:
+        return self.overall(self._combined(self._distances(described)))
+
+
 class FrameScore(nn.Module):
     """One frame's sights -> its score [1, 1] and its flaw map [1, 1, rows, columns].
 
-    The score is the largest of the ways to be strange: a new texture all over the frame, one
-    strange spot, and a new object. Only a second backbone sees the last.
+    The score is the largest of the ways to be strange: a look that is far from every
+    class's mean, a texture like that of no training frame, one strange spot, and a new object.
+    Only a second backbone sees the last.
     """
 
-    def __init__(self, textures: KnownSights, objects: KnownSights | None) -> None:
+    def __init__(
+        self, looks: MomentScore, textures: KnownSights, objects: KnownSights | None
+    ) -> None:
         super().__init__()
-        self.textures, self.objects = textures, objects
+        self.looks, self.textures, self.objects = looks, textures, objects
         leads = [lead for way, lead in _LEADS.items() if objects or way != "object"]
         self.leads = nn.Buffer(torch.tensor(leads))
         self.ways = Standardiser(len(leads))
         self.overall, self.peak = Standardiser(1), Standardiser(1)
 
-    @staticmethod
-    def _ways(textures: Tensor, *objects: Tensor) -> Tensor:
+    def _ways(self, described: list[Tensor], textures: Tensor, *objects: Tensor) -> Tensor:
         ways = [textures[:, :-1].mean(dim=1), textures[:, -1], *(o.mean(dim=1) for o in objects)]
-        return torch.stack(ways, dim=1)
+        return torch.stack([self.looks(described)[:, 0], *ways], dim=1)
 
     def _strangest(self, ways: Tensor) -> Tensor:
         return (self.ways(ways) + self.leads).amax(dim=1, keepdim=True)
@@ -135,36 +169,21 @@ class FrameScore(nn.Module):
             spots = torch.maximum(spots + _LEADS["spot"], other + _LEADS["object"])
         return spots
 
-    def standardise(self, *distances: Tensor) -> None:
-        """Takes each backbone's standardised distances for the validation frames."""
-        ways = self._ways(*distances)
+    def standardise(self, described: list[Tensor], *distances: Tensor) -> None:
+        """On the validation frames: each depth's `moments`, and each backbone's distances."""
+        ways = self._ways(described, *distances)
         self.ways.fit(ways)
         self.overall.fit(self._strangest(ways))
         self.peak.fit(self._overlaid(*(part[:, -1:] for part in distances)))
 
-    def forward(self, textures: Sight, objects: Sight | None = None) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, described: list[Tensor], textures: Sight, objects: Sight | None = None
+    ) -> tuple[Tensor, Tensor]:
         found = [self.textures(textures)]
         if self.objects is not None:
             distances, coarse = self.objects(objects)
             fine = interpolate(coarse, textures.patches.shape[2:], mode="bilinear")
             found.append((distances, fine))
         distances, maps = zip(*found, strict=True)
-        score = self.overall(self._strangest(self._ways(*distances)))
+        score = self.overall(self._strangest(self._ways(described, *distances)))
         return score, self.peak(self._overlaid(*maps))
-
-
-class MomentScore(nn.Module):
-    """The frame score in checkpoints of version 0.1.0, which have no patches.
-
-    It is a soft maximum of Mahalanobis++ on the `moments` of each of the backbone's depths.
-    """
-
-    def __init__(self, class_count: int, channels: list[int]) -> None:
-        super().__init__()
-        self.distances = nn.ModuleList(Mahalanobis(class_count + 1, 2 * n) for n in channels)
-        self.by_depth, self.overall = Standardiser(len(channels)), Standardiser(1)
-
-    def forward(self, described: list[Tensor]) -> Tensor:
-        parts = zip(self.distances, described, strict=True)
-        distances = torch.stack([distance(part) for distance, part in parts], dim=1)
-        return self.overall(log_sum_exp(self.by_depth(distances) / 2)[:, None])

@@ -59,10 +59,12 @@ class Detector(nn.Module):
         self.frame_score = self._blank_frame_score()
 
     def _blank_frame_score(self) -> FrameScore | MomentScore:
+        looks = MomentScore(self.class_count, self.pyramid.channels)
         if not self.architecture.patches:
-            return MomentScore(self.class_count, self.pyramid.channels)
+            return looks
         early, second = self.pyramid.channels[:TEXTURE_DEPTHS], self.second_backbone
         return FrameScore(
+            looks,
             KnownSights(self.class_count, [2 * channels for channels in early], early[-1]),
             KnownSights(self.class_count, [second.width], second.width) if second else None,
         )
@@ -153,7 +155,7 @@ class Heads(nn.Module):
         if isinstance(self.frame_score, MomentScore):
             return (*outputs, self.frame_score(described)[0])
         objects = object_sight(*second) if second else None
-        score, flaw_map = self.frame_score(texture_sight(depths), objects)
+        score, flaw_map = self.frame_score(described, texture_sight(depths), objects)
         return (*outputs, score[0], flaw_map[0, 0])
 
 
