@@ -146,7 +146,7 @@ def test_bursts_are_left_out_whole_and_shift_takes_the_group(card, serve, page):
 def test_a_new_class_gets_a_key_even_when_all_are_taken(card, serve, page):
     for number in range(12):
         guesses = Guess(f"class {number:02}", 1.0), Guess("class 00", 0.0)
-        card.add(f"{number}.jpg", top_labels=guesses)
+        card.add(f"{number}.jpg", label=guesses[0].label, top_labels=guesses)
     page.goto(serve(card.results))
     press(page, "o", "1", "o")
     name_class(page, "marten")
