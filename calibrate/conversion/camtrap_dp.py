@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.calibrate.conversion.media_files import MediaFile, Omissions, media_files
-from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, ObservedFrame
+from ood_edge.calibrate.conversion.observations import ObservedFrame
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.conversion.survey import Deployment, Survey
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.results.categories import EMPTY_CLASSES
 from ood_edge.runtime.results.photos import Photos
 
 Row = dict[str, Any]

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.calibrate.conversion.media_files import Omissions, media_files
-from ood_edge.calibrate.conversion.observations import EMPTY_CLASSES, Observation, ObservedFrame
+from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame
 from ood_edge.calibrate.data.samples import label_key
+from ood_edge.runtime.results.categories import EMPTY_CLASSES
 from ood_edge.runtime.results.photos import Photos
 from ood_edge.runtime.results.row import Guess
 

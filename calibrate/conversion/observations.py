@@ -6,8 +6,6 @@ from ood_edge.runtime.labels import Label
 from ood_edge.runtime.results.photos import Photo
 from ood_edge.runtime.results.row import Detection, Guess, Result, Status
 
-EMPTY_CLASSES = ("empty", "blank")
-
 
 @dataclass(frozen=True, slots=True)
 class Observation:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.finds import Finds
 from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.printable import printable
 from ood_edge.runtime.progress import log
@@ -55,6 +56,8 @@ class Sample:
     """The part of the frame that `label` is about."""
     mask: str | None = None
     """The file that the labels name as its mask."""
+    finds: Finds | None = None
+    """From `--boxes`. None if that was not given, or has no answer for this image."""
 
     @property
     def labels(self) -> list[str]:

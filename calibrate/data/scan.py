@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from ood_edge.calibrate.data.groups import Clues, name_groups
 from ood_edge.calibrate.data.near_copies import sketch_of
-from ood_edge.calibrate.data.samples import Sample, list_some
+from ood_edge.calibrate.data.samples import Sample, label_key, list_some
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.images import DecodedImage, Preprocessing, decode, read_file
 from ood_edge.runtime.parallel import ordered_map
@@ -26,6 +26,8 @@ class ScannedImage:
     size_wh: tuple[int, int]
     top_byte_hash: int | None = field(default=None, kw_only=True)
     """Of a deep image's top 8 bits, which is all that earlier bundles remember of its pixels."""
+    site: str | None = field(default=None, kw_only=True)
+    """Where its camera stood, as its labels say."""
 
     def is_among(self, seen: set[int]) -> bool:
         """Whether a bundle with these hashes was trained on this image, or on a copy."""
@@ -84,7 +86,8 @@ def _read(sample: Sample) -> tuple[ScannedImage, Clues] | str:
     except ImageError as error:
         return f"{sample.path}: {error}"
     hashes = (_hash(data), _hash(pixels.tobytes()))
-    image = ScannedImage(sample, "", hashes, frame.bits_used, frame.size_wh)
+    site = label_key(sample.site) if sample.site else None
+    image = ScannedImage(sample, "", hashes, frame.bits_used, frame.size_wh, site=site)
     if frame.bits_used is not None and frame.pixels.min() < frame.pixels.max():
         image = replace(image, top_byte_hash=_hash(frame.pixels.tobytes()))
     captured_at = frame.metadata.captured_at

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.runtime.errors import OodEdgeError
 
+ENOUGH_SITES = 20
+
 
 def split(
     images: list[ScannedImage], fraction: float, seed: int, min_groups: int = 1
@@ -43,6 +45,12 @@ def fair_images(images: list[ScannedImage]) -> list[ScannedImage]:
     """Those that may be held out. Reviewed frames are odd ones, so their groups only ever train."""
     reviewed = {image.group for image in images if image.sample.reviewed}
     return [image for image in images if image.group not in reviewed]
+
+
+def has_enough_sites(images: list[ScannedImage]) -> bool:
+    """Whether whole sites can be held out, so that the promises cover a new camera."""
+    sites = {image.site for image in images}
+    return None not in sites and len(sites) >= ENOUGH_SITES
 
 
 def count_groups(images: list[ScannedImage]) -> int:

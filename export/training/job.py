@@ -100,6 +100,7 @@ class Job(Generic[OwnOptions]):
             validation_auroc=choice.aurocs,
             fused_scores=list(fused),
             versions={package: version(package) for package in ("ood-edge", "torch", "timm")},
+            sites=sorted({short_hash([i.site]) for i in self.train + self.validation if i.site}),
         )
         return ModelCard(
             backbone=Path(options.backbone_name).name,

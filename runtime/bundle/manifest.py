@@ -79,6 +79,10 @@ class Training(msgspec.Struct, frozen=True):
     fused_scores: list[str]
     """The members of the `fused` score."""
     versions: dict[str, str]
+    sites: list[str] = []
+    """Short hashes of the sites that it learnt from. Empty if the data names none."""
+    left_out_by: Literal["group", "site"] | None = None
+    """What `Predictor.without` forgets along with a training image, if it can forget any."""
 
 
 class DetectorFacts(msgspec.Struct, frozen=True):

@@ -11,6 +11,7 @@ from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
+from ood_edge.runtime.media.finds import Finds
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.results.row import Result
 
@@ -42,6 +43,8 @@ class Predictor(ABC):
     picture_option: ClassVar[Literal["heatmaps", "annotate"]]
     """The option of `run` that saves what `draw` gives."""
 
+    takes_finds: ClassVar[bool] = False
+    """Whether `with_finds` has any effect, so that `--boxes` is allowed."""
     array_files: ClassVar[tuple[str, ...]] = ()
     """The bundle's `.npy` files that it needs beside its graphs."""
 
@@ -87,6 +90,10 @@ class Predictor(ABC):
 
     def without(self, hashes: tuple[int, int]) -> "Predictor":
         """This predictor as if it had never learnt the image with these hashes, if it can be."""
+        return self
+
+    def with_finds(self, finds: Finds) -> "Predictor":
+        """This predictor for one frame, looking at `finds` instead of searching the frame."""
         return self
 
     @abstractmethod

@@ -49,6 +49,17 @@ class PassRule(msgspec.Struct, frozen=True):
     """Whether a detector's accepted frame with no box passes."""
 
 
+class Limits(msgspec.Struct, frozen=True):
+    """What a label must meet to be accepted."""
+
+    threshold: float
+    """A score strictly above this is `unfamiliar`."""
+    review_below: float
+    """The least confidence for any label. Above 1, nothing is accepted."""
+    clear_from: float = 0.0
+    """The least confidence for a label that says that the frame is empty, or the part good."""
+
+
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One row of results. `docs/results.md` describes each field."""
 
@@ -89,6 +100,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     processed_at: str
     camera: str | None = None
     event: str | None = None
+    event_limits: Limits | None = None
     warnings: tuple[Notice, ...] = ()
     bundle_id: str
     classifier_id: str | None = None
