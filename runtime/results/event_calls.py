@@ -18,7 +18,7 @@ class Answer(NamedTuple):
 
 
 def pool(frames: Sequence[Answer]) -> Answer:
-    """An event is empty only if all its frames are. Otherwise, those with an animal are averaged."""
+    """An event is empty only if all its frames are. Else those with an animal are averaged."""
     seen = [frame for frame in frames if not names_empty(frame.guesses[0].label)]
     if not seen:
         least_sure = min((frame.guesses[0] for frame in frames), key=lambda g: g.confidence)
