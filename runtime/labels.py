@@ -19,6 +19,11 @@ class LabelledBox(msgspec.Struct, frozen=True):
     label: str
 
 
+class OtherSpecies(msgspec.Struct, frozen=True, omit_defaults=True):
+    label: str
+    count: int | None = None
+
+
 class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     """With neither `label` nor `boxes`, the person looked and could not tell."""
 
@@ -29,6 +34,12 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     """For a detector's: every object in the frame, so `()` is an empty frame."""
     orientation: int | None = None
     """The EXIF orientation under which the boxes were drawn."""
+    count: int | None = None
+    """How many animals of `label` the whole visit had. None if nobody counted."""
+    others: tuple[OtherSpecies, ...] = ()
+    """Further species beside `label`, each with its count for the visit."""
+    unseen: bool = False
+    """`label` is the visit's, and no animal was found in this frame, so it must not be taught."""
 
     @property
     def decided(self) -> bool:

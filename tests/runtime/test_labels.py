@@ -5,13 +5,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile, labels_path, read_labels
+from ood_edge.runtime.labels import (
+    Label,
+    LabelledBox,
+    LabelsFile,
+    OtherSpecies,
+    labels_path,
+    read_labels,
+)
 
 FOX, OWL = Label("2026-05-01T08:00:00+00:00", "fox"), Label("2026-05-01T08:00:01+00:00", "owl")
 ANSWERS = [
     FOX,
     OWL,
     Label("t"),
+    Label("t", "elk", count=3, others=(OtherSpecies("crow", 2), OtherSpecies("fox")), unseen=True),
     Label("t", boxes=()),
     Label("t", boxes=(LabelledBox((1, 2, 3, 4), "여우"),)),
 ]
