@@ -5,8 +5,8 @@ import numpy as np
 
 from ood_edge.calibrate.thresholds import groups_needed
 from ood_edge.runtime.bundle.calibration import BoxRecord, Calibration, Record, group_weights
-from ood_edge.runtime.predictors.decision import review_reasons
-from ood_edge.runtime.predictors.prediction import Evidence
+from ood_edge.runtime.results.reasons import Evidence, review_reasons
+from ood_edge.runtime.results.row import Limits
 
 _IMAGES_NAMED = 5
 
@@ -79,7 +79,7 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
     groups = np.array(images.groups)
     group_count = len(set(images.groups))
     reasons = [
-        review_reasons(evidence, record.threshold, policy.review_below)
+        review_reasons(evidence, Limits(record.threshold, policy.review_below))
         for evidence in _evidence(record, policy.score)
     ]
     unfamiliar = np.array(["unfamiliar" in one for one in reasons])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE
@@ -21,11 +22,12 @@ from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_th
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
-from ood_edge.runtime.predictors.decision import DecisionRule, review_reasons
+from ood_edge.runtime.predictors.decision import DecisionRule
 from ood_edge.runtime.predictors.loading import load_calibrated
-from ood_edge.runtime.predictors.prediction import Evidence, Prediction
+from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
-from ood_edge.runtime.results.row import Guess, Reason
+from ood_edge.runtime.results.reasons import Evidence, review_reasons
+from ood_edge.runtime.results.row import Guess, Limits, Reason
 from ood_edge.runtime.storage import StrPath
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -45,6 +47,8 @@ class ScoredSet:
     """Those of `classes` that only a pair's detector gives, such as `animal`."""
     policy: Policy
     promises: dict[str, Promise]
+    limits: Limits
+    event_limits: Limits | None
     review_rate: float
     """The one in force, which is not the policy's if `--catch` overruled that."""
     graph: str
@@ -96,7 +100,8 @@ class ScoredSet:
 
     def reasons_at(self, threshold: float) -> list[tuple[Reason, ...]]:
         """Why `run` would send each image to review, if it had this threshold."""
-        return [review_reasons(one, threshold, self.policy.review_below) for one in self.evidence]
+        limits = msgspec.structs.replace(self.limits, threshold=threshold)
+        return [review_reasons(one, limits) for one in self.evidence]
 
     @cached_property
     def _reasons(self) -> list[tuple[Reason, ...]]:
@@ -207,6 +212,8 @@ def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: s
         broad_classes=test.broad_classes,
         policy=policy,
         promises=list_promises(calibration, record),
+        limits=rule.limits,
+        event_limits=rule.event_limits,
         review_rate=calibration.rate_in_force(record),
         graph=model.graph.file,
         backend=model.backend.name,

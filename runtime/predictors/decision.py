@@ -6,22 +6,10 @@ from msgspec.structs import replace
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, PValues, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.predictors.kinds import predictor_type
-from ood_edge.runtime.predictors.prediction import Evidence
 from ood_edge.runtime.predictors.verdict import give_verdict
-from ood_edge.runtime.results.row import Detection, PassRule, Reason, Result
+from ood_edge.runtime.results.reasons import Evidence, review_reasons
+from ood_edge.runtime.results.row import Detection, Limits, PassRule, Reason, Result
 from ood_edge.runtime.storage import short_hash
-
-
-def review_reasons(evidence: Evidence, threshold: float, review_below: float) -> tuple[Reason, ...]:
-    """No reason means `accept`. Running, calibrating and evaluating all decide here."""
-    doubts: dict[Reason, bool] = {
-        "unfamiliar": not evidence.score <= threshold,
-        "low_confidence": not evidence.confidence >= review_below,
-        "crowded": evidence.crowded,
-        "damaged": evidence.damaged,
-        "camera_changed": evidence.camera_changed,
-    }
-    return tuple(reason for reason, holds in doubts.items() if holds)
 
 
 def scoring_id(bundle: Bundle, graph: str, backend: str, policy: Policy) -> str:
@@ -36,6 +24,8 @@ class DecisionRule:
         self, bundle: Bundle, calibration: Calibration, record: Record, pass_rule: PassRule | None
     ) -> None:
         self.threshold = record.threshold
+        self.limits = Limits(record.threshold, calibration.policy.review_below)
+        self.event_limits: Limits | None = None
         # A production line has one camera, where a survey may add a new one at any time.
         only_good_parts = predictor_type(bundle.kind).knows_only_good_parts(bundle.model)
         is_line = only_good_parts or pass_rule is not None
@@ -99,7 +89,7 @@ class DecisionRule:
         )
 
     def _reasons(self, evidence: Evidence) -> tuple[Reason, ...]:
-        return review_reasons(evidence, self.threshold, self._calibration.policy.review_below)
+        return review_reasons(evidence, self.limits)
 
 
 def _label_confidence(labelled: Result | Detection) -> float:

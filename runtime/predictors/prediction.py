@@ -8,6 +8,7 @@ import numpy as np
 
 from ood_edge.runtime.media.regions import WHOLE, Region, covering, covering_size, to_frame
 from ood_edge.runtime.predictors.flaws import find_flaws
+from ood_edge.runtime.results.reasons import Evidence
 from ood_edge.runtime.results.row import Detection, Flaw, Guess, Reason, Result
 
 
@@ -48,18 +49,6 @@ class Detected:
             confidences=self.confidences[kept],
             box_scores={name: values[kept] for name, values in self.box_scores.items()},
         )
-
-
-class Evidence(NamedTuple):
-    """All that the decision knows of a frame, or of one box."""
-
-    score: float
-    """The deciding score."""
-    confidence: float = 1.0
-    """That of the least sure label that a classifier gave."""
-    crowded: bool = False
-    damaged: bool = False
-    camera_changed: bool = False
 
 
 class BoxLabel(NamedTuple):

@@ -6,7 +6,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ood_edge.runtime.results.categories import names_empty
-from ood_edge.runtime.results.row import Guess
+from ood_edge.runtime.results.reasons import Evidence, review_reasons
+from ood_edge.runtime.results.row import Guess, Limits, Reason
 
 
 class Answer(NamedTuple):
@@ -15,6 +16,11 @@ class Answer(NamedTuple):
     guesses: tuple[Guess, ...]
     """The surest first. There is at least one."""
     score: float
+
+    @property
+    def evidence(self) -> Evidence:
+        best = self.guesses[0]
+        return Evidence(self.score, best.confidence, says_empty=names_empty(best.label))
 
 
 def pool(frames: Sequence[Answer]) -> Answer:
@@ -31,3 +37,8 @@ def pool(frames: Sequence[Answer]) -> Answer:
     ranked = sorted(totals, key=lambda label: (-totals[label], label))
     guesses = tuple(Guess(label, round(totals[label], 6)) for label in ranked)
     return Answer(guesses, fmean(frame.score for frame in seen))
+
+
+def event_reasons(answer: Answer, limits: Limits) -> tuple[Reason, ...]:
+    """Why a pooled `answer` is reviewed, by a row's `event_limits`. No reason means `accept`."""
+    return review_reasons(answer.evidence, limits)

@@ -59,6 +59,9 @@ class Limits(msgspec.Struct, frozen=True):
     clear_from: float = 0.0
     """The least confidence for a label that says that the frame is empty, or the part good."""
 
+    def least_confidence(self, says_empty: bool) -> float:
+        return max(self.review_below, self.clear_from) if says_empty else self.review_below
+
 
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One row of results. `docs/results.md` describes each field."""
