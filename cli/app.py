@@ -13,6 +13,7 @@ from typing import Annotated, TextIO
 import typer
 
 from ood_edge.cli.commands import (
+    auditing,
     bundles,
     converting,
     demo,
@@ -43,6 +44,7 @@ app.command()(demo.demo)
 app.command()(training.build)
 app.command()(running.run)
 app.command()(reviewing.review)
+app.command()(auditing.audit)
 app.command()(serving.serve)
 app.command()(serving.plc)
 app.command()(serving.find)
