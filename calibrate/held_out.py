@@ -41,19 +41,49 @@ def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) 
         samples = read_for_crops(data, "calibrate", classes, roi)
     else:
         samples = unify_labels(read_samples(data, "calibrate"), classes)
-    return _only_known(samples, classes, data)
+    return _only_known(_fit_to_calibrate(samples, classes, data), classes, data)
+
+
+def _fit_to_calibrate(samples: list[Sample], classes: list[str], data: StrPath) -> list[Sample]:
+    """An export of `review` also has the frames that doubt chose, and may have new classes."""
+    if not any(sample.audited for sample in samples):
+        return samples
+    fair, known = _without_doubted(samples, data), set(classes)
+    kept = [sample for sample in fair if not sample.audited or known.issuperset(sample.labels)]
+    if len(kept) < len(fair):
+        new = [name for name in class_counts(fair) if name not in known]
+        log.warning(
+            "%s: left out %d of %d fair frames, which show classes that the model does not know: "
+            "%s. Nothing is promised for those. Give the file to `build` to teach them.",
+            data,
+            len(fair) - len(kept),
+            len(fair),
+            ", ".join(new[:20]),
+        )
+    if not kept:
+        raise OodEdgeError(f"{data} has no fair frame of a known class. Audit more events.")
+    return kept
+
+
+def _without_doubted(samples: list[Sample], data: StrPath) -> list[Sample]:
+    """Where there are audited frames, those that doubt chose would spoil a fair sample."""
+    doubted = sum(sample.reviewed for sample in samples)
+    if not doubted or not any(sample.audited for sample in samples):
+        return samples
+    log.info("%s: left out %d frames that a model's doubt chose.", data, doubted)
+    return [sample for sample in samples if not sample.reviewed]
 
 
 def read_test(data: StrPath, card: ModelCard, classes: list[str]) -> list[Sample]:
     """Like `read_known`, but with other classes too, where they are expected.
 
-    That is among boxes, in a test split, and for a model of one class. Elsewhere, another class
-    is more likely a slip of the pen.
+    That is among boxes, in a test split or an audit, and for a model of one class. Elsewhere,
+    another class is more likely a slip of the pen.
     """
     if card.detector or (card.crops and has_boxes(data)):
-        return _read_boxes(data, "evaluate", card, classes)
-    samples = unify_labels(read_samples(data, "evaluate"), classes)
-    if len(classes) > 1 and not is_split(data):
+        return _without_doubted(_read_boxes(data, "evaluate", card, classes), data)
+    samples = _without_doubted(unify_labels(read_samples(data, "evaluate"), classes), data)
+    if len(classes) > 1 and not is_split(data) and not any(s.audited for s in samples):
         return _only_known(samples, classes, data)
     found = class_counts(samples)
     strangers = ", ".join([name for name in found if name not in classes][:20])
@@ -103,7 +133,8 @@ def scan_held_out(
         raise OodEdgeError(
             f"{len(reviewed)} of the images in {name} were labelled in review. A model chose them "
             "for being odd, so they would set the threshold too high. Train on them, and "
-            f"calibrate on images that were picked at random:\n{list_some(reviewed)}"
+            "calibrate on images that were picked at random, as by `ood-edge audit`:\n"
+            f"{list_some(reviewed)}"
         )
     images = scan(samples)
     if reused := [image.sample.path for image in images if image.is_among(seen)]:

@@ -58,6 +58,8 @@ class Sample:
     """The file that the labels name as its mask."""
     finds: Finds | None = None
     """From `--boxes`. None if that was not given, or has no answer for this image."""
+    audited: bool = False
+    """From a fair sample of a run, so it may show a class that the model does not know."""
 
     @property
     def labels(self) -> list[str]:

@@ -3,12 +3,14 @@
 import csv
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ood_edge.calibrate.conversion.spreadsheet import is_formula
 from ood_edge.calibrate.data.formats.coco_writer import write_coco
 from ood_edge.calibrate.data.samples import Box, Sample, list_some
+from ood_edge.calibrate.review.audit import camera_of, group_of
+from ood_edge.calibrate.review.fairness import fair_frames
 from ood_edge.calibrate.review.originals import Originals
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.labels import Label, labels_path
@@ -25,6 +27,8 @@ from ood_edge.runtime.storage import (
     require_outside,
 )
 
+_COLUMNS = ("file", "label", "group", "reviewed", "site", "audited", "count", "others")
+
 
 @dataclass(frozen=True)
 class _Copy:
@@ -33,17 +37,14 @@ class _Copy:
     size_wh: tuple[int, int]
     row: Result
     label: Label
-
-    @property
-    def group(self) -> str | None:
-        """Frames of one video are near copies, even with no event."""
-        return self.row.event or (None if self.row.frame is None else _plain(self.row.source or ""))
+    is_fair: bool = False
 
 
 def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath] = ()) -> int:
     """Write a classifier's labels as `.csv`, or a detector's as COCO `.json`.
 
-    The pictures go to `NAME-images` beside it. Any that is lost or has changed is left out.
+    The pictures go to `NAME-images` beside it. Any that is lost or has changed is left out. Events
+    become groups, and cameras sites. Each frame is marked `audited` if it is fair, else `reviewed`.
 
     Args:
         roots: where the folders that `run` was given are now, if they have moved.
@@ -57,7 +58,9 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
         raise OodEdgeError(f"Name {target} .csv for a classifier, or .json for a detector.")
     require_absent(target)
     originals, boxed = Originals(source, roots), target.suffix.lower() == ".json"
-    labelled = _labelled(source, boxed)
+    with Photos(source) as photos:
+        answered = [(photo.result, photo.label) for photo in photos.with_labels() if photo.label]
+    labelled = _to_teach(answered, source, boxed)
     originals.expect(row for row, _ in labelled)
     sources = {source_folder(row) for row, _ in labelled if row.root != row.source}
     require_outside(target, [Path(folder) for folder in (*roots, *sources) if folder])
@@ -65,16 +68,31 @@ def export_labels(results: StrPath, output: StrPath, *, roots: Sequence[StrPath]
     with atomic_path(target) as staged, atomic_path(folder) as staged_folder:
         staged_folder.mkdir()
         copies = _copy(labelled, originals, staged_folder, folder.name)
+        fair = fair_frames(source, answered, {copy.row.id for copy in copies})
+        copies = [replace(copy, is_fair=copy.row.id in fair) for copy in copies]
         if boxed:
             write_coco(staged, [(_boxed_sample(copy), copy.size_wh) for copy in copies])
         else:
             _write_csv(copies, staged)
+    _say_how_fair(copies, source)
     return len(copies)
 
 
-def _labelled(results: Path, boxed: bool) -> list[tuple[Result, Label]]:
-    with Photos(results) as photos:
-        found = [(p.result, p.label) for p in photos.with_labels() if p.label and p.label.decided]
+def _say_how_fair(copies: list[_Copy], results: Path) -> None:
+    if chosen := sum(not copy.is_fair for copy in copies):
+        log.info("A model's doubt chose %d of the frames, so they can only train.", chosen)
+    if fair := len(copies) - chosen:
+        log.info("%d of the frames are a fair sample, so they can calibrate too.", fair)
+    else:
+        log.info("For frames that can calibrate too, label an audit: ood-edge audit %s", results)
+
+
+def _to_teach(
+    answered: list[tuple[Result, Label]], results: Path, boxed: bool
+) -> list[tuple[Result, Label]]:
+    found = [(row, label) for row, label in answered if label.decided and not label.unseen]
+    if unseen := sum(label.unseen for _, label in answered):
+        log.info("Left out %d frames of labelled visits in which no animal was found.", unseen)
     if not found:
         raise OodEdgeError(
             f"{labels_path(results)} has no labels for these results. Make some with "
@@ -118,11 +136,18 @@ def _plain(name: str) -> str:
 def _write_csv(copies: list[_Copy], path: Path) -> None:
     with path.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-        writer.writerow(("file", "label", "group", "reviewed"))
+        writer.writerow(_COLUMNS)
         for copy in copies:
             # A tab keeps a formula as text, and unlike an apostrophe it is trimmed on reading.
-            cells = (copy.file, copy.label.label, copy.group, "yes")
-            writer.writerow(f"\t{cell}" if is_formula(cell) else cell for cell in cells)
+            writer.writerow(f"\t{cell}" if is_formula(cell) else cell for cell in _cells(copy))
+
+
+def _cells(copy: _Copy) -> tuple[str | int | None, ...]:
+    row, label = copy.row, copy.label
+    reviewed, audited = ("no", "yes") if copy.is_fair else ("yes", "no")
+    others = "; ".join(f"{o.label} ({o.count})" if o.count else o.label for o in label.others)
+    place = group_of(row), reviewed, camera_of(row), audited
+    return copy.file, label.label, *place, label.count, others
 
 
 def _boxed_sample(copy: _Copy) -> Sample:
@@ -131,4 +156,5 @@ def _boxed_sample(copy: _Copy) -> Sample:
     for box in copy.label.boxes or ():
         left, top, right, bottom = box.xyxy_px
         boxes.append(Box(box.label, (left / width, top / height, right / width, bottom / height)))
-    return Sample(copy.file, "", copy.group, boxes=tuple(boxes), reviewed=True)
+    group, site = group_of(copy.row), camera_of(copy.row) or None
+    return Sample(copy.file, "", group, site, tuple(boxes), not copy.is_fair, audited=copy.is_fair)

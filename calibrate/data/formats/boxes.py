@@ -37,6 +37,7 @@ class WrittenFrame:
     group: str | None = None
     site: str | None = None
     reviewed: bool = False
+    audited: bool = False
 
 
 def place_boxes(data: Path, frames: Iterable[WrittenFrame], problems: list[str]) -> list[Sample]:
@@ -55,7 +56,17 @@ def place_boxes(data: Path, frames: Iterable[WrittenFrame], problems: list[str])
         placed = [_place(box, size_wh, problems, notes) for box in frame.boxes]
         boxes = tuple(sorted({box for box in placed if box is not None}))
         notes["counted %d repeated boxes once"] += len(placed) - len(boxes)
-        samples.append(Sample(frame.path, "", frame.group, frame.site, boxes, frame.reviewed))
+        samples.append(
+            Sample(
+                frame.path,
+                "",
+                frame.group,
+                frame.site,
+                boxes,
+                frame.reviewed,
+                audited=frame.audited,
+            )
+        )
     if problems:
         raise OodEdgeError(
             f"{data} has labels that cannot be used. Fix or delete them:\n{list_some(problems, 20)}"

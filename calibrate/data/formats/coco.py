@@ -39,6 +39,7 @@ class _Image(msgspec.Struct, gc=False):
     location: str | int | None = None
     corrupt: bool | None = None
     reviewed: bool = False
+    audited: bool = False
     background: bool = False
 
     @property
@@ -121,7 +122,7 @@ def read_coco(path: Path) -> list[Sample]:
     files = _locate_all(path, [image for image, _ in labels])
     _report(path, left_out)
     return [
-        Sample(f, name, i.group, i.site, reviewed=i.reviewed)
+        Sample(f, name, i.group, i.site, reviewed=i.reviewed, audited=i.audited)
         for f, (i, name) in zip(files, labels, strict=True)
     ]
 
@@ -164,7 +165,9 @@ def _frames(
         boxes = list(_boxes(image, marks, problems))
         size_wh = (image.width, image.height) if image.width and image.height else None
         where = f"image {image.id}"
-        yield WrittenFrame(where, file, boxes, size_wh, image.group, image.site, image.reviewed)
+        yield WrittenFrame(
+            where, file, boxes, size_wh, image.group, image.site, image.reviewed, image.audited
+        )
 
 
 def read_ids(path: Path) -> tuple[dict[str, str | int], dict[str, str | int]]:

@@ -38,8 +38,12 @@ def _image_fields(sample: Sample, size_wh: tuple[int, int]) -> dict[str, Any]:
     if sample.group:
         # A group may be named after a file whose name is not valid UTF-8.
         fields["seq_id"] = sample.group.encode("utf-8", "backslashreplace").decode()
+    if sample.site:
+        fields["location"] = sample.site
     if sample.reviewed:
         fields["reviewed"] = True
+    if sample.audited:
+        fields["audited"] = True
     if not sample.labels:
         fields["background"] = True
     return fields

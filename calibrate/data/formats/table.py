@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_CSV_BYTES = 512 * 2**20
 MAX_LINE_CHARACTERS = 1_000_000
 
-_COLUMNS = ("file", "label", "group", "site", "reviewed", "mask")
+_COLUMNS = ("file", "label", "group", "site", "reviewed", "audited", "mask")
 # In order of preference, as `_key` spells them. `camera` is no site: several may see one part.
 _OTHER_NAMES = {
     "file": ("filepath", "imagepath", "filename", "imagefile", "imagename", "image", "path"),
@@ -30,6 +30,7 @@ _NO_VALUE = re.compile(
     r"#?n/?a|<na>|nan|null|\\N|-+|\?|#(value|ref|div/0|num|null|spill)!|#name\?", re.IGNORECASE
 )
 """What R, pandas, databases, spreadsheets and people write in an empty cell."""
+_NO = ("", "no", "n", "false", "f", "0", "0.0")
 _HEADER_WITHIN_LINES = 50
 
 
@@ -43,10 +44,16 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
         site, group = _name_or_none(row["site"]), _name_or_none(row["group"])
         if site and group:  # Cameras number their bursts independently.
             group = f"{site}/{group}"
-        reviewed = row["reviewed"].lower() not in ("", "no", "n", "false", "f", "0", "0.0")
+        reviewed, audited = (row[c].lower() not in _NO for c in ("reviewed", "audited"))
         has_mask = os.path.splitext(mask)[1].lower() in SUFFIXES  # Not `yes`, of a face mask.
         return Sample(
-            file, row["label"], group, site, reviewed=reviewed, mask=mask if has_mask else None
+            file,
+            row["label"],
+            group,
+            site,
+            reviewed=reviewed,
+            mask=mask if has_mask else None,
+            audited=audited,
         )
 
     return read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)

@@ -7,15 +7,18 @@ import shutil
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 from ood_edge.calibrate import calibrate
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_samples
 from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue, export_labels
 from ood_edge.calibrate.review.labelling import Answer
-from ood_edge.runtime import OodEdgeError, Scorer
+from ood_edge.runtime import OodEdgeError, Scorer, read_results
 from ood_edge.runtime.labels import LabelledBox, LabelsFile
 from tests.calibrate.review.cards import Card
+from tests.runtime.results.test_file import result
 from tests.support import draw_colours, ood_edge
 
 AWKWARD = st.text("=+-@'\",;|\\/ #\ufeff<a사", min_size=1).filter(lambda name: name == name.strip())
@@ -33,10 +36,10 @@ def test_any_label_reads_back_exactly_and_is_no_formula(tmp_path_factory, name):
     output = card.results.with_name("=out.csv")
     assert export_labels(card.results, output) == 1
     (sample,) = read_samples(output)
-    assert (sample.label, sample.group, sample.reviewed) == (name, name, True)
+    assert (sample.label, sample.group, sample.reviewed) == (name, name, False)
     with output.open(encoding="utf-8-sig", newline="") as file:
         header, cells = csv.reader(file)
-    assert header == ["file", "label", "group", "reviewed"]
+    assert header[:4] == ["file", "label", "group", "reviewed"]
     assert not any(cell.startswith(tuple("=+-@")) for cell in cells)
 
 
@@ -75,13 +78,22 @@ def test_boxes_and_empty_frames_read_back(card, tmp_path):
     card.add("b.jpg", detections=(), frame=5, source="v.mp4", kept=str(card.folder / "b.jpg"))
     card.label("a.jpg", boxes=(LabelledBox((20, 10, 120, 60), "여우"),))
     card.label("b.jpg", boxes=())
+    card.add("waiting.jpg", detections=())
     export_labels(card.results, output := tmp_path / "out.json")
     assert has_boxes(output)
     assert [
         (s.group, s.reviewed, [(box.label, box.xyxy) for box in s.boxes])
         for s in read_boxed(output, "train")
     ] == [("/e", True, [("여우", (0.1, 0.1, 0.6, 0.6))]), ("/v.mp4", True, [])]
-    assert COCO(output).anns[1]["bbox"] == [20, 10, 100, 50]
+    truth = COCO(output)
+    assert [box["bbox"] for box in truth.anns.values()] == [[20, 10, 100, 50]]
+    found = {"image_id": 1, "category_id": 1, "bbox": [20, 10, 100, 50], "score": 0.5}
+    stray = found | {"image_id": 2, "score": 0.9}
+    scoring = COCOeval(truth, truth.loadRes([found, stray]), "bbox")
+    scoring.evaluate()
+    scoring.accumulate()
+    scoring.summarize()
+    assert scoring.stats[0] == pytest.approx(0.5)
 
 
 def review_all(bundle, images, folder, answer, name):
@@ -93,6 +105,9 @@ def review_all(bundle, images, folder, answer, name):
         session = Labelling(ReviewQueue(results), file, Originals(results))
         for cluster in session.queue.clusters:
             session.label({row.id: answer for row in cluster})
+    accepted = replace(result("other"), bundle_id=next(read_results(results)).bundle_id)
+    with results.open("ab") as file:  # So that doubt, and not the folder, chose the others.
+        file.write(accepted.to_json())
     assert export_labels(results, folder / name) >= 10
     return folder / name
 
