@@ -95,4 +95,5 @@ def words_for(card: ModelCard) -> Words:
 
 def words_for_row(row: Result) -> Words:
     """For where the bundle is not at hand. A model with a choice of labels ranks two or more."""
-    return choose_words(row.label is not None and len(row.top_labels) < 2)
+    is_one_label = row.label is not None and row.detections is None
+    return choose_words(is_one_label and len(row.top_labels) < 2)
