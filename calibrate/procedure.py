@@ -5,6 +5,7 @@ from datetime import datetime, timezone
 
 from msgspec.structs import asdict, replace
 
+from ood_edge.calibrate.data.given_boxes import listed_finds, with_finds
 from ood_edge.calibrate.data.samples import class_counts
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.frame_sizes import fixed_sizes
@@ -23,6 +24,8 @@ from ood_edge.calibrate.unknowns import (
 from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
+from ood_edge.runtime.predictors.given_boxes import require_calibrated_way, require_takes_boxes
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
@@ -35,6 +38,7 @@ def calibrate(
     *,
     unknown: StrPath | None = None,
     classifier: StrPath | None = None,
+    boxes: BoxFiles | None = None,
 ) -> Calibration:
     """Calibrate on `data`, or with no `data`, apply new options to the stored scores.
 
@@ -44,11 +48,15 @@ def calibrate(
         unknown: bad parts or other unknown things, for `options.catch`. Their scores take the
             place of any earlier ones. `summarize` says how many are caught, and at what cost.
         classifier: calibrate the pair, and leave each bundle's own calibration alone.
+        boxes: MegaDetector's output for the images. The thresholds then hold only with such boxes.
     """
     options = options or CalibrationOptions()
     opened = Bundle.open(bundle, classifier)
+    if boxes:
+        require_takes_boxes(opened.kind, bundle)
+    boxes = open_boxes(boxes)
     if data is None:
-        return _with_stored_scores(opened, options, unknown)
+        return _with_stored_scores(opened, options, unknown, boxes)
     earlier = _earlier_calibration(opened)
     if earlier is None and opened.is_calibrated:
         log.warning(
@@ -56,19 +64,23 @@ def calibrate(
         )
     policy = policy_for(opened, options, earlier.policy if earlier else None)
     require_writable(opened.path)
-    samples = read_known(data, *(part.model for part in opened.parts))
+    samples = with_finds(read_known(data, *(part.model for part in opened.parts)), boxes, data)
     unfair = predictor_type(opened.kind).unfair_hashes(opened)
     images = scan_held_out(samples, str(data), unfair, policy)
-    strangers = None if unknown is None else scan_unknown(opened, policy, unknown)
+    strangers = None if unknown is None else scan_unknown(opened, policy, unknown, boxes)
     return calibrate_images(opened, images, options, strangers)
 
 
 def _with_stored_scores(
-    bundle: Bundle, options: CalibrationOptions, unknown: StrPath | None
+    bundle: Bundle, options: CalibrationOptions, unknown: StrPath | None, boxes: GivenBoxes | None
 ) -> Calibration:
     if options.backend != "auto" and unknown is None:
         raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
+    if boxes and unknown is None:
+        raise OodEdgeError("--boxes scores the images again, so it needs DATA too.")
     stored = bundle.calibration()
+    if unknown is not None:
+        require_calibrated_way(bundle, stored.policy, boxes is not None)
     policy = policy_for(bundle, options, stored.policy)
     if policy.min_confidence != stored.policy.min_confidence:
         raise OodEdgeError("--min-confidence changes which boxes count, so it needs DATA too.")
@@ -81,7 +93,7 @@ def _with_stored_scores(
     if unknown is None:
         unknowns = _keep_unknowns(stored, policy, stored.images)
     else:
-        strangers = scan_unknown(bundle, policy, unknown)
+        strangers = scan_unknown(bundle, policy, unknown, boxes)
         unknowns = _score_unknowns(bundle, strangers, policy, options.backend, stored.images)
     return _store(bundle, policy, stored.images, stored.records, unknowns, stored)
 
@@ -102,6 +114,8 @@ def calibrate_images(
     """Calibrate on images that are known to be held out. `unknown` is from `scan_unknown`."""
     earlier = _earlier_calibration(bundle)
     policy = policy_for(bundle, options, earlier.policy if earlier else None)
+    has_boxes = predictor_type(bundle.kind).takes_finds and images[0].sample.finds is not None
+    policy = replace(policy, boxes=has_boxes)
     images = model_inputs(images, bundle.model)
     listing = _list_images(images, policy)
     # What other backends made of these very images still holds.
@@ -183,9 +197,8 @@ def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImage
     root = os.path.commonpath([os.path.dirname(path) for path in paths])
     names = [os.fsencode(os.path.relpath(path, root)).decode(errors="replace") for path in paths]
     contents = [(image.hashes[0], image.sample.label, image.sample.boxes) for image in images]
-    fingerprint = short_hash(
-        [contents, groups, policy.min_confidence, policy.classify, policy.classifier_score]
-    )
+    settings = policy.min_confidence, policy.classify, policy.classifier_score
+    fingerprint = short_hash([contents, groups, *settings, *listed_finds(images)])
     classes = list(class_counts(image.sample for image in images))
     hashes = [image.hashes[1] for image in images]
     return CalibrationImages(
@@ -237,10 +250,14 @@ def _require_unknown_scores(records: list[Record], bundle: Bundle) -> None:
         )
 
 
+def _spoken(value: object) -> object:
+    return "on" if value is True else "off" if value is None or value is False else value
+
+
 def _log_changes(calibration: Calibration, earlier: Calibration | None) -> None:
     for name, before in asdict(earlier.policy).items() if earlier else ():
         if before != (after := getattr(calibration.policy, name)):
-            before, after = ("off" if value is None else value for value in (before, after))
+            before, after = (_spoken(value) for value in (before, after))
             log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
     strictest = max(calibration.records, key=calibration.rate_in_force)
     causes = {

@@ -22,7 +22,7 @@ def predict_images(
         try:
             original = read_file(sample.path)
             decoded = decode(original, model.card.preprocessing, sample.crop)
-            prediction = model.predict(decoded, original, policy, faint, image.hashes)
+            prediction = model.predict(decoded, original, policy, faint, image.hashes, sample.finds)
         except ImageError as error:
             raise OodEdgeError(f"{sample.path}: {error}.") from error
         if not prediction.is_finite:

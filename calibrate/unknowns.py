@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.samples import Sample, list_some
 from ood_edge.calibrate.data.scan import ScannedImage, scan
 from ood_edge.calibrate.held_out import model_inputs, read_unknown
@@ -16,6 +17,7 @@ from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import GivenBoxes
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -56,10 +58,12 @@ def stored_unknowns(earlier: Calibration | None, policy: Policy) -> ScoredUnknow
     return ScoredUnknowns(earlier.unknown, [one for one in earlier.records if one.unknown_scores])
 
 
-def scan_unknown(bundle: Bundle, policy: Policy, data: StrPath) -> list[ScannedImage]:
+def scan_unknown(
+    bundle: Bundle, policy: Policy, data: StrPath, boxes: GivenBoxes | None = None
+) -> list[ScannedImage]:
     """The images of `data` that show something unknown. Each one's `label` is its kind."""
     classes = list(dict.fromkeys(bundle.labels(policy) + bundle.model.classes))
-    samples = read_unknown(data, bundle.model, classes)
+    samples = with_finds(read_unknown(data, bundle.model, classes), boxes, data)
     if reviewed := [sample.path for sample in samples if sample.reviewed]:
         raise OodEdgeError(
             f"{len(reviewed)} of the images in {data} were labelled in review. A model had already "

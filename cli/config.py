@@ -11,6 +11,7 @@ MAX_CONFIG_BYTES = 2**20
 
 _PATHS = {
     "bundle",
+    "boxes",
     "classifier",
     "output",
     "heatmaps",

@@ -31,6 +31,10 @@ Classifier = Annotated[
     Path | None,
     Option(metavar="BUNDLE", help="Detectors: this classifier labels and scores each box."),
 ]
+Boxes = Annotated[
+    list[Path] | None,
+    Option(metavar="FILE.json", help="MegaDetector's output for these images. Repeatable."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 Backend = Annotated[
     str, Option(metavar="NAME", help="tensorrt, cuda or cpu; auto tries them in that order.")

@@ -20,6 +20,7 @@ from ood_edge.export.training.options import Options
 from ood_edge.runtime.backends import candidate_backends
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
 
@@ -36,6 +37,8 @@ def build(
     training: Options | None = None,
     exporting: ExportOptions | None = None,
     calibration: CalibrationOptions | None = None,
+    *,
+    boxes: BoxFiles | None = None,
 ) -> Bundle:
     """Make a calibrated bundle from labelled images. After an interruption, call it again.
 
@@ -51,7 +54,8 @@ def build(
     require_new_folder(bundle)
     if calibration.backend != "auto":
         next(candidate_backends(calibration.backend))
-    dataset = kind.read(data, "build", training)
+    boxes = open_boxes(boxes)
+    dataset = kind.read(data, "build", training).with_finds(boxes)
     training = settle_options(training, dataset)
     kind = kind_of(training)
     if calibration.score:

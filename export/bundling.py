@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.held_out import read_known, scan_held_out
 from ood_edge.calibrate.policy import CalibrationOptions, make_policy
@@ -24,6 +25,8 @@ from ood_edge.runtime.bundle.manifest import (
     Target,
 )
 from ood_edge.runtime.errors import OodEdgeError, require_choice
+from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
+from ood_edge.runtime.predictors.given_boxes import require_takes_boxes
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import (
     StrPath,
@@ -79,18 +82,24 @@ def export(
     *,
     calibrate: StrPath | None = None,
     calibration: CalibrationOptions | None = None,
+    boxes: BoxFiles | None = None,
 ) -> Bundle:
     """Write a bundle and, if `calibrate` names held-out known data, calibrate it."""
+    if boxes and calibrate is None:
+        raise OodEdgeError("--boxes needs --calibrate DATA. Add it, or leave both out.")
     calibration = calibration or CalibrationOptions()
     require_outside(Path(output), [Path(path) for path in (checkpoint, calibrate) if path])
     require_new_folder(Path(output))
     loaded = Checkpoint.load(checkpoint)
     images = []
     if calibrate is not None:
+        if boxes:
+            require_takes_boxes(loaded.card.kind, checkpoint)
         policy = make_policy(loaded.card, calibration)
         can_leave_out = kind_named(loaded.card.kind).can_leave_out
         seen = set() if can_leave_out else set(loaded.kept.seen.tolist())
-        images = scan_held_out(read_known(calibrate, loaded.card), str(calibrate), seen, policy)
+        samples = with_finds(read_known(calibrate, loaded.card), open_boxes(boxes), calibrate)
+        images = scan_held_out(samples, str(calibrate), seen, policy)
     return write_bundle(loaded, Path(output), options or ExportOptions(), images, calibration)
 
 

@@ -11,14 +11,19 @@ from ood_edge.export.training.images import Dataset, KeptImages, set_validation_
 from ood_edge.export.training.job import Job, job_id, workspace
 from ood_edge.export.training.loop import pick_device
 from ood_edge.export.training.options import Options
+from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
 
 
 def train_classifier(
-    data: Data, output: StrPath, options: ClassifierOptions | None = None
+    data: Data,
+    output: StrPath,
+    options: ClassifierOptions | None = None,
+    *,
+    boxes: BoxFiles | None = None,
 ) -> Checkpoint:
     """Train on `data` and write a checkpoint folder. After an interruption, call it again."""
-    return train(data, output, options or ClassifierOptions())
+    return train(data, output, options or ClassifierOptions(), boxes)
 
 
 def train_detector(
@@ -28,11 +33,14 @@ def train_detector(
     return train(data, output, options or DetectorOptions())
 
 
-def train(data: Data, output: StrPath, options: Options) -> Checkpoint:
+def train(
+    data: Data, output: StrPath, options: Options, boxes: BoxFiles | None = None
+) -> Checkpoint:
     """The type of `options` says which kind of model to train."""
     require_outside(Path(output), data_paths(data))
     require_new_folder(Path(output))
-    dataset = kind_of(options).read(data, "train", options)
+    boxes = open_boxes(boxes)
+    dataset = kind_of(options).read(data, "train", options).with_finds(boxes)
     return train_on(dataset, Path(output), settle_options(options, dataset))
 
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import ImageError, OodEdgeError
+from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
 from ood_edge.runtime.media.files import SourceFile, find_images
 from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
 from ood_edge.runtime.media.images import decode
@@ -19,6 +20,7 @@ from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import default_workers, ordered_map
 from ood_edge.runtime.predictors.base import Original
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
+from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.prediction import Prediction
@@ -44,6 +46,7 @@ class Scorer:
     Args:
         bundle: a bundle's folder, or an open `Bundle`.
         classifier: a bundle that labels and scores each of this detector's boxes.
+        boxes: MegaDetector's output for the images, if the bundle was calibrated with such.
         backend: `auto`, or the name of the one backend to use.
         workers: images scored at once by `score_many`; by default enough to fill every core.
         heatmaps: a folder for the images that go to review, each with its flaw map or attention.
@@ -60,6 +63,7 @@ class Scorer:
         bundle: StrPath | Bundle,
         *,
         classifier: StrPath | None = None,
+        boxes: BoxFiles | None = None,
         backend: str = "auto",
         workers: int | None = None,
         heatmaps: StrPath | None = None,
@@ -71,6 +75,8 @@ class Scorer:
             bundle = bundle.path
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle, classifier)
         self.calibration = self.bundle.calibration()
+        require_calibrated_way(self.bundle, self.calibration.policy, bool(boxes))
+        self.boxes = open_boxes(boxes)
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
         self._picture_failed = LastingFault()
         self._pictures = _picture_folder(self.bundle, heatmaps=heatmaps, annotate=annotate)
@@ -104,7 +110,8 @@ class Scorer:
             width, height = decoded.size_wh
             row = replace(blank, width=width, height=height, **origin_of(frame, decoded.metadata))
 
-            prediction = self.model.predict(decoded, original, policy)
+            finds = self.boxes.finds(frame.source, frame.number) if self.boxes else None
+            prediction = self.model.predict(decoded, original, policy, finds=finds)
             row = self._rule.judge(prediction.fill(row, policy.score, decoded.size_wh))
 
             if row.status == "review" and prediction.is_finite:
@@ -118,7 +125,7 @@ class Scorer:
 
     def score_many(self, images: ImageInput | Iterable[ImageInput]) -> Iterator[Result]:
         """Lazily score images, videos and folders of them, on all cores and in order."""
-        return ordered_map(self.score, _expand(images), self.workers)
+        return ordered_map(self.score, _expand(images, self.boxes), self.workers)
 
     def _blank_row(self, frame: Frame, part_id: str | None) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
@@ -191,16 +198,21 @@ def _read(image: ImageInput) -> Frame:
     raise TypeError(f"Give a path, bytes or a numpy array, not {type(image).__name__}.")
 
 
-def _expand(images: ImageInput | Iterable[ImageInput]) -> Iterator[ImageInput]:
+def _expand(
+    images: ImageInput | Iterable[ImageInput], boxes: GivenBoxes | None
+) -> Iterator[ImageInput]:
     if isinstance(images, np.ndarray) and images.ndim == 4:
         images = list(images)
     single = isinstance(images, str | os.PathLike | SourceFile | Frame | bytes | np.ndarray)
     for image in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(image, str | os.PathLike) and os.path.isdir(image):
+            if boxes:
+                listed = find_images([image], suffixes=MEDIA_SUFFIXES)
+                boxes.match_all((file.path for file in listed), os.fspath(image))
             for file in find_images([image], suffixes=MEDIA_SUFFIXES):
-                yield from frames_of(file, None)
+                yield from frames_of(file, None, boxes)
         elif isinstance(image, str | os.PathLike) and is_video(path := os.fspath(image)):
-            yield from frames_of(SourceFile(path, path), None)
+            yield from frames_of(SourceFile(path, path), None, boxes)
         elif isinstance(image, np.ndarray):
             yield image.copy()  # A camera's generator may refill its buffer while this one waits.
         else:

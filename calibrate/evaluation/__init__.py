@@ -9,6 +9,7 @@ from ood_edge.calibrate.evaluation.score_table import write_scores
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet, score_set
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import BoxFiles
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import (
     StrPath,
@@ -25,6 +26,7 @@ def evaluate(
     unknown: StrPath | None = None,
     *,
     classifier: StrPath | None = None,
+    boxes: BoxFiles | None = None,
     report: StrPath | None = None,
     scores: StrPath | None = None,
     backend: str = "auto",
@@ -35,6 +37,7 @@ def evaluate(
 
     Args:
         classifier: the bundle that names this detector's boxes, to measure the two as a pair.
+        boxes: MegaDetector's output for the images, if the bundle was calibrated with such.
         report: a new HTML file, for a page that explains the figures.
         scores: a new CSV file, for each image's scores.
     """
@@ -46,7 +49,7 @@ def evaluate(
         [Path(path) for path in (report, scores) if path is not None],
         [Path(path) for path in (bundle, classifier, data, unknown) if path is not None],
     )
-    scored = score_set(Bundle.open(bundle, classifier), data, unknown, backend)
+    scored = score_set(Bundle.open(bundle, classifier), data, unknown, backend, boxes)
     if scores is not None:
         with atomic_path(Path(scores)) as staged:
             write_scores(scored, staged)

@@ -4,12 +4,14 @@ import os
 from collections.abc import Sized
 from typing import NamedTuple
 
+from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.samples import Sample, list_some
 from ood_edge.calibrate.data.scan import ScannedImage, scan
 from ood_edge.calibrate.held_out import model_inputs, read_test, read_unknown
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import GivenBoxes
 from ood_edge.runtime.media.regions import region_text
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
@@ -27,12 +29,17 @@ class EvaluationImages(NamedTuple):
 
 
 def read_test_images(
-    bundle: Bundle, policy: Policy, data: StrPath, unknown: StrPath | None
+    bundle: Bundle,
+    policy: Policy,
+    data: StrPath,
+    unknown: StrPath | None,
+    boxes: GivenBoxes | None = None,
 ) -> EvaluationImages:
     card, labels = bundle.model, bundle.labels(policy)
     names = list(dict.fromkeys(labels + card.classes))
-    first = read_test(data, card, names)
+    first = with_finds(read_test(data, card, names), boxes, data)
     second = [] if unknown is None else read_unknown(unknown, card, names, "evaluate")
+    second = with_finds(second, boxes, unknown)
     # Bad parts that came with DATA must not count twice.
     given = {os.path.abspath(sample.path) for sample in second}
     first = [

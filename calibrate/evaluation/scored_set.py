@@ -22,7 +22,9 @@ from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_th
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
+from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
 from ood_edge.runtime.predictors.decision import DecisionRule
+from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
@@ -167,10 +169,17 @@ class ScoredSet:
         return ~self.known | (self.labels_right < most)
 
 
-def score_set(bundle: Bundle, data: StrPath, unknown: StrPath | None, backend: str) -> ScoredSet:
+def score_set(
+    bundle: Bundle,
+    data: StrPath,
+    unknown: StrPath | None,
+    backend: str,
+    boxes: BoxFiles | None = None,
+) -> ScoredSet:
     calibration = bundle.calibration()
     policy, groups = calibration.policy, calibration.images.groups
-    test = read_test_images(bundle, policy, data, unknown)
+    require_calibrated_way(bundle, policy, bool(boxes))
+    test = read_test_images(bundle, policy, data, unknown, open_boxes(boxes))
     model, record = load_calibrated(bundle, calibration, backend, every_score=True)
     flaws = ScoredFlaws(test.images, test.contents)
     with model:

@@ -37,6 +37,7 @@ def calibrate(
     review_below: o.ReviewBelow = None,
     min_confidence: o.MinConfidence = None,
     backend: o.Backend = "auto",
+    boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     classify: Annotated[
         list[str] | None,
@@ -62,7 +63,7 @@ def calibrate(
         catch,
         no_catch,
     )
-    library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier)
+    library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier, boxes=boxes)
     print(describe_calibration(library.summarize(bundle, classifier), bundle))
 
 

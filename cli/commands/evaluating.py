@@ -20,6 +20,7 @@ def evaluate(
     scores: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write each image's scores.")
     ] = None,
+    boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     backend: o.Backend = "auto",
     as_json: o.AsJson = False,
@@ -30,6 +31,13 @@ def evaluate(
     from ood_edge.cli.text.summaries import to_json
 
     evaluation = library.evaluate(
-        bundle, data, unknown, classifier=classifier, report=report, scores=scores, backend=backend
+        bundle,
+        data,
+        unknown,
+        classifier=classifier,
+        boxes=boxes,
+        report=report,
+        scores=scores,
+        backend=backend,
     )
     print(to_json(evaluation) if as_json else describe_evaluation(evaluation))

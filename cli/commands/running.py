@@ -35,6 +35,7 @@ def run(
             help="A JSON Lines file to write or resume.  [default: stdout]",
         ),
     ] = None,
+    boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     watch: Annotated[
         bool, Option("--watch", help="Keep scoring the files that arrive in the folders.")
@@ -100,6 +101,8 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
     wants_pictures = options.heatmaps or options.annotate
     if wants_pictures and running.tally.already_scored and not options.watch:
         log.warning("Images that were already scored get no picture. For those, use a new -o.")
+    if options.boxes and running.tally.already_scored:
+        log.info("Images that were already scored keep their boxes. For others, use a new -o.")
     for note in running.closing_notes():
         log.warning("%s", note)
     if running.inputs.skipped:

@@ -14,6 +14,7 @@ def classifier(
     context: Context,
     data: o.TrainingData,
     output: o.NewCheckpoint,
+    boxes: o.Boxes = None,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
     conv_backbone: o.ConvBackbone = None,
@@ -71,7 +72,7 @@ def _train(kind: str, data: list[Path], output: Path, parameters: dict[str, Any]
     from ood_edge.export.train import train
     from ood_edge.runtime.progress import log
 
-    train(data, output, _training_options(kind, data, parameters))
+    train(data, output, _training_options(kind, data, parameters), parameters.get("boxes"))
     log.info("Wrote %s. Next: ood-edge export %s -o BUNDLE --calibrate DATA", output, output)
 
 
@@ -112,6 +113,7 @@ def export(
     calibrate: Annotated[
         Path | None, Option(metavar="DATA", help="Also calibrate, on these held-out known images.")
     ] = None,
+    boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
@@ -135,7 +137,9 @@ def export(
     options = library.ExportOptions(target, precision, not no_prune)
     if tensorrt:
         open_backend("tensorrt")  # A machine without it is refused before the export, not after.
-    library.export(checkpoint, output, options, calibrate=calibrate, calibration=calibration)
+    library.export(
+        checkpoint, output, options, calibrate=calibrate, calibration=calibration, boxes=boxes
+    )
     report_new_bundle(output)
     if tensorrt:
         engine(output)
@@ -149,6 +153,7 @@ def build(
         str | None,
         Option(metavar="classifier|detector", help="[default: a detector if the labels are boxes]"),
     ] = None,
+    boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
@@ -192,5 +197,6 @@ def build(
         _training_options(kind, data, context.params),
         library.ExportOptions(target, precision, not no_prune),
         CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),
+        boxes=boxes,
     )
     report_new_bundle(output)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 
+from ood_edge.calibrate.data.given_boxes import images_with_finds
 from ood_edge.calibrate.data.samples import MAX_CLASSES, Sample, class_counts
 from ood_edge.calibrate.data.scan import ScannedImage, crops_of, load_frame
 from ood_edge.calibrate.data.splits import count_groups, split
 from ood_edge.export.training.statistics import balanced_subset
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import GivenBoxes
 from ood_edge.runtime.media.images import Preprocessing
 
 VALIDATION_SHARE = 0.15
@@ -35,6 +37,9 @@ class Dataset:
     @cached_property
     def classes(self) -> list[str]:
         return list(class_counts(samples_of(self.images)))
+
+    def with_finds(self, boxes: GivenBoxes | None) -> "Dataset":
+        return replace(self, images=images_with_finds(self.images, boxes, self.name))
 
 
 def samples_of(images: list[ScannedImage]) -> list[Sample]:

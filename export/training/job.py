@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import torch
 
+from ood_edge.calibrate.data.given_boxes import listed_finds
 from ood_edge.calibrate.data.samples import class_counts
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.data.splits import count_groups
@@ -121,6 +122,7 @@ def job_id(images: list[ScannedImage], options: Options) -> str:
             [(i.hashes[0], i.sample.label, i.sample.boxes, i.group) for i in images],
             asdict(options) | {"device": None},
             sha256_file(weights) if weights.is_file() else None,
+            *listed_finds(images),
         ]
     )
 

@@ -21,11 +21,14 @@ class Policy(msgspec.Struct, frozen=True):
     """Pairs only: the detector's classes whose boxes the classifier sees, and its score."""
     catch: float | None = None
     """The least share of frames like `Calibration.unknown` to call unfamiliar."""
+    boxes: bool = False
+    """Whether the animals came from `--boxes`, and not from the bundle's own finder."""
 
     @property
     def scoring(self) -> list[Any]:
         """The settings that change a row's raw scores, not only what is made of them."""
-        return [self.score, self.min_confidence, self.classify, self.classifier_score]
+        given = ["boxes"] if self.boxes else []  # Without them, rows keep their `scoring_id`.
+        return [self.score, self.min_confidence, self.classify, self.classifier_score, *given]
 
 
 class CalibrationImages(msgspec.Struct, frozen=True):

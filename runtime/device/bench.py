@@ -15,10 +15,9 @@ from ood_edge.runtime.backends import BACKENDS, open_backend
 from ood_edge.runtime.backends.ort import import_onnxruntime
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.device.apart import run_apart, serve_job
-from ood_edge.runtime.device.samples import sample_files
+from ood_edge.runtime.device.samples import sample_files, trial_scorer
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
 
 _PLAIN = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -80,7 +79,7 @@ def time_backend(bundle: Bundle, backend: str, files: list[str], seconds: float)
 
 
 def _time_scorer(job: _Job) -> Timing:
-    with Scorer(job.bundle, backend=job.backend) as scorer:
+    with trial_scorer(job.bundle, job.backend) as scorer:
         return _measure(job, scorer.model.graph.file, scorer.score, scorer.score_many)
 
 

@@ -15,12 +15,11 @@ from ood_edge.runtime.device.apart import run_apart, serve_job
 from ood_edge.runtime.device.bench import Timing, time_backend
 from ood_edge.runtime.device.doctor import Diagnosis, examine
 from ood_edge.runtime.device.engines import cache_entries, load_verified
-from ood_edge.runtime.device.samples import sample_files
+from ood_edge.runtime.device.samples import sample_files, trial_scorer
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath, atomic_path
 
 
@@ -214,7 +213,7 @@ def _worst(model: Model) -> float:
 
 
 def _score(step: _Score) -> list[_Answer]:
-    with Scorer(step.bundle, backend=step.backend) as scorer:
+    with trial_scorer(step.bundle, step.backend) as scorer:
         alone = [scorer.score(file) for file in step.files]
         together = list(ordered_map(scorer.score, step.files, max(scorer.workers, 4)))
     if failed := [result.error for result in (*alone, *together) if result.status == "error"]:

@@ -12,12 +12,27 @@ from PIL import Image
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.probes import probe_image
 from ood_edge.runtime.errors import ImageError, OodEdgeError
+from ood_edge.runtime.media.boxes import GivenBoxes
 from ood_edge.runtime.media.files import find_images
+from ood_edge.runtime.media.finds import Find, Finds
 from ood_edge.runtime.media.images import decode, read_file
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
 
 MAX_FILES = 200
+
+
+class _OneAnimal(GivenBoxes):
+    def finds(self, path: str | None, frame: int | None = None) -> Finds:
+        return (Find("animal", 1.0, (0.25, 0.25, 0.75, 0.75)),)
+
+
+def trial_scorer(path: StrPath, backend: str) -> Scorer:
+    """A bundle that needs `--boxes` is tried with one animal in the middle of each image."""
+    bundle = Bundle.open(path)
+    boxes = _OneAnimal([]) if bundle.calibration().policy.boxes else None
+    return Scorer(bundle, boxes=boxes, backend=backend)
 
 
 @contextmanager

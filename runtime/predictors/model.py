@@ -9,6 +9,7 @@ from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ProbeOutputs
 from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.finds import Finds
 from ood_edge.runtime.media.images import DecodedImage
 from ood_edge.runtime.predictors.base import Original, Predictor
 from ood_edge.runtime.predictors.kinds import predictor_type
@@ -57,9 +58,12 @@ class Model:
         policy: Policy,
         faint: float | None = None,
         hashes: tuple[int, int] | None = None,
+        finds: Finds | None = None,
     ) -> Prediction:
         """With the `hashes` of a labelled image, it is scored as a new one: see `without`."""
         predictor = self.predictor.without(hashes) if hashes else self.predictor
+        if finds is not None:
+            predictor = predictor.with_finds(finds)
         prediction = predictor.predict(image.pixels, original, policy, faint)
         return replace(prediction, damaged=image.damaged, region=image.region)
 

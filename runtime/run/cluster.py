@@ -137,7 +137,7 @@ def _score_files(reference: tuple[Any], files: list[SourceFile]) -> list[Sightin
         def sight(item: SourceFile | Frame) -> Sighting:
             return _without_pixels(job.sighter.sight(item, scorer))
 
-        items = (item for file in files for item in frames_of(file, job.options.fps))
+        items = (item for file in files for item in frames_of(file, job.options.fps, scorer.boxes))
         sightings = list(ordered_map(sight, items, job.threads))
         if any(sighting.failed for sighting in sightings):
             _require_archive({file.root for file in files})

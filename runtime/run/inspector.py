@@ -9,6 +9,7 @@ from PIL import Image
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.media.frames import Frame
+from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.stored_scores import StoredScores
@@ -32,6 +33,7 @@ class Inspector:
 
     def __init__(self, bundle: Bundle, options: RunOptions, is_on_a_line: bool) -> None:
         self.bundle, self.calibration = bundle, bundle.calibration()
+        require_calibrated_way(bundle, self.calibration.policy, bool(options.boxes))
         self.labels = bundle.labels(self.calibration.policy)
         only_good_parts = predictor_type(bundle.kind).knows_only_good_parts(bundle.model)
         if is_on_a_line and only_good_parts and not options.pass_classes:

@@ -5,12 +5,14 @@ import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.journal import WriteError
+from ood_edge.runtime.media.boxes import open_boxes
 from ood_edge.runtime.media.files import SourceFile
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.parallel import ordered_map
@@ -55,7 +57,9 @@ class Run:
         options: RunOptions | None = None,
         listeners: Sequence[Listener] = (),
     ) -> None:
-        self._options = options = options or RunOptions()
+        options = options or RunOptions()
+        boxes = bundle.boxes if isinstance(bundle, Scorer) else open_boxes(options.boxes)
+        self._options = options = replace(options, boxes=boxes)
         typed = [sources] if isinstance(sources, str | os.PathLike) else sources
         self._heartbeat, self._fed_at = Heartbeat(), time.monotonic()
         self._cluster: Cluster | None = None

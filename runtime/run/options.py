@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError, require_extra, require_range
+from ood_edge.runtime.media.boxes import BoxFiles
 from ood_edge.runtime.media.name_times import NamePattern
 from ood_edge.runtime.scorer import Scorer
 from ood_edge.runtime.storage import StrPath
@@ -19,6 +20,7 @@ class RunOptions:
 
     output: StrPath | None = None
     classifier: StrPath | None = None
+    boxes: BoxFiles | None = None
     backend: str = "auto"
     workers: int | None = None
     heatmaps: StrPath | None = None
@@ -104,6 +106,7 @@ class RunOptions:
     def open_scorer(self, bundle: Bundle) -> Scorer:
         return Scorer(
             bundle,
+            boxes=self.boxes,
             backend=self.backend,
             heatmaps=self.heatmaps,
             annotate=self.annotate,

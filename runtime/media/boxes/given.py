@@ -19,7 +19,7 @@ class GivenBoxes:
     """Many threads may ask it at once, and it can be sent to another machine."""
 
     def __init__(self, files: Sequence[StrPath]) -> None:
-        self.files = [Path(file) for file in dict.fromkeys(map(os.fspath, files))]
+        self.files = list(dict.fromkeys(map(Path, files)))
         self.name = " or ".join(map(str, self.files))
         self._listings = []
         for file in self.files:

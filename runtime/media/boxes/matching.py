@@ -5,11 +5,13 @@ may lose the folders that all the entries share, but never the last one that can
 """
 
 import filecmp
+import operator
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +37,11 @@ class Listing:
         self.file, self.example = file, entries[0].name
         self._folder = os.path.dirname(os.path.abspath(file))
         names = [_fold(_parts(entry.name)) for entry in entries]
-        self._shared: Parts = tuple(os.path.commonprefix([name[:-1] for name in names]))
+        folders = [name[:-1] for name in names]
+        shared = _count_shared(min(folders), max(folders))
         self._by_ending: dict[Parts, list[Entry]] = defaultdict(list)
         for name, entry in zip(names, entries, strict=True):
-            self._by_ending[name[len(self._shared) :]].append(entry)
+            self._by_ending[name[shared:]].append(entry)
 
     def matches(self, path: str) -> Iterator[Match]:
         """`path` is absolute."""
@@ -47,16 +50,16 @@ class Listing:
         for start in range(len(here)):
             for entry in self._by_ending.get(here[start:], ()):
                 listed = _parts(entry.name)
-                shared = _shared_ending(here, _fold(listed))
-                is_beside = here[:start] == home
-                if not is_beside and shared < _camera_depth(listed):
-                    continue
+                shared = _count_shared(here[::-1], _fold(listed)[::-1])
                 own_place = os.path.join(self._folder, _with_slashes(entry.name))
-                is_there = os.path.isfile(own_place)
-                if is_there and not is_beside and not is_same_file(own_place, path):
-                    continue
-                has_case = written[-shared:] == listed[-shared:]
-                yield Match((is_there or is_beside, shared, has_case), self.file, entry)
+                if os.path.isfile(own_place):
+                    fits = leads_here = is_same_file(own_place, path)
+                else:
+                    leads_here = here[:start] == home
+                    fits = leads_here or shared >= _camera_depth(listed)
+                if fits:
+                    has_case = written[-shared:] == listed[-shared:]
+                    yield Match((leads_here, shared, has_case), self.file, entry)
 
 
 def is_same_file(first: str, second: str) -> bool:
@@ -81,8 +84,9 @@ def _fold(parts: Parts) -> Parts:
     return tuple(unicodedata.normalize("NFC", part).casefold() for part in parts)
 
 
-def _shared_ending(first: Parts, second: Parts) -> int:
-    return len(os.path.commonprefix([first[::-1], second[::-1]]))
+def _count_shared(first: Parts, second: Parts) -> int:
+    """The names that both start with."""
+    return len(list(takewhile(bool, map(operator.eq, first, second))))
 
 
 def _camera_depth(parts: Parts) -> int:

@@ -19,6 +19,7 @@ MAX_ENTRIES = 5_000_000
 # What MegaDetector itself calls typical. Up to version 4, its confidences ran much higher.
 _CUT_OFF, _CUT_OFF_BEFORE_V5 = 0.2, 0.8
 _BEFORE_V5 = re.compile(r"(md|megadetector)[ _-]?v[2-4](?!\d)", re.IGNORECASE)
+_USUAL = {"1": "animal", "2": "person", "3": "vehicle"}
 _NOTHING = ("empty", "blank", "background")
 _LEAST_SIDE = 0.001
 _EXPECTED = "Give the JSON file that MegaDetector wrote, with `images` that each have a `file`."
@@ -62,7 +63,7 @@ class _Info(msgspec.Struct):
 class _Document(msgspec.Struct):
     images: list[msgspec.Raw]
     """Decoded one at a time, since most of a file is faint boxes that are not kept."""
-    detection_categories: dict[str, str] = {"1": "animal", "2": "person", "3": "vehicle"}
+    detection_categories: dict[str, str] = {}
     info: _Info | None = None
 
 
@@ -72,7 +73,7 @@ def read_megadetector(path: Path) -> tuple[list[Entry], float]:
     cut_off = _cut_off(document.info or _Info())
     categories = {
         key: None if name.strip().casefold() in _NOTHING else category_named(name)
-        for key, name in ({"0": "empty"} | document.detection_categories).items()
+        for key, name in ({"0": "empty"} | (document.detection_categories or _USUAL)).items()
     }
     decoder = msgspec.json.Decoder(_Image, strict=False)
     entries = []

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import GivenBoxes
 from ood_edge.runtime.media.files import VIDEO_SUFFIXES, SourceFile, is_video
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import FileFacts, image_id, video_frame_id
@@ -33,12 +34,18 @@ from ood_edge.runtime.storage import StrPath, sha256_file
 MEDIA_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
 
 
-def frames_of(file: SourceFile, fps: float | None) -> Iterable[SourceFile | Frame]:
-    """A video's frames, or else the file itself."""
-    return video_frames(file, fps) if is_video(file.path) and not file.problem else [file]
+def frames_of(
+    file: SourceFile, fps: float | None, boxes: GivenBoxes | None = None
+) -> Iterable[SourceFile | Frame]:
+    """A video's frames, or else the file itself. With `boxes`, only those that they are about."""
+    if not is_video(file.path) or file.problem:
+        return [file]
+    return video_frames(file, fps, boxes.frame_numbers(file.path) if boxes else None)
 
 
-def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
+def video_frames(
+    file: SourceFile, fps: float | None, wanted: Container[int | None] | None = None
+) -> Iterator[Frame]:
     """Whatever goes wrong becomes a frame with a `problem`."""
     checksum, next_number = "", 0
     blank = Frame(id="", source=file.path, root=file.root, file=FileFacts.of(file.path))
@@ -51,7 +58,7 @@ def video_frames(file: SourceFile, fps: float | None) -> Iterator[Frame]:
         checksum = sha256_file(Path(file.path))
         blank = replace(blank, file=FileFacts.of(file.path, video_hash(file.path)))
         event = image_id(file.path, checksum.encode())[:16]
-        for frame in _frames(file.path, replace(blank, event=event), RateLimit(fps)):
+        for frame in _frames(file.path, replace(blank, event=event), RateLimit(fps), wanted):
             next_number = (frame.number or 0) + 1
             yield with_id(frame)
     except (OodEdgeError, OSError) as error:
@@ -79,7 +86,9 @@ def read_frames(path: StrPath, numbers: Iterable[int]) -> Iterator[tuple[int, np
         raise OodEdgeError(f"Cannot read the video {path}: {error}.") from error
 
 
-def _frames(path: str, blank: Frame, limit: RateLimit) -> Iterator[Frame]:
+def _frames(
+    path: str, blank: Frame, limit: RateLimit, wanted: Container[int | None] | None
+) -> Iterator[Frame]:
     own, stills = video_metadata(path), stills_beside(path)
     began = own.captured_at or inferred_time(path, stills)
     with open_video(path) as container:
@@ -96,7 +105,8 @@ def _frames(path: str, blank: Frame, limit: RateLimit) -> Iterator[Frame]:
                 time_s = stamp_s - first_s
             # Where damage starts is always reported, and does not use up a frame's turn.
             is_new_loss, was_lost = frame is None and not was_lost, frame is None
-            if not is_new_loss and not limit.allows(time_s):
+            is_wanted = wanted is None or number in wanted
+            if not is_new_loss and not (is_wanted and limit.allows(time_s)):
                 continue
             if frame is None:
                 problem = "this frame of the video is damaged; copy the file again"

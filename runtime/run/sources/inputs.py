@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import chain
 
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.boxes import open_boxes
 from ood_edge.runtime.media.files import (
     PIPELINE_PREFIX,
     Drive,
@@ -73,6 +74,14 @@ class Inputs:
                 f"No images in {', '.join(typed) or 'the sources'}.{passed_over} Check that the "
                 "card or drive is mounted."
             )
+        self.boxes = open_boxes(options.boxes)
+        if self.boxes and self.is_live:
+            raise OodEdgeError(
+                "--boxes is for files that are already there. For cameras and --watch, use a "
+                "bundle that was calibrated without it."
+            )
+        if self.boxes:
+            self.boxes.match_all((file.path for file in self.files()), ", ".join(typed))
 
     def files(self, skipped: Counter[str] | None = None) -> Iterator[SourceFile]:
         """Those of the sources that are not live."""
@@ -80,7 +89,7 @@ class Inputs:
 
     def _finite_items(self) -> Iterator[SourceFile | Frame]:
         for file in self.files():
-            for item in frames_of(file, self._options.fps):
+            for item in frames_of(file, self._options.fps, self.boxes):
                 if self._feeds.stopping.is_set():
                     return
                 yield item
