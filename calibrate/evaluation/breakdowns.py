@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from ood_edge.calibrate.data.samples import Sample
+from ood_edge.calibrate.evaluation.event_figures import EventReport, measure_events
 from ood_edge.calibrate.evaluation.figure_text import counted
 from ood_edge.calibrate.evaluation.flaw_figures import FlawReport, mask_cautions, measure_flaws
 from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
@@ -95,6 +96,13 @@ class Breakdowns(Outcomes, frozen=True, kw_only=True):
     confusion: dict[str, dict[str, int]]
     """True class -> predicted class -> count, whether accepted or not."""
     flaws: FlawReport | None
+    events: EventReport | None
+
+    @property
+    def shown_events(self) -> EventReport | None:
+        """None where each image is an event of its own, so that the figures would be the same."""
+        events, images = self.events, self.known_images + self.unknown_images
+        return events if events and events.known + events.empty + events.unknown < images else None
 
     @property
     def words(self) -> Words:
@@ -123,6 +131,7 @@ def shared_breakdowns(scored: ScoredSet) -> dict[str, Any]:
         "unknown_images": len(unknown),
         "cautions": scored.cautions + _gaps(scored) + mask_cautions(scored),
         "flaws": measure_flaws(scored, novel),
+        "events": measure_events(scored),
         "known": _on_known(scored, known) if len(known) else None,
         "by_class": {name: _on_known(scored, rows) for name, rows in by_class.items()},
         "by_site": {name: _on_known(scored, rows) for name, rows in by_site.items()},

@@ -42,6 +42,13 @@ class Share(msgspec.Struct, frozen=True):
     interval: Interval
 
 
+class Count(Share, frozen=True):
+    """`count` out of `among`."""
+
+    count: int
+    among: int
+
+
 def auroc(known: Any, unknown: Any) -> float:
     """The chance that an unknown image scores above a known one; ties count half."""
     ordered = np.sort(known)
@@ -106,6 +113,14 @@ def share(hits: Any, groups: Any, tries: Any = None, *, by_group: bool = False) 
     value = float(won.sum() / sizes.sum())
     low, high = np.quantile(top / bottom, 0.025), np.quantile((top + extra) / bottom, 0.975)
     return Share(value, _around(value, low, high))
+
+
+def count(hits: np.ndarray, among: np.ndarray, groups: np.ndarray) -> Count | None:
+    """The `share` of the entries in `among` that are `hits`. Both are boolean."""
+    part = share(hits[among], groups[among])
+    if part is None:
+        return None
+    return Count(part.value, part.interval, int(hits[among].sum()), int(among.sum()))
 
 
 def _around(value: Any, low: Any, high: Any) -> Interval:

@@ -5,19 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.data.samples import label_key, names_good_parts
-from ood_edge.calibrate.evaluation.metrics import Share, share
+from ood_edge.calibrate.data.samples import names_good_parts
+from ood_edge.calibrate.evaluation.metrics import Count, count
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
-
-_EMPTY = ("empty", "blank")
-"""Names of classes that hold no animal."""
-
-
-class Count(Share, frozen=True):
-    """`count` images out of `among`."""
-
-    count: int
-    among: int
+from ood_edge.runtime.results.categories import names_empty
 
 
 class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
@@ -26,11 +17,17 @@ class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
 
     None if no image was accepted, or none could be wrong.
     """
+    accepted_known: Count | None
+    wrong_accepted_known: Count | None
+    """Among the known images, and among the accepted ones of those."""
     lost_as_empty: Count | None
     """Among the images that show something, those accepted with no box, or as `empty_classes`.
 
     None if the model never says that, or no image shows anything.
     """
+    lost_as_empty_known: Count | None
+    empty_cleared: Count | None
+    """Among the images that show nothing, those accepted as such."""
     empty_classes: list[str]
     review_work: Count
     """Among all images, those sent to review for any reason."""
@@ -43,50 +40,56 @@ class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
 
 def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
     """The fields of `Outcomes`."""
-    accepted = ~scored.review
-    empty_classes = [
-        name
-        for name in scored.classes
-        if label_key(name) in _EMPTY or names_good_parts(name) or name in scored.card.good_classes
-    ]
-    can_be_wrong = scored.can_mislabel or not scored.known.all()
+    accepted, known, wrong, groups = ~scored.review, scored.known, scored.is_wrong, scored.groups
+    can_be_wrong = scored.can_mislabel or not known.all()
     is_line = not scored.words.has_labels
     outcomes = {
-        "right": accepted & ~scored.is_wrong,
+        "right": accepted & ~wrong,
         "unfamiliar": scored.unfamiliar,
         "doubted": scored.review & ~scored.unfamiliar,
-        "wrong": accepted & scored.is_wrong,
+        "wrong": accepted & wrong,
     }
-    return {
-        "wrong_accepted": _count(scored, scored.is_wrong, accepted) if can_be_wrong else None,
-        "lost_as_empty": _lost(scored, set(empty_classes)),
-        "empty_classes": empty_classes,
-        "review_work": _count(scored, scored.review, np.ones_like(accepted)),
-        "false_rejects": _count(scored, scored.review, scored.known) if is_line else None,
-        "escapes": _count(scored, accepted, ~scored.known) if is_line else None,
+    return _empty_fields(scored) | {
+        "wrong_accepted": count(wrong, accepted, groups) if can_be_wrong else None,
+        "accepted_known": count(accepted, known, groups),
+        "wrong_accepted_known": count(wrong, accepted & known, groups)
+        if scored.can_mislabel
+        else None,
+        "review_work": count(scored.review, np.ones_like(accepted), groups),
+        "false_rejects": count(scored.review, known, groups) if is_line else None,
+        "escapes": count(accepted, ~known, groups) if is_line else None,
         "outcomes": {
             name: {outcome: int(rows[side].sum()) for outcome, rows in outcomes.items()}
-            for name, side in (("known", scored.known), ("unknown", ~scored.known))
+            for name, side in (("known", known), ("unknown", ~known))
             if side.any()
         },
     }
 
 
-def _lost(scored: ScoredSet, empty: set[str]) -> Count | None:
-    if not empty and not scored.boxes:
-        return None
-    shows_something, called_empty = [], []
-    for index, image in enumerate(scored.images):
-        if labels := image.sample.labels:
-            shows_something.append(not empty.issuperset(labels))
-        else:  # A known frame with no label is background; an unknown one needs no label.
-            shows_something.append(not scored.known[index])
-        called_empty.append(empty.issuperset(scored.said(index)))
-    return _count(scored, np.array(called_empty) & ~scored.review, np.array(shows_something))
-
-
-def _count(scored: ScoredSet, hits: np.ndarray, among: np.ndarray) -> Count | None:
-    part = share(hits[among], scored.groups[among])
-    if part is None:
-        return None
-    return Count(part.value, part.interval, int(hits[among].sum()), int(among.sum()))
+def _empty_fields(scored: ScoredSet) -> dict[str, Any]:
+    said = [scored.said(index) for index in range(len(scored.images))]
+    # A model that finds animals says `empty` whether or not it was taught such a class.
+    names = dict.fromkeys([*scored.classes, *(name for labels in said for name in labels)])
+    empty = [
+        name
+        for name in names
+        if names_empty(name) or names_good_parts(name) or name in scored.card.good_classes
+    ]
+    # A known frame with no label is background; an unknown one needs no label.
+    shows_something = np.array(
+        [
+            not set(empty).issuperset(image.sample.labels) if image.sample.labels else not is_known
+            for image, is_known in zip(scored.images, scored.known, strict=True)
+        ]
+    )
+    cleared = np.array([set(empty).issuperset(labels) for labels in said]) & ~scored.review
+    among = {
+        "lost_as_empty": shows_something,
+        "lost_as_empty_known": shows_something & scored.known,
+        "empty_cleared": ~shows_something,
+    }
+    can_say_empty = bool(empty or scored.boxes)
+    return {"empty_classes": empty} | {
+        field: count(cleared, rows, scored.groups) if can_say_empty else None
+        for field, rows in among.items()
+    }

@@ -28,6 +28,7 @@ from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
+from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
 from ood_edge.runtime.results.row import Guess, Limits, Reason
 from ood_edge.runtime.storage import StrPath
@@ -124,7 +125,8 @@ class ScoredSet:
 
     @cached_property
     def boxes(self) -> ScoredBoxes | None:
-        if self.predictions[0].boxes is None:
+        """None if the frame's label is what counts, as for a model that finds animals."""
+        if self.predictions[0].boxes is None or self.predictions[0].guesses:
             return None
         samples = [image.sample for image in self.images]
         cut_off = self.policy.min_confidence or 0
@@ -138,7 +140,7 @@ class ScoredSet:
     def guesses(self, index: int) -> list[Guess]:
         """The labels that `run` would give: the whole image's, or one for each box."""
         prediction = self.predictions[index]
-        return [*prediction.guesses[:1], *(label.best for label in prediction.box_labels)]
+        return list(prediction.guesses[:1]) or [label.best for label in prediction.box_labels]
 
     def said(self, index: int) -> list[str]:
         if not self.words.has_labels:
@@ -154,7 +156,10 @@ class ScoredSet:
     def labels_right(self) -> np.ndarray:
         if self.boxes:
             return self.boxes.count_right()
-        same = [self.said(i) == [image.sample.label] for i, image in enumerate(self.images)]
+        pairs = ((self.said(i)[0], image.sample.label) for i, image in enumerate(self.images))
+        same = [
+            said == truth or (names_empty(said) and names_empty(truth)) for said, truth in pairs
+        ]
         return (np.array(same) & self.known).astype(int)
 
     @cached_property

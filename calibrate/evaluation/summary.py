@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.evaluation.breakdowns import Breakdowns, UnknownReport
 from ood_edge.calibrate.evaluation.figure_text import counted, rate, rounded
-from ood_edge.calibrate.evaluation.metrics import Share
-from ood_edge.calibrate.evaluation.outcomes import Count
+from ood_edge.calibrate.evaluation.metrics import Count, Share
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,10 @@ def _lost(evaluation: Breakdowns) -> Statement | None:
     details = [_that_is(lost)]
     if lost.count:
         details.append("Nobody would look at those again.")
+    if cleared := evaluation.empty_cleared:
+        details.append(
+            f"Of the {cleared.among:,} that were {names}, it cleared {rounded(cleared.value)}."
+        )
     return Statement(lost, claim, details)
 
 

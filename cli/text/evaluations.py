@@ -13,6 +13,8 @@ from ood_edge.calibrate.evaluation.breakdowns import (
     least_caught_first,
     least_familiar_first,
 )
+from ood_edge.calibrate.evaluation.event_figures import EventReport
+from ood_edge.calibrate.evaluation.event_text import event_rows
 from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
 from ood_edge.calibrate.evaluation.summary import Statement, statements
@@ -31,6 +33,8 @@ def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
         f"{rate(evaluation.review_rate)}.\nRanges in brackets are 95% intervals."
     )
     parts = ["\n".join(map(_in_full, statements(evaluation))), opening]
+    if events := evaluation.shown_events:
+        parts.append(_events(events))
     if evaluation.known:
         parts.append(_known(evaluation, evaluation.known))
     if evaluation.unknown:
@@ -45,6 +49,14 @@ def _in_full(statement: Statement) -> str:
     rest = " ".join([*statement.details, statement.warning])
     lines = textwrap.wrap(rest, 80, initial_indent="  ", subsequent_indent="  ")
     return "\n".join([statement.headline, *lines])
+
+
+def _events(events: EventReport) -> str:
+    rows = [[f"  {r.title}", _ranged(r.figure, r.interval), r.counts] for r in event_rows(events)]
+    sorts = (
+        f"{events.known:,} of known species, {events.empty:,} empty and {events.unknown:,} unknown"
+    )
+    return f"Events: {sorts}.\n{table(rows)}"
 
 
 def _known(evaluation: Breakdowns, known: KnownReport) -> str:

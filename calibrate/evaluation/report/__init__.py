@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.calibrate.evaluation import box_figures, breakdowns, figure_text, flaw_figures
+from ood_edge.calibrate.evaluation.event_text import event_rows
 from ood_edge.calibrate.evaluation.report import charts
 from ood_edge.calibrate.evaluation.report.confusion import choose_matrix
 from ood_edge.calibrate.evaluation.report.gallery import choose_galleries
@@ -48,6 +49,7 @@ def _page() -> Any:
     )
     environment.globals.update(
         charts=charts,
+        event_rows=event_rows,
         TIGHT_MEANS=flaw_figures.TIGHT_MEANS,
         DOUBTED_SHARE=box_figures.DOUBTED_SHARE,
         FALSE_ALARM_RATES=box_figures.FALSE_ALARM_RATES,

@@ -18,6 +18,9 @@ class Matrix:
 
 
 def choose_matrix(counts: dict[str, dict[str, int]], classes: list[str]) -> Matrix:
+    # A model that finds animals may also say `person`, which is none of its classes.
+    said = (guess for row in counts.values() for guess in row if guess != NOTHING)
+    classes = list(dict.fromkeys([*classes, *said]))
     mix_ups = [
         (truth, guess, count)
         for truth, row in counts.items()

@@ -10,7 +10,7 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
-from ood_edge.runtime.results.row import Guess
+from ood_edge.runtime.results.row import Guess, Limits
 
 THRESHOLD = 1.645
 
@@ -26,10 +26,10 @@ def classified(classes, samples, guesses, scores, unsure=(), **fields):
         )
         for index, (guess, score) in enumerate(zip(guesses, scores, strict=True))
     ]
-    return _scored_set(classes, samples, predictions, **fields)
+    return scored_set(classes, samples, predictions, **fields)
 
 
-def _scored_set(classes, samples, predictions, **fields):
+def scored_set(classes, samples, predictions, **fields):
     """`samples` with a label outside `classes` are unknown. A score above `THRESHOLD` flags."""
     known = set(classes)
     defaults = {
@@ -41,6 +41,8 @@ def _scored_set(classes, samples, predictions, **fields):
         "card": ModelCard("classifier", "vit", classes, Preprocessing(56), ["s"], "s", {}, None),
         "policy": Policy("s", 0.05, None, 0.5),
         "promises": {"review_rate": Promise(0.05, "promised")},
+        "limits": Limits(THRESHOLD, 0.5),
+        "event_limits": None,
         "review_rate": 0.05,
         "graph": "cpu/graph.onnx",
         "backend": "cpu",
@@ -108,6 +110,6 @@ def detected(classes, frames, path="missing.jpg"):
         )
     facts = DetectorFacts("fcos", [8], 32, 0.5, [], 0)
     card = ModelCard("detector", "resnet", classes, Preprocessing(64), ["s"], "s", {}, None, facts)
-    return _scored_set(
+    return scored_set(
         classes, samples, predictions, card=card, policy=Policy("s", 0.05, None, 0, 0.5)
     )
