@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.conversion.calling import call_event
 from ood_edge.calibrate.evaluation.metrics import Count, Interval, count, separation
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.results.categories import EMPTY, names_empty
-from ood_edge.runtime.results.event_calls import Answer, event_reasons, pool
+from ood_edge.runtime.results.photos import Photo
 
 
 class EventReport(msgspec.Struct, frozen=True, kw_only=True):
@@ -41,14 +42,13 @@ def measure_events(scored: ScoredSet) -> EventReport | None:
     for index, group in enumerate(scored.groups.tolist()):
         frames[group].append(index)
     truths = np.array([_truth(scored, own) for own in frames.values()], object)
-    answers = [
-        pool([Answer(scored.predictions[i].guesses, float(scored.score[i])) for i in own])
+    calls = [
+        call_event([Photo(scored.row(index), None, False) for index in own])
         for own in frames.values()
     ]
-    said = np.array([_one_empty(answer.guesses[0].label) for answer in answers], object)
-    limits = scored.event_limits or scored.limits
-    accepted = np.array([not event_reasons(answer, limits) for answer in answers])
-    scores, events = np.array([answer.score for answer in answers]), np.arange(len(answers))
+    said = np.array([_one_empty(c.best_guess.label if c.best_guess else "") for c in calls], object)
+    accepted = np.array([call.status == "accept" for call in calls])
+    scores, events = np.array([call.ood_score for call in calls]), np.arange(len(calls))
 
     unknown, empty = np.array([truth is None for truth in truths]), truths == EMPTY
     known, wrong = ~unknown & ~empty, said != truths

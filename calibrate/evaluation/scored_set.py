@@ -30,7 +30,7 @@ from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
 from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
-from ood_edge.runtime.results.row import Guess, Limits, Reason
+from ood_edge.runtime.results.row import Guess, Limits, Reason, Result
 from ood_edge.runtime.storage import StrPath
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)
@@ -109,6 +109,24 @@ class ScoredSet:
     @cached_property
     def _reasons(self) -> list[tuple[Reason, ...]]:
         return self.reasons_at(self.threshold)
+
+    def row(self, index: int) -> Result:
+        """As much of the row that `run` would write as an event's call needs."""
+        blank = Result(
+            id=str(index),
+            source=None,
+            root=None,
+            status="review" if self.review[index] else "accept",
+            threshold=self.threshold,
+            processed_at="",
+            event_limits=self.event_limits,
+            bundle_id=self.bundle_id,
+            calibration_id="",
+            backend=self.backend,
+            graph=self.graph,
+        )
+        row = self.predictions[index].fill(blank, self.policy.score, self.images[index].size_wh)
+        return msgspec.structs.replace(row, reasons=self._reasons[index])
 
     @cached_property
     def review(self) -> np.ndarray:

@@ -13,8 +13,9 @@ from ood_edge.cli.text.evaluations import describe_evaluation
 from ood_edge.cli.text.summaries import to_json
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
 from ood_edge.runtime.results.row import Guess, Limits
-from tests.calibrate.evaluation.scored_sets import scored_set
+from tests.calibrate.evaluation.scored_sets import THRESHOLD, scored_set
 
+LIMITS = Limits(THRESHOLD, 0.5)
 EVENTS = [
     # Each frame's true label, the model's, and its score.
     [("deer", "deer", 0), ("empty", "empty", 9), ("empty", "empty", 9)],
@@ -29,7 +30,7 @@ EVENTS = [
 
 
 def found(said, score):
-    guesses, count = (Guess(said, 0.9),), int(said != "empty")
+    guesses, count = (Guess(said, 0.9), Guess("owl", 0.1)), int(said != "empty")
     boxes = Detected(
         np.tile([0.2, 0.2, 0.8, 0.8], (count, 1)),
         np.zeros(count, int),
@@ -43,11 +44,11 @@ def found(said, score):
     return Prediction(scores={"s": float(score)}, guesses=guesses, boxes=boxes, box_labels=labels)
 
 
-def visits(path="missing.jpg", **fields):
+def visits(path="missing.jpg", event_limits=LIMITS):
     frames = [(str(number), *frame) for number, event in enumerate(EVENTS) for frame in event]
     samples = [Sample(str(path), truth, group) for group, truth, _, _ in frames]
     predictions = [found(said, score) for _, _, said, score in frames]
-    return scored_set(["deer", "empty", "fox"], samples, predictions, **fields)
+    return scored_set(["deer", "empty", "fox"], samples, predictions, event_limits=event_limits)
 
 
 def of(count):
@@ -67,6 +68,10 @@ def test_events_are_pooled_and_judged_by_their_commonest_animal():
 def test_events_have_limits_of_their_own():
     events = measure(visits(event_limits=Limits(1.2, 0.5, 0.95))).events
     assert (of(events.accepted), of(events.lost_as_empty)) == ((3, 8), (0, 7))
+
+
+def test_with_no_limits_for_events_their_frames_must_all_be_accepted_and_agree():
+    assert of(measure(visits(event_limits=None)).events.accepted) == (4, 8)
 
 
 def test_a_model_that_finds_animals_is_measured_by_its_frames_labels(tmp_path):
