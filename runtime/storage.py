@@ -115,11 +115,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
     path = path.absolute()
     with _partial_path(path.parent) as staged:
         yield staged
-        for written in (staged, *staged.rglob("*")):
+        for written in _everything_in(staged):
             if written.is_file():
                 with written.open("r+b") as file:
                     os.fsync(file.fileno())
         staged.replace(path)
+
+
+def _everything_in(path: Path) -> Iterator[Path]:
+    """Unlike `rglob`, it does not remember each name, of which there may be a million."""
+    yield path
+    for folder, _, names in os.walk(path):
+        yield from (Path(folder, name) for name in names)
 
 
 @contextmanager

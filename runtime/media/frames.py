@@ -27,6 +27,8 @@ class Frame:
     number: int | None = None
     """Its place in a video or stream."""
     frame_rate: float | None = None
+    time_s: float | None = None
+    """When a video shows it. Cameras skip frames, so its number and the rate cannot tell."""
     camera: str = ""
     captured_at: datetime | None = None
     """The image's own metadata goes before these two."""

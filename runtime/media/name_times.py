@@ -43,8 +43,7 @@ class NamePattern:
                 time = datetime.strptime(" ".join(found.groups()), " ".join(self._codes))
             except ValueError:
                 continue
-            if frame.number and frame.frame_rate:
-                time += timedelta(seconds=frame.number / frame.frame_rate)
+            time += timedelta(seconds=frame.time_s or 0)
             return replace(frame, captured_at=time, time_is_inferred=False)
         self._missed.begin("--time-pattern %s finds no time in the name %s.", self._pattern, name)
         return frame

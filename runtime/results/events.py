@@ -12,23 +12,33 @@ LONGEST_EVENT = timedelta(minutes=5)
 _REMEMBERED = 32
 
 
+def event_id(camera: str, start: datetime) -> str:
+    return short_hash([camera, start.isoformat()])
+
+
 class CameraEvents:
     """One camera's recent events. Frames may come a little out of order, as file names do."""
 
-    def __init__(self, camera: str) -> None:
-        self._camera = camera
+    def __init__(self, camera: str, gap: timedelta = EVENT_GAP) -> None:
+        """With a longer `gap`, the longest event grows in step."""
+        self._camera, self._gap = camera, gap
+        self._longest = LONGEST_EVENT * max(1, gap / EVENT_GAP)
         self._spans: dict[str, tuple[datetime, datetime]] = {}
 
     def __contains__(self, event: object) -> bool:
         return event in self._spans
 
-    def find(self, time: datetime) -> str:
-        """The event that a frame taken at `time` belongs to, which may be a new one."""
+    def find(self, time: datetime, *, was_filming: bool = False) -> str:
+        """The event that a frame taken at `time` belongs to, which may be a new one.
+
+        Args:
+            was_filming: the camera has not been idle since its last frame, however long ago.
+        """
         for event, (first, last) in reversed(self._spans.items()):
-            is_near = max(first - time, time - last) <= EVENT_GAP
-            if is_near and max(last, time) - min(first, time) <= LONGEST_EVENT:
+            is_near = was_filming or max(first - time, time - last) <= self._gap
+            if is_near and max(last, time) - min(first, time) <= self._longest:
                 return event
-        return short_hash([self._camera, time.isoformat()])
+        return event_id(self._camera, time)
 
     def add(self, event: str, time: datetime) -> None:
         first, last = self._spans.get(event, (time, time))

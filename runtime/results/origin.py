@@ -27,6 +27,7 @@ def origin_of(frame: Frame, metadata: Metadata | None = None) -> dict[str, Any]:
         "file": file,
         "frame": frame.number,
         "frame_rate": frame.frame_rate,
+        "frame_time_s": frame.time_s,
         "captured_at": captured_at.isoformat(timespec=precision) if captured_at else None,
         "camera": camera,
         "event": frame.event,

@@ -43,6 +43,8 @@ class Photo:
     label: Label | None
     replaced: bool
     """Another picture has been seen under its name since."""
+    index: int = -1
+    """Its row's place in the `History`, by which `Photos.at` finds it again."""
 
 
 class Photos:
@@ -73,13 +75,13 @@ class Photos:
 
     def __iter__(self) -> Iterator[Photo]:
         """In the order of their latest rows."""
-        return self._photos(self.history.true_rows())
+        return self.at(self.history.true_rows())
 
     def by_file(self) -> Iterator[list[Photo]]:
         """A still alone, or all of a video's frames in order."""
         rows, files = self.history.true_rows_by_file()
         for _, own in groupby(zip(files, rows, strict=True), key=lambda pair: pair[0]):
-            if photos := list(self._photos(row for _, row in own)):
+            if photos := list(self.at(row for _, row in own)):
                 yield photos
 
     @cached_property
@@ -92,12 +94,12 @@ class Photos:
                 folders[folder] = max(folders.get(folder, 0), int(history.latest[index]))
         return folders
 
-    def _photos(self, indices: Iterable[int]) -> Iterator[Photo]:
+    def at(self, indices: Iterable[int]) -> Iterator[Photo]:
         for index in indices:
             result = self._row(index)
             if result is not None and not self._has_moved_on(result, index):
                 is_replaced = bool(self.history.replaced[index])
-                yield Photo(result, label_of(result, self._labels), is_replaced)
+                yield Photo(result, label_of(result, self._labels), is_replaced, int(index))
 
     def _row(self, index: int) -> Result | None:
         row = self._reader.row_at(int(self.history.positions[index]))

@@ -76,6 +76,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     file: FileFacts | None = None
     frame: int | None = None
     frame_rate: float | None = None
+    frame_time_s: float | None = None
     width: int | None = None
     height: int | None = None
     status: Status

@@ -4,22 +4,19 @@ All of it is rebuilt from the results file at each start, so there is no other s
 """
 
 from collections import OrderedDict
-from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from dataclasses import dataclass, field
+from datetime import datetime, timezone
 
 import msgspec
 
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.progress import LastingFault, log
+from ood_edge.runtime.results.camera_clock import SLACK, is_plausible
 from ood_edge.runtime.results.events import CameraEvents
 from ood_edge.runtime.results.row import Digest, Notice, Result
 from ood_edge.runtime.run.drift import Cusum
 
 MAX_CAMERAS = 10_000
-
-_UNSET_BEFORE = "2002"
-"""Cameras that lose their time fall back to 1970, 1980, 2000 or 2001."""
-_SLACK = timedelta(days=2)
 
 
 @dataclass(slots=True)
@@ -30,6 +27,7 @@ class _Camera:
     """Of the open event, the frame with the lowest id, which is a random one; and its flag."""
     evidence: float = 0.0
     is_drifting: bool = False
+    clock: LastingFault = field(default_factory=LastingFault)
 
 
 class Cameras:
@@ -49,6 +47,14 @@ class Cameras:
         if result.camera is None or result.status == "error":
             return msgspec.structs.replace(result, warnings=warnings)
         camera = self._camera(result.camera)
+        if "camera_clock" in warnings:
+            camera.clock.begin(
+                "The clock of %s is wrong: %s is dated %s. Its photos are scored as usual. To "
+                "correct their times in your exports, give `convert` a --clocks table.",
+                result.camera,
+                result.source,
+                result.captured_at,
+            )
         if result.captured_at is not None and result.inspection is None:  # A part stands alone.
             event = camera.events.find(datetime.fromisoformat(result.captured_at))
             result = msgspec.structs.replace(result, event=event)
@@ -96,7 +102,7 @@ class Cameras:
 
     def _clock_warnings(self, result: Result) -> tuple[Notice, ...]:
         now = datetime.now(timezone.utc)
-        clock_is_wrong = now < self._calibrated_at - _SLACK
+        clock_is_wrong = now < self._calibrated_at - SLACK
         if clock_is_wrong:
             self._clock.begin(
                 "This machine's clock says %s, before the bundle was calibrated. Set it. Until "
@@ -105,7 +111,7 @@ class Cameras:
             )
         else:
             self._clock.end("This machine's clock is plausible again.")
-        latest = "9999" if clock_is_wrong else (now + _SLACK).isoformat()
-        is_plausible = result.captured_at is None or _UNSET_BEFORE < result.captured_at < latest
-        notices: dict[Notice, bool] = {"clock": clock_is_wrong, "camera_clock": not is_plausible}
+        taken = result.captured_at
+        is_unset = taken is not None and not is_plausible(taken, None if clock_is_wrong else now)
+        notices: dict[Notice, bool] = {"clock": clock_is_wrong, "camera_clock": is_unset}
         return tuple(notice for notice, holds in notices.items() if holds)

@@ -100,6 +100,13 @@ def read_rows(
     return parsed
 
 
+def other_columns(path: Path, columns: tuple[str, ...], required: tuple[str, ...]) -> list[str]:
+    """The names in the header that are none of `columns`."""
+    known = set(map(_key, columns))
+    header = _find_header(path, _lines(path), required)[2]
+    return [name for name in header if _key(name) and _key(name) not in known]
+
+
 def _lines(path: Path) -> Iterator[str]:
     """The file's lines, once a quick first pass has found it to be text, and within the limits."""
     require_size(path, MAX_CSV_BYTES)

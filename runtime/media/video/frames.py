@@ -115,6 +115,7 @@ def _frames(
             yield replace(
                 blank,
                 number=number,
+                time_s=round(time_s, 3),
                 damaged=garbled,
                 image=partial(to_pixels, frame),
                 captured_at=None if began is None else began + timedelta(seconds=time_s),

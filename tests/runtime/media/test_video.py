@@ -43,6 +43,7 @@ def test_a_video_on_a_card_gives_a_row_a_frame(bundle, tmp_path):
         (25, "30:02.500", "review"),
     ]
     assert {(r.frame_rate, r.width, r.height) for r in sampled} == {(10, 80, 64)}
+    assert [r.frame_time_s for r in sampled] == [r.frame / 10 for r in sampled]
     assert np.abs(np.asarray(Image.open(sampled[-1].kept), int) - pictures[-1]).mean() < 12
     rest = score(bundle, tmp_path / "card", **options)
     assert [r.frame for r in rest] == [frame for frame in range(30) if frame % 5]

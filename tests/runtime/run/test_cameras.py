@@ -28,7 +28,7 @@ def score(bundle, source, output=None, most=None):
         return list(itertools.islice(run, most))
 
 
-def test_bursts_are_grouped_by_camera_and_time(bundle, tmp_path):
+def test_bursts_are_grouped_by_camera_and_time(bundle, tmp_path, caplog):
     card = tmp_path / "card"
     events = [
         {"a/DCIM/100RECNX/1.jpg": 0, "a/DCIM/100RECNX/10.jpg": 50, "a/DCIM/101RECNX/1.jpg": 100},
@@ -46,6 +46,8 @@ def test_bursts_are_grouped_by_camera_and_time(bundle, tmp_path):
     assert list(found.values()) == [*map(set, events), {"b/3.jpg"}, {"b/4.jpg"}]
     assert whole[-1].event is None
     assert [r.source[-7:] for r in whole if r.warnings == ("camera_clock",)] == ["b/4.jpg"]
+    assert caplog.text.count("is wrong") == 1
+    assert f"The clock of {card}/b (Trail) is wrong: {card}/b/4.jpg is dated 2000" in caplog.text
     one_by_one = [score(bundle, card, tmp_path / "out", most=1)[0] for _ in whole]
     assert [(r.id, r.event) for r in one_by_one] == [(r.id, r.event) for r in whole]
 
