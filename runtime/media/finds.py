@@ -20,13 +20,16 @@ Finds = tuple[Find, ...]
 MAX_FINDS = 100
 """In one frame."""
 
+_NOTHING = {"", "empty", "blank", "background", "__background__", "n/a"}
 _PEOPLE = {"person", "persons", "people", "human", "humans", "homo sapiens"}
 _VEHICLES = {"vehicle", "vehicles", "car", "truck", "bus", "motorcycle", "motorbike", "bicycle"}
 
 
-def category_named(name: str) -> Category:
+def category_named(name: str) -> Category | None:
     """A detector of species names animals in many ways, so any other name is an animal's."""
     name = name.strip().casefold()
+    if name in _NOTHING:
+        return None
     if name in _PEOPLE:
         return "person"
     return "vehicle" if name in _VEHICLES else "animal"

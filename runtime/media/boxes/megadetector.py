@@ -20,7 +20,6 @@ MAX_ENTRIES = 5_000_000
 _CUT_OFF, _CUT_OFF_BEFORE_V5 = 0.2, 0.8
 _BEFORE_V5 = re.compile(r"(md|megadetector)[ _-]?v[2-4](?!\d)", re.IGNORECASE)
 _USUAL = {"1": "animal", "2": "person", "3": "vehicle"}
-_NOTHING = ("empty", "blank", "background")
 _LEAST_SIDE = 0.001
 _EXPECTED = "Give the JSON file that MegaDetector wrote, with `images` that each have a `file`."
 
@@ -72,7 +71,7 @@ def read_megadetector(path: Path) -> tuple[list[Entry], float]:
     document = _read_document(path)
     cut_off = _cut_off(document.info or _Info())
     categories = {
-        key: None if name.strip().casefold() in _NOTHING else category_named(name)
+        key: category_named(name)
         for key, name in ({"0": "empty"} | (document.detection_categories or _USUAL)).items()
     }
     decoder = msgspec.json.Decoder(_Image, strict=False)
