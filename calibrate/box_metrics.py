@@ -1,13 +1,13 @@
 """How a detector's boxes compare with the labelled ones, as COCO matches them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
 import numpy as np
 
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.runtime.predictors.prediction import Detected
+from ood_edge.runtime.predictors.prediction import Detected, Prediction
 
 IOU = 0.5
 UNKNOWN = -1
@@ -169,3 +169,21 @@ class Matches:
     def _mean_precision(self, iou: float) -> float:
         precisions = list(self.average_precisions(iou).values())
         return float(np.mean(precisions)) if precisions else 0.0
+
+
+def named_boxes(
+    prediction: Prediction, sample: Sample, classes: list[str], broad: list[str]
+) -> Detected:
+    """The boxes, with the label that each is judged by as a number in `classes`."""
+    boxes = prediction.boxes
+    assert boxes is not None
+    names = [label.best.label for label in prediction.box_labels]
+    for number, label in enumerate(prediction.box_labels):
+        if label.detected.label not in broad or not sample.boxes:
+            continue
+        fits = overlaps(boxes.xyxy[[number]], np.array([box.xyxy for box in sample.boxes]))[0]
+        truth = sample.boxes[fits.argmax()].label
+        # An object that is labelled only `animal` tests the detector's name, and no species.
+        if fits.max() >= IOU and truth == label.detected.label:
+            names[number] = truth
+    return replace(boxes, labels=np.array([classes.index(name) for name in names], int))

@@ -73,7 +73,7 @@ def measure_catching(calibration: Calibration, record: Record) -> Catching | Non
     policy, samples = calibration.policy, calibration.unknown
     if samples is None or not record.unknown_scores:
         return None
-    known, known_groups = record.scores[policy.score], calibration.images.groups
+    known, known_groups = record.scores[policy.score], calibration.units
     scores = record.unknown_scores[policy.score]
     caught = np.array(scores) > record.threshold
     p_values = PValues(known, known_groups)(scores)

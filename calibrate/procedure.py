@@ -1,19 +1,19 @@
 """`calibrate`: score held-out images with every graph, and store the thresholds."""
 
-import os
 from datetime import datetime, timezone
 
 from msgspec.structs import asdict, replace
 
-from ood_edge.calibrate.data.given_boxes import listed_finds, with_finds
-from ood_edge.calibrate.data.samples import class_counts
+from ood_edge.calibrate.answers import knows_errors
+from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.calibrate.frame_sizes import fixed_sizes
 from ood_edge.calibrate.held_out import model_inputs, read_known, scan_held_out
+from ood_edge.calibrate.limits import with_limits
+from ood_edge.calibrate.listing import list_images
 from ood_edge.calibrate.policy import CalibrationOptions, policy_for
 from ood_edge.calibrate.promises import list_promises
 from ood_edge.calibrate.records import record_graphs
-from ood_edge.calibrate.thresholds import require_groups, with_threshold
+from ood_edge.calibrate.thresholds import require_groups
 from ood_edge.calibrate.unknowns import (
     ScoredUnknowns,
     require_apart,
@@ -21,14 +21,20 @@ from ood_edge.calibrate.unknowns import (
     scan_unknown,
     stored_unknowns,
 )
-from ood_edge.runtime.bundle.calibration import Calibration, CalibrationImages, Policy, Record
+from ood_edge.runtime.bundle.calibration import (
+    CALIBRATION_VERSION,
+    Calibration,
+    CalibrationImages,
+    Policy,
+    Record,
+)
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
 from ood_edge.runtime.predictors.given_boxes import require_calibrated_way, require_takes_boxes
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import StrPath, require_writable, short_hash, write_document
+from ood_edge.runtime.storage import StrPath, require_writable, write_document
 
 
 def calibrate(
@@ -117,10 +123,12 @@ def calibrate_images(
     has_boxes = predictor_type(bundle.kind).takes_finds and images[0].sample.finds is not None
     policy = replace(policy, boxes=has_boxes)
     images = model_inputs(images, bundle.model)
-    listing = _list_images(images, policy)
+    listing = list_images(images, policy, bundle)
     # What other backends made of these very images still holds.
     is_same = earlier and earlier.images.fingerprint == listing.fingerprint
     kept = earlier.records if earlier and is_same else []
+    if policy.max_error or policy.max_miss:
+        kept = [record for record in kept if knows_errors(record)]
     if unknown is None:
         unknowns = _keep_unknowns(earlier, policy, listing)
     else:
@@ -140,7 +148,7 @@ def _score_unknowns(
     backend: str,
     known: CalibrationImages,
 ) -> ScoredUnknowns:
-    listing = _list_images(images, policy)
+    listing = list_images(images, policy, bundle)
     require_apart(known, listing)
     if known.sizes_wh and (odd := sum(one.size_wh not in known.sizes_wh for one in images)):
         log.warning(
@@ -188,24 +196,6 @@ def _with_unknown_scores(
     return usable
 
 
-def _list_images(images: list[ScannedImage], policy: Policy) -> CalibrationImages:
-    numbers: dict[str, int] = {}
-    groups = [numbers.setdefault(image.group, len(numbers)) for image in images]
-    labels = [image.sample.label for image in images]
-    # Bundles get passed around, so they name images by their last folders only.
-    paths = [os.path.abspath(image.sample.path) for image in images]
-    root = os.path.commonpath([os.path.dirname(path) for path in paths])
-    names = [os.fsencode(os.path.relpath(path, root)).decode(errors="replace") for path in paths]
-    contents = [(image.hashes[0], image.sample.label, image.sample.boxes) for image in images]
-    settings = policy.min_confidence, policy.classify, policy.classifier_score
-    fingerprint = short_hash([contents, groups, *settings, *listed_finds(images)])
-    classes = list(class_counts(image.sample for image in images))
-    hashes = [image.hashes[1] for image in images]
-    return CalibrationImages(
-        fingerprint, names, labels, groups, classes, fixed_sizes(images), hashes
-    )
-
-
 def _store(
     bundle: Bundle,
     policy: Policy,
@@ -234,7 +224,9 @@ def _store(
         ),
         unknown=unknowns.images if unknowns else None,
     )
-    calibration = replace(draft, records=[with_threshold(r, draft, policy.score) for r in records])
+    calibration = with_limits(draft, bundle)
+    if policy.max_error or policy.max_miss or calibration.counts_sites:
+        calibration = replace(calibration, format_version=CALIBRATION_VERSION)
     bundle.calibration_file.parent.mkdir(exist_ok=True)
     write_document(bundle.calibration_file, calibration, indent=None)
     _log_changes(calibration, earlier)

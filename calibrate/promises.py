@@ -19,6 +19,9 @@ def list_promises(calibration: Calibration, record: Record) -> dict[str, Promise
     policy = calibration.policy
     holds = record.threshold_for == "review_rate"
     promises = {"review_rate": Promise(policy.review_rate, "promised" if holds else "overruled")}
+    for name, asked in {"max_error": policy.max_error, "max_miss": policy.max_miss}.items():
+        if asked is not None:  # What they cannot vouch for goes to review, so they always hold.
+            promises[name] = Promise(asked, "promised")
     if policy.catch is not None and calibration.unknown is not None:
         holds = can_promise_catch(calibration.unknown.groups, policy.catch, policy.confidence)
         promises["catch"] = Promise(policy.catch, "promised" if holds else "unproven")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.box_metrics import Matches, Truth
+from ood_edge.calibrate.box_metrics import Matches, Outcome, Truth, named_boxes
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.scoring import predict_images
 from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
@@ -15,7 +15,7 @@ from ood_edge.runtime.bundle.manifest import Graph
 from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.predictors.model import Model
-from ood_edge.runtime.predictors.prediction import Detected
+from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.progress import log
 
 # A backend that strays this many tolerances from the exported answers is not rounding
@@ -56,25 +56,25 @@ def _make_record(
 ) -> Record:
     """Its threshold is still to be set."""
     scores: dict[str, list[float]] = {}
-    evidence, predicted, found = [], [], []
+    evidence, predictions = [], []
     with Model(bundle, graph, backend) as model:
         record = _probed(model.parts(policy))
         for prediction in predict_images(model, policy, images):
             for name, value in prediction.scores.items():
                 scores.setdefault(name, []).append(value)
             evidence.append(prediction.evidence(policy.score))
-            if prediction.guesses:
-                predicted.append(bundle.model.classes.index(prediction.guesses[0].label))
-            if prediction.boxes:
-                found.append(prediction.boxes)
+            # Their maps and features would fill the memory.
+            predictions.append(replace(prediction, features=np.zeros(0), heat=None, flaw_map=None))
+    is_detector = bundle.model.detector is not None
     return msgspec.structs.replace(
         record,
         scores=scores,
-        predicted=predicted,
+        guesses=[[(g.label, g.confidence) for g in p.guesses] for p in predictions if p.guesses],
         confidences=[one.confidence for one in evidence],
+        box_confidences=[one.box_confidence for one in evidence] if is_detector else [],
         crowded=[index for index, one in enumerate(evidence) if one.crowded],
         damaged=[index for index, one in enumerate(evidence) if one.damaged],
-        boxes=_box_record(found, images, bundle.model.classes, policy) if found else None,
+        boxes=_box_record(predictions, images, bundle, policy),
     )
 
 
@@ -92,13 +92,31 @@ def _probed(parts: list[tuple[Model, str]]) -> Record:
 
 
 def _box_record(
-    found: list[Detected], images: list[ScannedImage], classes: list[str], policy: Policy
-) -> BoxRecord:
-    truths = [Truth.of(image.sample, classes) for image in images]
+    predictions: list[Prediction], images: list[ScannedImage], bundle: Bundle, policy: Policy
+) -> BoxRecord | None:
+    found = [one.boxes for one in predictions if one.boxes]
+    if not found:
+        return None
+    frames = [number for number, one in enumerate(found) for _ in one.labels]
+    scores = {
+        name: np.concatenate([one.box_scores[name] for one in found]).tolist()
+        for name in found[0].box_scores
+    }
+    if bundle.model.detector is None:  # The frame's label is what is right or wrong.
+        return BoxRecord(frames, scores, None, None)
+    labels, samples = bundle.labels(policy), [image.sample for image in images]
+    broad = [name for name in bundle.model.classes if name not in labels]
+    truths = [Truth.of(sample, labels + broad) for sample in samples]
+    pairs = zip(predictions, samples, strict=True)
+    named = Matches([named_boxes(*pair, labels + broad, broad) for pair in pairs], truths)
+    counted = ~named.having(Outcome.IGNORED)
+    given, wrong = (
+        np.bincount(named.frames[chosen], minlength=len(images)).tolist()
+        for chosen in (counted, counted & ~named.having(Outcome.CORRECT))
+    )
     if policy.classify:
         # The labels may be either model's, so precision and recall look at positions alone.
         found = [replace(one, labels=np.zeros_like(one.labels)) for one in found]
         truths = [replace(one, labels=np.zeros_like(one.labels)) for one in truths]
-    boxes = Matches(found, truths)
-    scores = {name: values.tolist() for name, values in boxes.scores.items()}
-    return BoxRecord(boxes.frames.tolist(), scores, *boxes.precision_recall())
+        named = Matches(found, truths)
+    return BoxRecord(frames, scores, *named.precision_recall(), given, wrong)

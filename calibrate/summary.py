@@ -1,5 +1,7 @@
 """`inspect`: what is in a bundle."""
 
+from typing import Literal
+
 import msgspec
 
 from ood_edge.calibrate.catching import Catching, measure_catching
@@ -7,6 +9,7 @@ from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.workload import Workload, measure_workload
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.storage import StrPath
 
@@ -16,6 +19,8 @@ class RecordSummary(msgspec.Struct, frozen=True):
     backend: str
     backend_details: str
     threshold: float
+    limits: Limits
+    event_limits: Limits | None
 
 
 class CalibrationSummary(Policy, frozen=True, kw_only=True):
@@ -24,6 +29,12 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     records: list[RecordSummary]
     promises: dict[str, Promise]
     """What became of each share that the policy asks for."""
+    covers: Literal["new_cameras", "these_cameras"]
+    """Where the promises hold: at a new camera of the same survey, or only at those calibrated."""
+    sites: int
+    """How many the calibration images name. 0 unless each has one."""
+    has_new_sites: bool
+    """Whether the model that scored them had learnt from none of those."""
     workload: Workload
     unknown: Catching | None
     """If `calibrate` was shown unknown samples."""
@@ -71,9 +82,20 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
         id=calibration.id,
         created_at=calibration.created_at,
         records=[
-            RecordSummary(r.graph, r.backend, r.backend_details, r.threshold) for r in records
+            RecordSummary(
+                r.graph,
+                r.backend,
+                r.backend_details,
+                r.threshold,
+                calibration.limits(r),
+                r.event_limits,
+            )
+            for r in records
         ],
         promises=list_promises(calibration, described),
+        covers="new_cameras" if calibration.counts_sites else "these_cameras",
+        sites=len(set(calibration.images.sites)),
+        has_new_sites=calibration.images.has_new_sites,
         workload=measure_workload(bundle.labels(calibration.policy), calibration, described),
         unknown=measure_catching(calibration, described),
         sizes_wh=calibration.images.sizes_wh,

@@ -115,7 +115,7 @@ def with_threshold(record: Record, calibration: Calibration, score: str) -> Reco
     """`record`, with the strictest of the thresholds that the policy's promises need of `score`."""
     policy, known = calibration.policy, record.scores[score]
     rates = policy.review_rate, policy.confidence
-    needed = {"review_rate": find_threshold(known, calibration.images.groups, *rates)}
+    needed = {"review_rate": find_threshold(known, calibration.units, *rates)}
     if policy.catch is not None:
         assert calibration.unknown is not None
         samples = record.unknown_scores[score], calibration.unknown.groups

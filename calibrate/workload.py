@@ -3,10 +3,17 @@
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.answers import (
+    Answers,
+    event_answers,
+    frame_answers,
+    knows_errors,
+    labels_said,
+)
 from ood_edge.calibrate.thresholds import groups_needed
-from ood_edge.runtime.bundle.calibration import BoxRecord, Calibration, Record, group_weights
-from ood_edge.runtime.results.reasons import Evidence, review_reasons
-from ood_edge.runtime.results.row import Limits
+from ood_edge.runtime.bundle.calibration import Calibration, Record, group_weights
+from ood_edge.runtime.bundle.limits import Limits
+from ood_edge.runtime.results.categories import names_nothing
 
 _IMAGES_NAMED = 5
 
@@ -17,6 +24,19 @@ class Shares(msgspec.Struct, frozen=True):
     crowded_or_damaged_only: float
     """Neither unfamiliar nor of low confidence. The three shares add up to `review`."""
     review: float
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What becomes of known frames or events. Each group counts once. None means none to count."""
+
+    accepted: float
+    reviewed: float
+    wrong: float | None
+    """Of the accepted labels."""
+    lost: float | None
+    """Of those with an animal or a defect, the share that is accepted as empty or good."""
+    cleared: float | None
+    """The same, of those that are empty or good."""
 
 
 class StrangeImage(msgspec.Struct, frozen=True):
@@ -36,6 +56,13 @@ class Workload(msgspec.Struct, frozen=True):
     """Each group counts once, as in the promise."""
     per_event: Shares
     """The share of groups with at least one such frame."""
+    frames: Outcome | None
+    """None for a model of good parts, and for a detector that version 0.1.0 calibrated."""
+    events: Outcome | None
+    """With each group called as one event, if the model's frames can be pooled."""
+    can_say_empty: bool
+    occupied: int
+    """The groups, or sites if those are counted, that show an animal or a defect."""
     accuracy: float | None
     """Classifiers of several classes only."""
     precision: float | None
@@ -53,18 +80,20 @@ def groups_advised(review_rate: float, confidence: float | None) -> int:
     return 3 * groups_needed(review_rate, confidence)
 
 
-def _unseen(boxes: BoxRecord, labels: list[str], review: np.ndarray) -> float:
-    has_objects = np.array(labels) != ""
-    unseen = has_objects & ~review & ~np.isin(np.arange(len(labels)), boxes.images)
-    return int(unseen.sum()) / max(1, int(has_objects.sum()))
+def measure_outcome(answers: Answers, limits: Limits) -> Outcome:
+    weights, accepted = answers.weights, answers.accepted(limits)
 
+    def share(part: np.ndarray, whole: np.ndarray) -> float | None:
+        total = (weights * whole).sum()
+        return float((weights * part * (whole > 0)).sum() / total) if total else None
 
-def _evidence(record: Record, score: str) -> list[Evidence]:
-    scores, crowded, damaged = record.scores[score], set(record.crowded), set(record.damaged)
-    confidences = record.confidences or [1.0] * len(scores)
-    return [
-        Evidence(scores[i], confidences[i], i in crowded, i in damaged) for i in range(len(scores))
-    ]
+    return Outcome(
+        accepted=float(np.average(accepted, weights=weights)),
+        reviewed=float(np.average(~accepted, weights=weights)),
+        wrong=share(answers.wrong, answers.given * accepted),
+        lost=share(accepted & answers.says_empty, ~answers.is_empty),
+        cleared=share(accepted & answers.says_empty, answers.is_empty),
+    )
 
 
 def _shares(unfamiliar: float, unfamiliar_or_unsure: float, review: float) -> Shares:
@@ -78,15 +107,20 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
     scores = np.array(record.scores[policy.score])
     groups = np.array(images.groups)
     group_count = len(set(images.groups))
-    reasons = [
-        review_reasons(evidence, Limits(record.threshold, policy.review_below))
-        for evidence in _evidence(record, policy.score)
-    ]
+    answers, events = (
+        frame_answers(calibration, record, classes),
+        event_answers(calibration, record),
+    )
+    limits, event_limits = calibration.limits(record), record.event_limits
+    reasons = answers.reasons(limits)
     unfamiliar = np.array(["unfamiliar" in one for one in reasons])
     unsure = np.array(["low_confidence" in one for one in reasons])
     review = np.array([bool(one) for one in reasons])
     flags = (unfamiliar, unfamiliar | unsure, review)
-    predicted = [classes[index] for index in record.predicted] if len(classes) > 1 else []
+    predicted = labels_said(record, classes) if len(classes) > 1 or record.boxes else []
+    is_detector = record.boxes is not None and not predicted
+    is_measured = bool(predicted) or (is_detector and knows_errors(record))
+    unseen = (answers.says_empty & ~review)[~answers.is_empty]
     strangest = [i for i in np.argsort(-scores, kind="stable") if scores[i] >= record.threshold]
     named = []
     for i in strangest[:-1][: _IMAGES_NAMED - 1] + strangest[-1:]:
@@ -98,10 +132,15 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
         groups_advised=groups_advised(policy.review_rate, policy.confidence),
         per_frame=_shares(*(float(np.average(f, weights=group_weights(groups))) for f in flags)),
         per_event=_shares(*(len(set(groups[flag])) / group_count for flag in flags)),
-        accuracy=float(np.mean(np.array(predicted) == images.labels)) if predicted else None,
+        frames=measure_outcome(answers, limits) if is_measured else None,
+        events=measure_outcome(events, event_limits) if events and event_limits else None,
+        can_say_empty=record.boxes is not None
+        or any(names_nothing(name, calibration.good_classes) for name in classes),
+        occupied=len(set(answers.units[~answers.is_empty])),
+        accuracy=1 - float(answers.wrong.mean()) if predicted else None,
         precision=record.boxes.precision if record.boxes else None,
         recall=record.boxes.recall if record.boxes else None,
-        objects_unseen=_unseen(record.boxes, images.labels, review) if record.boxes else None,
+        objects_unseen=int(unseen.sum()) / max(1, len(unseen)) if is_detector else None,
         missing_classes=sorted(set(classes) - set(images.classes)),
         threshold_images=named,
     )

@@ -159,14 +159,22 @@ ReviewRate = Annotated[
 ]
 Confidence = Annotated[
     float | None,
-    Option(help="Hold that rate with this probability, such as 0.95, not just on average."),
+    Option(help="Keep each promise with this probability, such as 0.95, not just on average."),
 ]
 Score = Annotated[
     str | None, Option(metavar="NAME", help="The deciding score.  [default: chosen in training]")
 ]
+MaxError = Annotated[
+    float | None,
+    Option(help="The largest share of accepted labels that may be wrong.  [default: 0.05]"),
+]
+MaxMiss = Annotated[
+    float | None,
+    Option(help="The largest share of animals or defects that may be missed.  [default: 0.05]"),
+]
 ReviewBelow = Annotated[
     float | None,
-    Option(help="Classifiers: a label with less confidence goes to review.  [default: 0.5]"),
+    Option(help="Classifiers: a fixed least confidence, in place of --max-error and --max-miss."),
 ]
 MinConfidence = Annotated[
     float | None,

@@ -10,12 +10,17 @@ ENOUGH_SITES = 20
 
 
 def split(
-    images: list[ScannedImage], fraction: float, seed: int, min_groups: int = 1
+    images: list[ScannedImage],
+    fraction: float,
+    seed: int,
+    min_groups: int = 1,
+    min_sites: int | None = None,
 ) -> tuple[list[ScannedImage], list[ScannedImage]]:
     """Return (kept, held out), holding out whole groups of the `fair_images` at random.
 
     It takes `fraction` of them, or more to reach `min_groups`, but never so many of a class's
-    groups that under half of that class is left to learn from.
+    groups that under half of that class is left to learn from. With `min_sites` it holds out whole
+    sites instead, and at least that many if it can.
     """
     images = sorted(images, key=lambda image: image.sample.path)
     fair = fair_images(images)
@@ -24,21 +29,31 @@ def split(
             "Every image was labelled in review, or shares a group with one that was. Those only "
             "ever train, so none is left to check the model on. Give the original data too."
         )
+    unit_of = {image.group: image.group for image in fair}
+    if min_sites is not None:
+        sites = sites_by_group(images)
+        # A site's reviewed frames train, so the model would know that site.
+        known = {site for group, site in sites.items() if group not in unit_of}
+        unit_of = {group: sites[group] for group in unit_of if sites[group] not in known}
     labels: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for image in fair:
-        labels[image.group][image.sample.label] += 1
-    groups = list(labels)
-    random.Random(seed).shuffle(groups)
+        if image.group in unit_of:
+            labels[unit_of[image.group]][image.sample.label] += 1
+    units, sizes = list(labels), Counter(unit_of.values())
+    random.Random(seed).shuffle(units)
     totals = Counter(image.sample.label for image in fair)
     spare = Counter({label: count // 2 for label, count in totals.items()})
     held: set[str] = set()
-    for group in _each_class_first(groups, labels):
-        if len(held) >= max(fraction * len(groups), min_groups):
+    groups_wanted = max(fraction * count_groups(fair), min_groups)
+    for unit in _each_class_first(units, labels):
+        if groups_wanted <= 0 and len(held) >= (min_sites or 0):
             break
-        if all(count <= spare[label] for label, count in labels[group].items()):
-            held.add(group)
-            spare.subtract(labels[group])
-    return [i for i in images if i.group not in held], [i for i in images if i.group in held]
+        if all(count <= spare[label] for label, count in labels[unit].items()):
+            held.add(unit)
+            spare.subtract(labels[unit])
+            groups_wanted -= sizes[unit]
+    out = {group for group, unit in unit_of.items() if unit in held}
+    return [i for i in images if i.group not in out], [i for i in images if i.group in out]
 
 
 def fair_images(images: list[ScannedImage]) -> list[ScannedImage]:
@@ -51,6 +66,12 @@ def has_enough_sites(images: list[ScannedImage]) -> bool:
     """Whether whole sites can be held out, so that the promises cover a new camera."""
     sites = {image.site for image in images}
     return None not in sites and len(sites) >= ENOUGH_SITES
+
+
+def sites_by_group(images: list[ScannedImage]) -> dict[str, str]:
+    """Empty unless every image has a site. A group that joins two sites counts at one of them."""
+    pairs = [(image.group, image.site) for image in images if image.site is not None]
+    return dict(sorted(pairs)) if len(pairs) == len(images) else {}
 
 
 def count_groups(images: list[ScannedImage]) -> int:

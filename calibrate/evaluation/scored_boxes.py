@@ -1,20 +1,17 @@
 """The boxes of a test set's predictions, matched to its labelled objects."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ood_edge.calibrate.box_metrics import (
-    IOU,
     LOWEST_CONFIDENCE,
     UNKNOWN,
     Matches,
     Outcome,
     Truth,
-    overlaps,
+    named_boxes,
 )
 from ood_edge.calibrate.data.samples import Sample
-from ood_edge.runtime.predictors.prediction import Detected, Prediction
+from ood_edge.runtime.predictors.prediction import Prediction
 
 
 class ScoredBoxes:
@@ -36,7 +33,7 @@ class ScoredBoxes:
         self.cut_off = self.lowest_confidence = cut_off
         self.truths = [Truth.of(sample, classes) for sample in samples]
         self.ranked = [
-            _named(prediction, sample, classes, broad)
+            named_boxes(prediction, sample, classes, broad)
             for prediction, sample in zip(predictions, samples, strict=True)
         ]
         self.matches = Matches(self.ranked, self.truths)
@@ -56,21 +53,3 @@ class ScoredBoxes:
 
     def _by_frame(self, frames: np.ndarray) -> np.ndarray:
         return np.bincount(frames, minlength=len(self.truths))
-
-
-def _named(
-    prediction: Prediction, sample: Sample, classes: list[str], broad: list[str]
-) -> Detected:
-    """The boxes, with the label that each is judged by as a number in `classes`."""
-    boxes = prediction.boxes
-    assert boxes is not None
-    names = [label.best.label for label in prediction.box_labels]
-    for number, label in enumerate(prediction.box_labels):
-        if label.detected.label not in broad or not sample.boxes:
-            continue
-        fits = overlaps(boxes.xyxy[[number]], np.array([box.xyxy for box in sample.boxes]))[0]
-        truth = sample.boxes[fits.argmax()].label
-        # An object that is labelled only `animal` tests the detector's name, and no species.
-        if fits.max() >= IOU and truth == label.detected.label:
-            names[number] = truth
-    return replace(boxes, labels=np.array([classes.index(name) for name in names], int))

@@ -200,7 +200,7 @@ def score_set(
     boxes: BoxFiles | None = None,
 ) -> ScoredSet:
     calibration = bundle.calibration()
-    policy, groups = calibration.policy, calibration.images.groups
+    policy, groups = calibration.policy, calibration.units
     require_calibrated_way(bundle, policy, bool(boxes))
     test = read_test_images(bundle, policy, data, unknown, open_boxes(boxes))
     model, record = load_calibrated(bundle, calibration, backend, every_score=True)
@@ -214,9 +214,7 @@ def score_set(
         ]
     rule = DecisionRule(bundle, calibration, record, pass_rule=None)
     evidence = [
-        prediction.evidence(policy.score)._replace(
-            camera_changed=rule.camera_changed(image.size_wh)
-        )
+        rule.evidence(prediction, image.size_wh)
         for prediction, image in zip(predictions, test.images, strict=True)
     ]
 

@@ -29,6 +29,8 @@ def calibrate(
         bool, Option("--no-catch", help="Turn an earlier --catch off again.")
     ] = False,
     review_rate: o.ReviewRate = None,
+    max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
     confidence: o.Confidence = None,
     on_average: Annotated[
         bool, Option("--on-average", help="Turn an earlier --confidence off again.")
@@ -62,6 +64,8 @@ def calibrate(
         on_average,
         catch,
         no_catch,
+        max_error,
+        max_miss,
     )
     library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier, boxes=boxes)
     print(describe_calibration(library.summarize(bundle, classifier), bundle))

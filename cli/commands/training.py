@@ -115,6 +115,8 @@ def export(
     ] = None,
     boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
+    max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
     review_below: o.ReviewBelow = None,
@@ -131,7 +133,15 @@ def export(
     from ood_edge.runtime import OodEdgeError
     from ood_edge.runtime.backends import open_backend
 
-    calibration = CalibrationOptions(review_rate, confidence, score, review_below, min_confidence)
+    calibration = CalibrationOptions(
+        review_rate,
+        confidence,
+        score,
+        review_below,
+        min_confidence,
+        max_error=max_error,
+        max_miss=max_miss,
+    )
     if calibrate is None and calibration != CalibrationOptions():
         raise OodEdgeError("Calibration options need --calibrate DATA. Add it, or leave them out.")
     options = library.ExportOptions(target, precision, not no_prune)
@@ -155,6 +165,8 @@ def build(
     ] = None,
     boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
+    max_error: o.MaxError = None,
+    max_miss: o.MaxMiss = None,
     confidence: o.Confidence = None,
     score: o.Score = None,
     review_below: o.ReviewBelow = None,
@@ -196,7 +208,15 @@ def build(
         output,
         _training_options(kind, data, context.params),
         library.ExportOptions(target, precision, not no_prune),
-        CalibrationOptions(review_rate, confidence, score, review_below, min_confidence),
+        CalibrationOptions(
+            review_rate,
+            confidence,
+            score,
+            review_below,
+            min_confidence,
+            max_error=max_error,
+            max_miss=max_miss,
+        ),
         boxes=boxes,
     )
     report_new_bundle(output)

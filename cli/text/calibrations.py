@@ -7,6 +7,7 @@ from ood_edge.calibrate.evaluation.figure_text import rate
 from ood_edge.calibrate.summary import CalibrationSummary
 from ood_edge.calibrate.workload import Shares, Workload
 from ood_edge.cli.text.catching import describe_catching, describe_cost, how_surely
+from ood_edge.cli.text.promises import describe_cover, describe_label_promises, describe_limits
 from ood_edge.cli.text.tables import table
 from ood_edge.runtime.predictors.words import Words, words_for
 from ood_edge.runtime.printable import printable, printable_copy
@@ -43,8 +44,7 @@ def describe_calibration(summary: BundleSummary, path: StrPath = "BUNDLE") -> st
 def _promise(calibration: CalibrationSummary, words: Words) -> str:
     load, known = calibration.workload, f"{words.known} {words.frame}s"
     if load.accuracy is not None:
-        unsure = f"low confidence is under {calibration.review_below:g}"
-        quality = f"{load.accuracy:.1%} labelled correctly; {unsure}"
+        quality = f"{load.accuracy:.1%} labelled correctly"
     elif load.precision is not None:
         quality = (
             f"precision {load.precision:.1%} and recall {load.recall:.1%} at the confidence "
@@ -54,7 +54,7 @@ def _promise(calibration: CalibrationSummary, words: Words) -> str:
         quality = known
     promise = (
         f"At most {rate(calibration.review_rate)} of {known} will be {words.false_alarm}, "
-        f"{how_surely(calibration)}, on these cameras and in these conditions."
+        f"{how_surely(calibration)}."
     )
     if calibration.is_overruled:
         assert calibration.unknown is not None
@@ -63,11 +63,15 @@ def _promise(calibration: CalibrationSummary, words: Words) -> str:
             "--catch needs a stricter threshold. Expect "
             f"{describe_cost(calibration.unknown.cost, words)} to be {words.false_alarm}."
         )
-    thresholds = [(r.graph, r.backend, f"threshold {r.threshold:.4g}") for r in calibration.records]
-    return (
+    lines = [
         f"Calibrated on {load.images} images in {load.groups} groups ({quality}), by the score "
-        f"`{calibration.score}`.\n{promise}\n{table(thresholds, '  ')}"
-    )
+        f"`{calibration.score}`.",
+        promise,
+        *(describe_label_promises(calibration) if words.has_labels else ()),
+        describe_cover(calibration),
+        describe_limits(calibration),
+    ]
+    return "\n".join(lines)
 
 
 def _workload(load: Workload, words: Words) -> str:

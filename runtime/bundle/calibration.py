@@ -6,6 +6,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ood_edge.runtime.bundle.limits import Limits
+
+CALIBRATION_VERSION = 2
+"""Version 1 has one fixed confidence, counts groups, and treats every camera alike."""
+
 
 class Policy(msgspec.Struct, frozen=True):
     """What the user asked for."""
@@ -14,6 +19,7 @@ class Policy(msgspec.Struct, frozen=True):
     review_rate: float
     confidence: float | None
     review_below: float
+    """The least confidence for a label, while `max_error` is off."""
     min_confidence: float | None = None
     """Detectors only."""
     classify: tuple[str, ...] = ()
@@ -23,6 +29,10 @@ class Policy(msgspec.Struct, frozen=True):
     """The least share of frames like `Calibration.unknown` to call unfamiliar."""
     boxes: bool = False
     """Whether the animals came from `--boxes`, and not from the bundle's own finder."""
+    max_error: float | None = None
+    """The largest share of accepted labels that may be wrong."""
+    max_miss: float | None = None
+    """The largest share of frames with an animal or a defect to accept as empty or good."""
 
     @property
     def scoring(self) -> list[Any]:
@@ -44,6 +54,10 @@ class CalibrationImages(msgspec.Struct, frozen=True):
     """The few sizes that the frames have. Empty if their sizes vary freely."""
     hashes: list[int] = []
     """Of each image's pixels. Version 0.1.0 stored none."""
+    sites: list[int] = []
+    """Empty unless each image has one."""
+    has_new_sites: bool = False
+    """Whether every image was scored by a model that had learnt nothing from its site."""
 
 
 class BoxRecord(msgspec.Struct, frozen=True):
@@ -51,8 +65,12 @@ class BoxRecord(msgspec.Struct, frozen=True):
 
     images: list[int]
     scores: dict[str, list[float]]
-    precision: float
-    recall: float
+    precision: float | None
+    recall: float | None
+    """None where the labels have no boxes."""
+    given: list[int] = []
+    wrong: list[int] = []
+    """For each image, how many of its boxes count, and how many of those are wrong."""
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -64,9 +82,13 @@ class Record(msgspec.Struct, frozen=True):
     fingerprint: str
     scores: dict[str, list[float]]
     probes: dict[str, list[list[float]]]
+    guesses: list[list[tuple[str, float]]] = []
+    """Each image's best labels with their confidences, if the model gives such."""
     predicted: list[int] = []
+    """In their place, version 0.1.0 stored the best label's class number."""
     confidences: list[float] = []
-    """Each image's label as a class number, if it got one, and `Evidence.confidence`."""
+    box_confidences: list[float] = []
+    """As in `Evidence`. Only detectors and pairs have the second."""
     crowded: list[int] = []
     damaged: list[int] = []
     """The numbers of the images that go to review for these reasons."""
@@ -79,6 +101,9 @@ class Record(msgspec.Struct, frozen=True):
     """The field of `Policy` whose promise needed the strictest threshold."""
     unknown_scores: dict[str, list[float]] = {}
     """Those of `Calibration.unknown`, if this backend or one that reproduces it scored them."""
+    limits: Limits | None = None
+    """For frames, if `max_error` or `max_miss` set them: ask `Calibration.limits`."""
+    event_limits: Limits | None = None
 
     @property
     def parts(self) -> list["Record"]:
@@ -96,8 +121,20 @@ class Calibration(msgspec.Struct, frozen=True):
     """Whether an earlier calibration is known to have had another `Policy.scoring`."""
     unknown: CalibrationImages | None = None
     """The samples that `calibrate --unknown` was last shown. Their labels are their kinds."""
+    good_classes: list[str] = []
+    """The labels that say that a part has no defect."""
+    counts_sites: bool = False
+    """Whether the promises count sites, not groups, and so hold for a new camera."""
     format_version: int = 1
     id: str = ""
+
+    @property
+    def units(self) -> list[int]:
+        """For each image, the number of what the promises count."""
+        return self.images.sites if self.counts_sites else self.images.groups
+
+    def limits(self, record: Record) -> Limits:
+        return record.limits or Limits(record.threshold, self.policy.review_below)
 
     def records_of(self, graph: str, backend: str) -> list[Record]:
         """Those of `graph`, with the one that `backend` made first."""
@@ -111,7 +148,7 @@ class Calibration(msgspec.Struct, frozen=True):
         """
         if record.threshold_for == "review_rate":
             return self.policy.review_rate
-        p_values = PValues(record.scores[self.policy.score], self.images.groups)
+        p_values = PValues(record.scores[self.policy.score], self.units)
         return p_values.rate_past(record.threshold)
 
 

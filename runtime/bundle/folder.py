@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ood_edge.runtime.bundle.calibration import Calibration, Policy
+from ood_edge.runtime.bundle.calibration import CALIBRATION_VERSION, Calibration, Policy
 from ood_edge.runtime.bundle.manifest import (
     CALIBRATION,
     FORMAT_VERSION,
@@ -122,7 +122,7 @@ class Bundle:
             together = f" together with {self.classifier.path}" if self.classifier else ""
             raise OodEdgeError(f"{self.path} is not calibrated{together}. {remedy}")
         file = self.calibration_file
-        calibration = read_document(file, Calibration, version=1, remedy=remedy)
+        calibration = read_document(file, Calibration, version=CALIBRATION_VERSION, remedy=remedy)
         if calibration.bundle_id != self.manifest.id:
             raise OodEdgeError(f"{file} was made for another bundle. {remedy}")
         return calibration

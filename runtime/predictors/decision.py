@@ -6,9 +6,10 @@ from msgspec.structs import replace
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, PValues, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.predictors.kinds import predictor_type
+from ood_edge.runtime.predictors.prediction import BoxLabel, Prediction, with_labels
 from ood_edge.runtime.predictors.verdict import give_verdict
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
-from ood_edge.runtime.results.row import Detection, Limits, PassRule, Reason, Result
+from ood_edge.runtime.results.row import Detection, Guess, PassRule, Result
 from ood_edge.runtime.storage import short_hash
 
 
@@ -24,17 +25,16 @@ class DecisionRule:
         self, bundle: Bundle, calibration: Calibration, record: Record, pass_rule: PassRule | None
     ) -> None:
         self.threshold = record.threshold
-        self.limits = Limits(record.threshold, calibration.policy.review_below)
-        self.event_limits: Limits | None = None
+        self.limits, self.event_limits = calibration.limits(record), record.event_limits
         # A production line has one camera, where a survey may add a new one at any time.
         only_good_parts = predictor_type(bundle.kind).knows_only_good_parts(bundle.model)
         is_line = only_good_parts or pass_rule is not None
         self._sizes_wh = calibration.images.sizes_wh if is_line else []
         self._calibration, self._pass_rule = calibration, pass_rule
-        score, groups = calibration.policy.score, np.array(calibration.images.groups)
-        self._p_values = PValues(record.scores[score], groups)
+        score, units = calibration.policy.score, np.array(calibration.units)
+        self._p_values = PValues(record.scores[score], units)
         if boxes := record.boxes:
-            self._box_p_values = PValues(boxes.scores[score], groups[boxes.images])
+            self._box_p_values = PValues(boxes.scores[score], units[boxes.images])
 
     def judge(self, row: Result) -> Result:
         """`row`, with every field set that depends on the calibration or the pass rule.
@@ -48,6 +48,7 @@ class DecisionRule:
             calibration_id=self._calibration.id,
             pass_rule=self._pass_rule,
             verdict=None,
+            event_limits=self.event_limits if row.top_labels else None,
         )
         if row.ood_score is not None:
             row = self._judge_scores(row, row.ood_score)
@@ -58,18 +59,26 @@ class DecisionRule:
     def camera_changed(self, size_wh: tuple[int | None, int | None]) -> bool:
         return bool(self._sizes_wh) and size_wh not in self._sizes_wh
 
+    def evidence(self, prediction: Prediction, size_wh: tuple[int, int]) -> Evidence:
+        """What `judge` would go by, for the row that `prediction` fills."""
+        calibration = self._calibration
+        evidence = prediction.evidence(calibration.policy.score, calibration.good_classes)
+        return evidence._replace(camera_changed=self.camera_changed(size_wh))
+
     def _judge_scores(self, row: Result, score: float) -> Result:
         boxes = row.detections
         if boxes is not None:
             boxes = tuple(self._judge_box(box) for box in boxes)
-        evidence = Evidence(
+        doubts = Evidence(
             score,
-            confidence=min([_label_confidence(row), *map(_label_confidence, boxes or ())]),
             crowded="crowded" in row.reasons,
             damaged="damaged" in row.reasons,
             camera_changed=self.camera_changed((row.width, row.height)),
         )
-        reasons = self._reasons(evidence)
+        labels = None if boxes is None else [_label_of(box) for box in boxes]
+        good = self._calibration.good_classes
+        evidence = with_labels(doubts, row.top_labels, labels, row.empty_confidence, good)
+        reasons = review_reasons(evidence, self.limits)
         return replace(
             row,
             status="review" if reasons else "accept",
@@ -81,17 +90,14 @@ class DecisionRule:
         )
 
     def _judge_box(self, box: Detection) -> Detection:
-        reasons = self._reasons(Evidence(box.ood_score, _label_confidence(box)))
+        evidence = with_labels(Evidence(box.ood_score), (), [_label_of(box)])
+        reasons = review_reasons(evidence, self.limits)
         return replace(
             box,
             status="review" if reasons else "accept",
             p_value=float(self._box_p_values(box.ood_score)),
         )
 
-    def _reasons(self, evidence: Evidence) -> tuple[Reason, ...]:
-        return review_reasons(evidence, self.limits)
 
-
-def _label_confidence(labelled: Result | Detection) -> float:
-    """Only a classifier ranks labels. A detector's own confidence has a cut-off instead."""
-    return labelled.top_labels[0].confidence if labelled.top_labels else 1.0
+def _label_of(box: Detection) -> BoxLabel:
+    return BoxLabel(box.detector or Guess(box.label, box.confidence), box.top_labels)

@@ -84,6 +84,7 @@ class Detector(Predictor):
             flaw_map=raw.get("flaw_map"),  # Bundles of version 0.1.0 have none.
             boxes=boxes.in_frame(roi),
             box_labels=labels,
+            empty_confidence=None if labels else round(1 - float(raw["probabilities"].max()), 6),
             faint_boxes=None
             if faint is None
             else self._boxes(raw, min(faint, cut_off)).in_frame(roi),

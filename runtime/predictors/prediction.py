@@ -1,5 +1,6 @@
 """What any kind of model says about one frame, before any threshold. Higher scores are stranger."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from ood_edge.runtime.media.regions import WHOLE, Region, covering, covering_size, to_frame
 from ood_edge.runtime.predictors.flaws import find_flaws
+from ood_edge.runtime.results.categories import names_nothing
 from ood_edge.runtime.results.reasons import Evidence
 from ood_edge.runtime.results.row import Detection, Flaw, Guess, Reason, Result
 
@@ -61,6 +63,27 @@ class BoxLabel(NamedTuple):
         return self.classified[0] if self.classified else self.detected
 
 
+def with_labels(
+    evidence: Evidence,
+    guesses: Sequence[Guess],
+    boxes: Sequence[BoxLabel] | None,
+    empty_confidence: float | None = None,
+    good_classes: Collection[str] = (),
+) -> Evidence:
+    """`evidence`, with how sure the frame's own label is or, if it has none, its boxes are."""
+    if guesses:
+        says_empty = names_nothing(guesses[0].label, good_classes)
+        return evidence._replace(confidence=guesses[0].confidence, says_empty=says_empty)
+    if boxes is None:
+        return evidence
+    if not boxes:
+        return evidence._replace(says_empty=True, box_confidence=empty_confidence or 0.0)
+    return evidence._replace(
+        confidence=min((box.best.confidence for box in boxes if box.classified), default=1.0),
+        box_confidence=min(box.detected.confidence for box in boxes),
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
     """Each kind of model fills in what it has. One that is not finite holds nothing else."""
@@ -85,6 +108,8 @@ class Prediction:
     """At the calibrated cut-off. None from a model that finds no boxes."""
     box_labels: tuple[BoxLabel, ...] = ()
     """One for each of `boxes`."""
+    empty_confidence: float | None = None
+    """From a detector that gives no box: 1 less the confidence of the surest that it dropped."""
     faint_boxes: Detected | None = None
     """If asked for: `boxes`, followed by those below the cut-off."""
     damaged: bool = False
@@ -92,15 +117,15 @@ class Prediction:
     region: Region = WHOLE
     """The part of the frame that the model saw."""
 
-    def evidence(self, score: str) -> Evidence:
+    def evidence(self, score: str, good_classes: Collection[str] = ()) -> Evidence:
         """What the decision needs, if `score` decides."""
-        rankings = [self.guesses, *(label.classified for label in self.box_labels)]
-        return Evidence(
+        doubts = Evidence(
             self.scores[score],
-            confidence=min((ranked[0].confidence for ranked in rankings if ranked), default=1.0),
             crowded=self.boxes is not None and self.boxes.crowded,
             damaged=self.damaged,
         )
+        boxes = self.box_labels if self.boxes else None
+        return with_labels(doubts, self.guesses, boxes, self.empty_confidence, good_classes)
 
     def fill(self, row: Result, score: str, size_wh: tuple[int, int]) -> Result:
         """`row` with this prediction in it, for a `DecisionRule` to judge."""
@@ -121,6 +146,7 @@ class Prediction:
             top_labels=self.guesses,
             detections=self._detections(self.boxes, score, size_wh) if self.boxes else None,
             frame_score=self.boxes.frame_score if self.boxes else None,
+            empty_confidence=self.empty_confidence,
             flaws=self.flaws(size_wh),
         )
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
 from ood_edge.runtime.results.history import Row
 from ood_edge.runtime.results.row import PassRule, Result
@@ -33,6 +34,8 @@ class StoredScores:
         scoring = self._scoring(row.graph, row.backend)
         if scoring is None:
             return False
+        if isinstance(row, Result) and _lacks_empty_confidence(row, scoring.rule.limits):
+            return False
         if row.scoring_id is not None:
             return row.scoring_id == scoring.id
         # An older row has no such id. Thresholds are never interpolated, so its threshold shows
@@ -55,3 +58,9 @@ class StoredScores:
             DecisionRule(self._bundle, self._calibration, records[0], self._pass_rule),
             frozenset(records[0].scores[policy.score]),
         )
+
+
+def _lacks_empty_confidence(row: Result, limits: Limits) -> bool:
+    """An older detector's row does not say how sure it is that the frame is empty."""
+    is_bare = row.detections == () and not row.top_labels
+    return is_bare and row.empty_confidence is None and bool(limits.clear_from)

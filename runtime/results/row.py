@@ -5,6 +5,7 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.bundle.limits import Limits as Limits
 from ood_edge.runtime.journal import SCHEMA, Entry
 from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.printable import printable_lines
@@ -49,20 +50,6 @@ class PassRule(msgspec.Struct, frozen=True):
     """Whether a detector's accepted frame with no box passes."""
 
 
-class Limits(msgspec.Struct, frozen=True):
-    """What a label must meet to be accepted."""
-
-    threshold: float
-    """A score strictly above this is `unfamiliar`."""
-    review_below: float
-    """The least confidence for any label. Above 1, nothing is accepted."""
-    clear_from: float = 0.0
-    """The least confidence for a label that says that the frame is empty, or the part good."""
-
-    def least_confidence(self, says_empty: bool) -> float:
-        return max(self.review_below, self.clear_from) if says_empty else self.review_below
-
-
 class Result(msgspec.Struct, frozen=True, kw_only=True):
     """One row of results. `docs/results.md` describes each field."""
 
@@ -89,6 +76,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     reasons: tuple[Reason, ...] = ()
     detections: tuple[Detection, ...] | None = None
     frame_score: float | None = None
+    empty_confidence: float | None = None
     flaws: tuple[Flaw, ...] | None = None
     verdict: Verdict | None = None
     pass_rule: PassRule | None = None

@@ -36,7 +36,7 @@ class Cusum:
     @classmethod
     def of(cls, calibration: Calibration) -> "Cusum":
         """Its null rate is the highest that the threshold of any record may bring."""
-        confidence, groups = calibration.policy.confidence, len(set(calibration.images.groups))
+        confidence, groups = calibration.policy.confidence, len(set(calibration.units))
 
         def null(record: Record) -> float:
             rate = calibration.rate_in_force(record)

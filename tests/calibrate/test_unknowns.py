@@ -67,10 +67,9 @@ def test_every_kind_stops_its_samples_and_remembers_them(any_kind, tmp_path, mon
         for record in change(catch=0.95, score=score).records:
             assert min(record.unknown_scores[score]) > record.threshold
         assert stopped() == 6
-    assert summarize(folder, classifier).calibration.promises == {
-        "review_rate": Promise(0.05, "overruled"),
-        "catch": Promise(0.95, "unproven"),
-    }
+    promises = summarize(folder, classifier).calibration.promises
+    assert promises["review_rate"] == Promise(0.05, "overruled")
+    assert promises["catch"] == Promise(0.95, "unproven")
     assert thresholds(change(no_catch=True, score=before.policy.score)) == thresholds(before)
 
 
@@ -89,11 +88,11 @@ def test_the_command_says_what_is_proved_and_what_it_costs(bundle_copy, bad):
         "ruinous",
     ):
         assert words in printed
-    assert "At most" not in printed
+    assert "At most 5% of known" not in printed
     assert "At least" not in printed
     assert printed in ood_edge_here("inspect", bundle_copy)
     assert "At least 60% of unknown" in ood_edge_here("calibrate", bundle_copy, "--catch", "0.6")
-    assert "At most 5%" in ood_edge_here("calibrate", bundle_copy, "--no-catch")
+    assert "At most 5% of known" in ood_edge_here("calibrate", bundle_copy, "--no-catch")
 
 
 def test_easy_samples_never_loosen_the_threshold(bundle_copy, bad):
@@ -101,7 +100,7 @@ def test_easy_samples_never_loosen_the_threshold(bundle_copy, bad):
     after = calibrate(bundle_copy, None, CalibrationOptions(catch=0.5), unknown=bad / "stripes")
     assert thresholds(after) == before
     promises = summarize(bundle_copy).calibration.promises
-    assert [promise.state for promise in promises.values()] == ["promised", "promised"]
+    assert promises["review_rate"].state == promises["catch"].state == "promised"
 
 
 @pytest.mark.slow

@@ -13,6 +13,7 @@ from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import read_file
 from ood_edge.runtime.media.regions import Region
+from ood_edge.runtime.predictors.prediction import with_labels
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
 from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, draw_mask
 from ood_edge.runtime.results.pictures import flaw_marks, open_picture, region_marks
@@ -151,7 +152,7 @@ def _box_marks(scored: ScoredSet, index: int) -> list[Mark]:
     for xyxy, label, score in zip(
         prediction.boxes.xyxy, prediction.box_labels, scores, strict=True
     ):
-        evidence = Evidence(score, label.best.confidence if label.classified else 1.0)
+        evidence = with_labels(Evidence(score), (), [label])
         doubtful = bool(review_reasons(evidence, scored.limits))
         marks.append(Mark.of_box(xyxy, label.best.label, label.best.confidence, doubtful))
     return marks

@@ -10,7 +10,6 @@ from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.predictors.kinds import KINDS, predictor_type
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.results.reasons import review_reasons
-from ood_edge.runtime.results.row import Limits
 
 
 @pytest.fixture
@@ -40,10 +39,7 @@ def test_a_prediction_is_what_the_row_says(scoring):
             assert len(prediction.box_labels) == len(row.detections or ())
             assert prediction.features.ndim == 1
             evidence = prediction.evidence(policy.score)
-            assert (
-                review_reasons(evidence, Limits(record.threshold, policy.review_below))
-                == row.reasons
-            )
+            assert review_reasons(evidence, scorer.calibration.limits(record)) == row.reasons
             labels |= {one.label for one in (*row.top_labels, *(row.detections or ()))}
             labels |= {row.label} - {None}
     assert labels

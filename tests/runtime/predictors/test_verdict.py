@@ -54,13 +54,24 @@ def test_a_detector_passes_good_parts_only(detector_bundle, parts):
     assert passed[~good].mean() < 0.05
 
 
-def test_calibrate_tells_how_many_defects_would_pass(detector_bundle, parts, tmp_path):
+def test_a_blind_detector_passes_defects_only_if_its_promises_are_off(
+    detector_bundle, parts, tmp_path
+):
     copy = shutil.copytree(detector_bundle, tmp_path / "bundle")
-    calibrate(copy, parts / "calibrate", CalibrationOptions(min_confidence=1, backend="cpu"))
     defective = [s.path for s in read_boxed(parts / "calibrate", "calibrate") if s.boxes]
-    with Scorer(copy, backend="cpu", pass_empty=True) as blind:
-        share = np.mean([row.verdict == "pass" for row in blind.score_many(defective)])
-    assert summarize(copy).calibration.workload.objects_unseen == share > 0.8
+
+    def passed():
+        with Scorer(copy, backend="cpu", pass_empty=True) as blind:
+            share = np.mean([row.verdict == "pass" for row in blind.score_many(defective)])
+        assert summarize(copy).calibration.workload.objects_unseen == share
+        return share
+
+    calibrate(copy, parts / "calibrate", CalibrationOptions(min_confidence=1, backend="cpu"))
+    assert passed() == 0
+    calibrate(copy, options=CalibrationOptions(max_error=1, max_miss=0.3))
+    assert 0 < passed() <= 0.3
+    calibrate(copy, options=CalibrationOptions(max_miss=1))
+    assert passed() > 0.8
 
 
 def test_pass_empty_needs_good_parts_in_training_and_calibration(detector_bundle, tmp_path):
