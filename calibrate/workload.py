@@ -1,5 +1,8 @@
 """What a calibration means in practice: how much goes to review, and what to look at."""
 
+from collections import Counter
+from itertools import compress
+
 import msgspec
 import numpy as np
 
@@ -64,7 +67,8 @@ class Workload(msgspec.Struct, frozen=True):
     occupied: int
     """The groups, or sites if those are counted, that show an animal or a defect."""
     accuracy: float | None
-    """Classifiers of several classes only."""
+    mistakes: dict[str, tuple[int, int]]
+    """For each class, its images with a wrong best guess, and all. Both are for classifiers."""
     precision: float | None
     recall: float | None
     objects_unseen: float | None
@@ -100,6 +104,11 @@ def _shares(unfamiliar: float, unfamiliar_or_unsure: float, review: float) -> Sh
     return Shares(
         unfamiliar, unfamiliar_or_unsure - unfamiliar, review - unfamiliar_or_unsure, review
     )
+
+
+def _mistakes(labels: list[str], wrong: np.ndarray) -> dict[str, tuple[int, int]]:
+    missed = Counter(compress(labels, wrong))
+    return {label: (missed[label], images) for label, images in sorted(Counter(labels).items())}
 
 
 def measure_workload(classes: list[str], calibration: Calibration, record: Record) -> Workload:
@@ -138,6 +147,7 @@ def measure_workload(classes: list[str], calibration: Calibration, record: Recor
         or any(names_nothing(name, calibration.good_classes) for name in classes),
         occupied=len(set(answers.units[~answers.is_empty])),
         accuracy=1 - float(answers.wrong.mean()) if predicted else None,
+        mistakes=_mistakes(images.labels, answers.wrong) if predicted else {},
         precision=record.boxes.precision if record.boxes else None,
         recall=record.boxes.recall if record.boxes else None,
         objects_unseen=int(unseen.sum()) / max(1, len(unseen)) if is_detector else None,

@@ -2,11 +2,15 @@
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation, measure_boxes
+from ood_edge.calibrate.evaluation.judgement import judge
 from ood_edge.calibrate.evaluation.label_figures import Evaluation, measure_labels
 from ood_edge.calibrate.evaluation.report import write_report
 from ood_edge.calibrate.evaluation.score_table import write_scores
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet, score_set
+from ood_edge.calibrate.evaluation.tested_standing import standing_on_test
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.boxes import BoxFiles
@@ -65,7 +69,8 @@ def evaluate(
 
 
 def measure(scored: ScoredSet) -> Evaluation | DetectorEvaluation:
-    return measure_boxes(scored, scored.boxes) if scored.boxes else measure_labels(scored)
+    figures = measure_boxes(scored, scored.boxes) if scored.boxes else measure_labels(scored)
+    return replace(figures, judgement=judge(standing_on_test(scored, figures)))
 
 
 def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:

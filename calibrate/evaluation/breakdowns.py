@@ -12,6 +12,7 @@ from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.evaluation.event_figures import EventReport, measure_events
 from ood_edge.calibrate.evaluation.figure_text import counted
 from ood_edge.calibrate.evaluation.flaw_figures import FlawReport, mask_cautions, measure_flaws
+from ood_edge.calibrate.evaluation.judgement import Judgement
 from ood_edge.calibrate.evaluation.metrics import Interval, Separation, Share, separation, share
 from ood_edge.calibrate.evaluation.outcomes import Outcomes, outcome_fields
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
@@ -97,6 +98,8 @@ class Breakdowns(Outcomes, frozen=True, kw_only=True):
     """True class -> predicted class -> count, whether accepted or not."""
     flaws: FlawReport | None
     events: EventReport | None
+    judgement: Judgement = Judgement(None, [])
+    """`measure` fills it in, from the other figures."""
 
     @property
     def shown_events(self) -> EventReport | None:

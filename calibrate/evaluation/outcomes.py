@@ -5,10 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.data.samples import names_good_parts
 from ood_edge.calibrate.evaluation.metrics import Count, count
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
-from ood_edge.runtime.results.categories import names_empty
+from ood_edge.calibrate.evaluation.standing import shows_nothing
 
 
 class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
@@ -70,11 +69,7 @@ def _empty_fields(scored: ScoredSet) -> dict[str, Any]:
     said = [scored.said(index) for index in range(len(scored.images))]
     # A model that finds animals says `empty` whether or not it was taught such a class.
     names = dict.fromkeys([*scored.classes, *(name for labels in said for name in labels)])
-    empty = [
-        name
-        for name in names
-        if names_empty(name) or names_good_parts(name) or name in scored.card.good_classes
-    ]
+    empty = [name for name in names if shows_nothing(name, scored.card)]
     # A known frame with no label is background; an unknown one needs no label.
     shows_something = np.array(
         [

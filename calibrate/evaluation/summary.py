@@ -4,29 +4,55 @@ from dataclasses import dataclass
 
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.evaluation.breakdowns import Breakdowns, UnknownReport
+from ood_edge.calibrate.evaluation.ending import NO_ESCAPES, Ending, claim
 from ood_edge.calibrate.evaluation.figure_text import counted, rate, rounded
 from ood_edge.calibrate.evaluation.metrics import Count, Share
+from ood_edge.calibrate.evaluation.tested_standing import is_broken
 
 
 @dataclass(frozen=True)
 class Statement:
+    title: str
     share: Share | None
     claim: str
     """The rest of the sentence that `share` begins, or a whole one."""
     details: list[str]
     warning: str = ""
+    of_known: Share | None = None
+    """The same share with the unknown images left out, if the test has such."""
 
     @property
     def headline(self) -> str:
         return f"{rounded(self.share.value)} {self.claim}" if self.share else self.claim
 
+    @property
+    def aside(self) -> str:
+        return f"Of the known ones alone, {rounded(self.of_known.value)}." if self.of_known else ""
+
 
 def statements(evaluation: Breakdowns) -> list[Statement]:
-    """What nobody would notice comes first, then the work, then what that work catches."""
-    of_classes = _wrong, _lost, _work, _caught, _objects_found
+    """What is accepted and what nobody would notice in it; then the work, and what it catches."""
+    of_classes = _accepted, _wrong, _lost, _work, _caught, _objects_found
     makers = of_classes if evaluation.words.has_labels else (_escapes, _false_rejects)
     made = [make(evaluation) for make in makers]
     return [statement for statement in made if statement]
+
+
+def evaluation_ending(evaluation: Breakdowns) -> Ending:
+    words = evaluation.words
+    basis = f"On {counted(evaluation.known_images, f'{words.known} {words.image}')}"
+    if evaluation.unknown:
+        basis += f" and {counted(evaluation.unknown_images, f'{words.unknown} one')}"
+    lines = [f"{one.headline} {one.aside}".strip() for one in statements(evaluation)]
+    return Ending(f"{basis}:", lines, evaluation.judgement)
+
+
+def _accepted(evaluation: Breakdowns) -> Statement:
+    work = evaluation.review_work
+    low, high = work.interval
+    accepted = Count(1 - work.value, (1 - high, 1 - low), work.among - work.count, work.among)
+    of_known = evaluation.accepted_known if evaluation.unknown else None
+    return Statement("Accepted", accepted, claim("accepted"), [_that_is(accepted)], "", of_known)
 
 
 def _wrong(evaluation: Breakdowns) -> Statement | None:
@@ -42,33 +68,38 @@ def _wrong(evaluation: Breakdowns) -> Statement | None:
         mistake = "a wrong or missing box" if has_boxes else "a wrong label"
         parts.append(f"{counted(mistaken, 'known image')} with {mistake}")
     details = [_that_is(wrong, ", and ".join(parts))]
-    if 0 < slipped < wrong.among:
-        alone = rounded(mistaken / (wrong.among - slipped))
-        details.append(f"With no unknown images in the test, the share would be {alone}.")
-    return Statement(wrong, "of the images that the model accepted were wrong.", details)
+    of_known = evaluation.wrong_accepted_known if evaluation.unknown else None
+    warning = _broken(evaluation, "max_error")
+    return Statement("Wrong", wrong, claim("wrong"), details, warning, of_known)
 
 
 def _lost(evaluation: Breakdowns) -> Statement | None:
     lost = evaluation.lost_as_empty
     if lost is None:
         return None
-    names = " or ".join(evaluation.empty_classes) or "empty"
-    claim = f"of the images that were not {names} were accepted as {names}."
     details = [_that_is(lost)]
     if lost.count:
         details.append("Nobody would look at those again.")
     if cleared := evaluation.empty_cleared:
         details.append(
-            f"Of the {cleared.among:,} that were {names}, it cleared {rounded(cleared.value)}."
+            f"Of the {cleared.among:,} with nothing to find, it cleared {rounded(cleared.value)}."
         )
-    return Statement(lost, claim, details)
+    of_known = evaluation.lost_as_empty_known if evaluation.unknown else None
+    said, warning = claim("lost", evaluation.empty_classes), _broken(evaluation, "max_miss")
+    return Statement("Lost", lost, said, details, warning, of_known)
+
+
+def _broken(evaluation: Breakdowns, promise: str) -> str:
+    if not is_broken(evaluation, promise):
+        return ""
+    asked = rate(evaluation.promises[promise].asked)
+    return f"On the known images, that is clearly above the promised {asked}."
 
 
 def _work(evaluation: Breakdowns) -> Statement:
     work = evaluation.review_work
     details, warning = _on_the_rate(evaluation)
-    claim = "of all the images went to a person."
-    return Statement(work, claim, [_that_is(work), *details], warning)
+    return Statement("Review", work, claim("review"), [_that_is(work), *details], warning)
 
 
 def _false_rejects(evaluation: Breakdowns) -> Statement | None:
@@ -76,8 +107,8 @@ def _false_rejects(evaluation: Breakdowns) -> Statement | None:
     if rejects is None:
         return None
     details, warning = _on_the_rate(evaluation)
-    claim = "of the good parts were stopped: false rejects."
-    return Statement(rejects, claim, [_that_is(rejects), *details], warning)
+    details = [_that_is(rejects), *details]
+    return Statement("False rejects", rejects, claim("false rejects"), details, warning)
 
 
 def _on_the_rate(evaluation: Breakdowns) -> tuple[list[str], str]:
@@ -117,23 +148,23 @@ def _caught(evaluation: Breakdowns) -> Statement:
             "To see how many new things the model would catch, add --unknown with images of "
             "things that it was never taught."
         )
-        return Statement(None, "Nothing unknown was tested.", [advice])
-    claim = "of the unknown images went to a person"
+        return Statement("Unknown", None, "Nothing unknown was tested.", [advice])
+    said = "of the unknown images went to a person"
     if known:
-        claim += f", against {rounded(known.sent_to_review / known.images)} of the known ones"
+        said += f", against {rounded(known.sent_to_review / known.images)} of the known ones"
     details = [f"That is {unknown.sent_to_review:,} of {unknown.images:,}."]
     if hardest := _weak_spot(evaluation, unknown):
         there = rounded(evaluation.by_unknown_class[hardest].review.value)
         details.append(f"The clearest weak spot, at {there}, is {hardest}.")
     more, warning = _on_the_catch(evaluation, unknown)
-    return Statement(unknown.review, f"{claim}.", details + more, warning)
+    return Statement("Unknown", unknown.review, f"{said}.", details + more, warning)
 
 
 def _escapes(evaluation: Breakdowns) -> Statement:
     escapes, unknown = evaluation.escapes, evaluation.unknown
     if escapes is None or unknown is None:
         advice = "To see how many bad parts would pass, add --unknown with pictures of some."
-        return Statement(None, "Escapes were not measured.", [advice])
+        return Statement("Escapes", None, NO_ESCAPES, [advice])
     details = [
         _that_is(escapes),
         f"The true share may be as high as {rounded(escapes.interval[1])}.",
@@ -142,7 +173,7 @@ def _escapes(evaluation: Breakdowns) -> Statement:
         there = rounded(1 - evaluation.by_unknown_class[hardest].review.value)
         details.append(f"The clearest weak spot is {hardest}, of which {there} escaped.")
     more, warning = _on_the_catch(evaluation, unknown)
-    return Statement(escapes, "of the bad parts passed: escapes.", details + more, warning)
+    return Statement("Escapes", escapes, claim("escapes"), details + more, warning)
 
 
 def _weak_spot(evaluation: Breakdowns, unknown: UnknownReport) -> str | None:
@@ -176,8 +207,8 @@ def _objects_found(evaluation: Breakdowns) -> Statement | None:
     if evaluation.precision_interval:
         detail = f"Of the boxes that it drew there, {rounded(evaluation.precision)} were right."
     recall = Share(evaluation.recall, evaluation.recall_interval)
-    claim = "of the objects in the known images were found and rightly named."
-    return Statement(recall, claim, [detail])
+    said = "of the objects in the known images were found and rightly named."
+    return Statement("Objects", recall, said, [detail])
 
 
 def _that_is(count: Count, which: str = "") -> str:

@@ -51,7 +51,7 @@ def calibrate(
     A setting that you leave out stays as it was. The defaults are for a first calibration.
     """
     from ood_edge import calibrate as library
-    from ood_edge.cli.text.calibrations import describe_calibration
+    from ood_edge.cli.text.endings import describe_calibrated
 
     options = library.CalibrationOptions(
         review_rate,
@@ -68,7 +68,7 @@ def calibrate(
         max_miss,
     )
     library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier, boxes=boxes)
-    print(describe_calibration(library.summarize(bundle, classifier), bundle))
+    print(describe_calibrated(library.summarize(bundle, classifier), bundle))
 
 
 def approve(

@@ -71,7 +71,7 @@ def _try_out(
 ) -> str:
     """Run and evaluate the bundle in `folder`. Returns how it did, and what to open."""
     from ood_edge.calibrate import evaluate
-    from ood_edge.calibrate.evaluation.summary import statements
+    from ood_edge.calibrate.evaluation.summary import evaluation_ending
     from ood_edge.runtime import RunOptions
 
     bundle, card, report = folder / "bundle", folder / "card", folder / "report.html"
@@ -82,7 +82,8 @@ def _try_out(
     strangers = f" --unknown {unknown}" if unknown else ""
     _show(f"evaluate {bundle} {test}{strangers} --report {report}")
     evaluation = evaluate(bundle, test, unknown, report=report)
-    lines = [statement.headline for statement in statements(evaluation)]
+    ending = evaluation_ending(evaluation)
+    lines = [*ending.lines, *filter(None, [ending.verdict])]
     lines.append(f"Open {report} in a browser, or look through {pictures}.")
     lines.append(f"To label what went to a person: ood-edge review {results}")
     return f"\nThe {folder.name}, on pictures that it had not seen:\n  " + "\n  ".join(lines)

@@ -17,7 +17,8 @@ from ood_edge.calibrate.evaluation.event_figures import EventReport
 from ood_edge.calibrate.evaluation.event_text import event_rows
 from ood_edge.calibrate.evaluation.figure_text import MISSING, guess, percent, points, rate, span
 from ood_edge.calibrate.evaluation.metrics import Interval, Share
-from ood_edge.calibrate.evaluation.summary import Statement, statements
+from ood_edge.calibrate.evaluation.summary import evaluation_ending, statements
+from ood_edge.cli.text.endings import describe_ending
 from ood_edge.cli.text.flaws import describe_flaws
 from ood_edge.cli.text.tables import ROWS_SHOWN, some_rows, table
 from ood_edge.runtime.printable import printable_copy
@@ -32,7 +33,7 @@ def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
         f"In detail, for {evaluation.graph} on {evaluation.backend} at a {words.rate} of "
         f"{rate(evaluation.review_rate)}.\nRanges in brackets are 95% intervals."
     )
-    parts = ["\n".join(map(_in_full, statements(evaluation))), opening]
+    parts = [describe_ending(evaluation_ending(evaluation)), opening, _details(evaluation)]
     if events := evaluation.shown_events:
         parts.append(_events(events))
     if evaluation.known:
@@ -45,10 +46,12 @@ def describe_evaluation(evaluation: Evaluation | DetectorEvaluation) -> str:
     return "\n\n".join(part for part in parts if part)
 
 
-def _in_full(statement: Statement) -> str:
-    rest = " ".join([*statement.details, statement.warning])
-    lines = textwrap.wrap(rest, 80, initial_indent="  ", subsequent_indent="  ")
-    return "\n".join([statement.headline, *lines])
+def _details(evaluation: Breakdowns) -> str:
+    rows = []
+    for one in statements(evaluation):
+        lines = textwrap.wrap(" ".join([*one.details, one.warning]), 80)
+        rows += [[one.title if number == 0 else "", line] for number, line in enumerate(lines)]
+    return table(rows)
 
 
 def _events(events: EventReport) -> str:

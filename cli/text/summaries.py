@@ -5,7 +5,9 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.calibrate import BundleSummary, summarize
+from ood_edge.calibrate.evaluation.ending import calibration_ending
 from ood_edge.cli.text.calibrations import describe_calibration
+from ood_edge.cli.text.endings import describe_calibrated
 from ood_edge.cli.text.tables import table
 from ood_edge.runtime.bundle.manifest import Loss, Pruning
 from ood_edge.runtime.device.bench import Timing
@@ -23,10 +25,15 @@ def to_json(value: object) -> str:
 
 def report_new_bundle(path: Path) -> None:
     summary = summarize(path)
-    if summary.calibration:
-        print(describe_calibration(summary, path), flush=True)
-    step = f"run {path} SOURCE" if summary.calibration else f"calibrate {path} DATA"
-    log.info("Wrote %s. Next: ood-edge %s", path, step)
+    if summary.calibration is None:
+        log.info("Wrote %s. Next: ood-edge calibrate %s DATA", path, path)
+        return
+    print(describe_calibrated(summary, path), flush=True)
+    ending = calibration_ending(summary)
+    if ending.verdict:
+        log.warning("Wrote %s. %s Next: %s", path, ending.verdict, ending.judgement.advice[0])
+    else:
+        log.info("Wrote %s. Next: ood-edge run %s SOURCE", path, path)
 
 
 def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:

@@ -14,7 +14,7 @@ from ood_edge.calibrate.evaluation.report import charts
 from ood_edge.calibrate.evaluation.report.confusion import choose_matrix
 from ood_edge.calibrate.evaluation.report.gallery import choose_galleries
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
-from ood_edge.calibrate.evaluation.summary import statements
+from ood_edge.calibrate.evaluation.summary import evaluation_ending, statements
 
 _FILTERS = ("counted", "guess", "percent", "points", "rate", "rounded", "span")
 
@@ -24,6 +24,7 @@ def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Pat
         scored=scored,
         evaluation=evaluation,
         words=evaluation.words,
+        ending=evaluation_ending(evaluation),
         statements=statements(evaluation),
         matrix=choose_matrix(evaluation.confusion, scored.classes),
         galleries=choose_galleries(scored),

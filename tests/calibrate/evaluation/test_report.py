@@ -90,11 +90,12 @@ def test_a_real_bundles_report(tab, bundle, photos, tmp_path):
     page = load(tab, tmp_path / "r.html")
     opening = page.inner_text("#summary")
     assert "120 known images" in opening
-    assert page.locator(".figure").first.inner_text().startswith("0%")
+    assert page.locator(".figure").nth(1).inner_text().startswith("0%")
     assert page.locator(".figure").last.inner_text().startswith("100%")
-    printed = describe_evaluation(evaluation).partition("In detail")[0]
-    shown = re.sub(r"Likely \S+ to \S+", "", " ".join(page.locator(".statement").all_inner_texts()))
-    assert shown.split() == printed.split()
+    printed = describe_evaluation(evaluation).partition("\n\n")[0].replace("`", "").splitlines()
+    shown = " ".join(re.sub(r"Likely \S+ to \S+", "", opening).split())
+    assert len(printed) > 5
+    assert all(line.strip(" :") in shown for line in printed[1:])
     assert not any(word in opening for word in ("AUROC", "FPR", "OOD", "conformal"))
     assert page.locator(".matrix .hit").all_inner_texts() == ["40"] * 3
     assert page.locator("[aria-label^=ROC]").count() == len(evaluation.scores)

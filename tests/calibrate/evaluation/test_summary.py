@@ -1,12 +1,17 @@
 """The sentences that open the report and the terminal's output."""
 
+from dataclasses import replace
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.evaluation import measure
 from ood_edge.calibrate.evaluation.summary import statements
+from ood_edge.calibrate.promises import Promise
 from ood_edge.cli.text.evaluations import describe_evaluation
+from ood_edge.runtime.bundle.calibration import Policy
 from tests.calibrate.evaluation.scored_sets import classified, detected
 
 STRANGE, FAMILIAR, UNSURE = "strange", "familiar", "unsure"
@@ -40,18 +45,19 @@ def test_a_weak_model_is_not_flattered():
         ("lynx", "Empty", FAMILIAR, 8),
     ]
     scored = scored_from(["Empty", "elk"], rows)
-    assert headlines(scored) == [
-        "31% of the images that the model accepted were wrong.",
-        "18% of the images that were not Empty were accepted as Empty.",
-        "52% of all the images went to a person.",
-        "60% of the unknown images went to a person, against 50% of the known ones.",
-    ]
-    printed = " ".join(describe_evaluation(measure(scored)).split())
-    assert printed.startswith(
-        "31% of the images that the model accepted were wrong. That is 18 of 58: 8 unknown "
-        "images, and 10 known images with a wrong label. With no unknown images in the "
-        "test, the share would be 20%."
+    assert describe_evaluation(measure(scored)).startswith(
+        "On 100 known images and 20 unknown ones:\n"
+        "  48% of the images were accepted. Of the known ones alone, 50%.\n"
+        "  31% of the images that the model accepted were wrong. Of the known ones alone, 20%.\n"
+        "  18% of the images that were not Empty were accepted as Empty. Of the known ones alone, "
+        "12%.\n"
+        "  52% of all the images went to a person.\n"
+        "  60% of the unknown images went to a person, against 50% of the known ones.\n"
+        "This model is weak: too much of what it accepts is wrong.\n"
+        "What would help most:\n"
     )
+    printed = " ".join(describe_evaluation(measure(scored)).split())
+    assert "18 of 58: 8 unknown images, and 10 known images with a wrong label." in printed
     assert "and here it was 4%. Other doubts sent 46 more known images." in printed
     assert "does not show that the model can tell the two apart" in printed
 
@@ -59,7 +65,42 @@ def test_a_weak_model_is_not_flattered():
 def test_a_clear_gap_gets_no_warning():
     rows = [("elk", "elk", FAMILIAR, 50), ("lynx", "elk", STRANGE, 20)]
     made = statements(measure(scored_from(["elk", "fox"], rows)))
-    assert [statement.warning for statement in made] == ["", "", ""]
+    assert [statement.warning for statement in made] == [""] * 4
+
+
+@pytest.mark.parametrize(
+    ("rows", "weakness", "advice"),
+    [
+        ([("elk", "elk", FAMILIAR, 50)], None, ["never taught"]),
+        (
+            [
+                ("empty", "empty", FAMILIAR, 400),
+                ("elk", "fox", UNSURE, 7),
+                ("fox", "fox", UNSURE, 3),
+            ],
+            "names only 30% of the known things rightly",
+            ["--boxes", "with elk (0% right)."],
+        ),
+        ([("elk", "elk", UNSURE, 40), ("elk", "elk", FAMILIAR, 5)], "little work", ["about 100"]),
+        (
+            [("elk", "elk", FAMILIAR, 176), ("elk", "empty", FAMILIAR, 24)],
+            None,
+            ["the promises fail", "--boxes", "elk (88% right)"],
+        ),
+        ([("elk", "elk", FAMILIAR, 50), ("lynx", "elk", FAMILIAR, 3)], None, ["such as lynx"]),
+    ],
+)
+def test_the_verdict_and_the_advice_follow_from_the_figures(rows, weakness, advice):
+    promises = {name: Promise(0.05, "promised") for name in ("review_rate", "max_error")}
+    scored = replace(
+        scored_from(["empty", "elk", "fox"], rows),
+        policy=Policy("s", 0.05, None, 0.5, max_error=0.05),
+        promises=promises,
+        calibration_groups=30,
+    )
+    judgement = measure(scored).judgement
+    assert weakness in judgement.weakness if weakness else judgement.weakness is None
+    assert all(part in given for part, given in zip(advice, judgement.advice, strict=True))
 
 
 def test_defects_that_pass_as_good_are_lost():
@@ -76,6 +117,8 @@ def test_a_model_of_good_parts_has_escapes_and_false_rejects():
     assert headlines(scored_from(["screw"], good)) == ["Escapes were not measured.", rejects]
     both = scored_from(["screw"], good + bad)
     assert headlines(both) == ["25% of the bad parts passed: escapes.", rejects]
+    assert measure(both).judgement.weakness == "too many bad parts pass"
+    assert "show bent" in measure(both).judgement.advice[0]
 
 
 def test_only_frames_with_objects_can_be_lost_for_having_no_box():
