@@ -2,7 +2,8 @@
 
 from ood_edge.calibrate.approving import approve
 from ood_edge.calibrate.conversion import convert
-from ood_edge.calibrate.conversion.survey import Survey
+from ood_edge.calibrate.conversion.camtrap_dp.survey import Survey
+from ood_edge.calibrate.conversion.record_table import Independence
 from ood_edge.calibrate.evaluation import Evaluation, evaluate
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.policy import CalibrationOptions
@@ -14,6 +15,7 @@ __all__ = [
     "CalibrationOptions",
     "DetectorEvaluation",
     "Evaluation",
+    "Independence",
     "Survey",
     "approve",
     "calibrate",

@@ -153,6 +153,17 @@ Precision = Annotated[
     ),
 ]
 
+People = Annotated[
+    str,
+    Option(
+        metavar="keep|omit|blur", help="Leave out events that show people, or blur their pictures."
+    ),
+]
+PersonLabels = Annotated[
+    list[str] | None,
+    Option(metavar="LABEL", help="A label of yours that means people, such as hiker. Repeatable."),
+]
+
 ReviewRate = Annotated[
     float | None,
     Option(help="The largest share of known frames to call unfamiliar.  [default: 0.05]"),

@@ -88,10 +88,11 @@ class Season:
             self.home / "deployments.csv", self.home / "names.csv", "T", "C", "targeted"
         )
         package = self._convert("camtrap-dp", survey=survey)
-        files = {row["mediaID"]: row["filePath"] for row in _table(package / "media.csv")}
+        files = {row["mediaID"]: row["fileName"] for row in _table(package / "media.csv")}
         return sorted(
             (files[row["mediaID"]], row["eventStart"][:19], row["scientificName"])
             for row in _table(package / "observations.csv")
+            if row["observationLevel"] == "media"
         )
 
 

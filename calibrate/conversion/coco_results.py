@@ -3,7 +3,7 @@
 import json
 from pathlib import Path, PureWindowsPath
 
-from ood_edge.calibrate.conversion.media_files import Omissions
+from ood_edge.calibrate.conversion.omissions import Omissions
 from ood_edge.calibrate.data.formats.coco import read_ids
 from ood_edge.calibrate.data.samples import label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
@@ -24,7 +24,7 @@ def write_coco_results(photos: Photos, path: Path, labels: Path) -> None:
         if photo.replaced:
             replaced.add(str(result.source))
             continue
-        if result.label is not None:
+        if result.label is not None and result.detections is None:
             raise OodEdgeError("COCO results are boxes, and a classifier has none. Use --to csv.")
         if result.frame is not None or is_stream(result.source):
             raise OodEdgeError(

@@ -6,6 +6,9 @@ from ood_edge.runtime.labels import Label
 from ood_edge.runtime.results.photos import Photo
 from ood_edge.runtime.results.row import Detection, Guess, Result, Status
 
+NEEDS_REVIEW = "needs_review"
+"""What stands for the label of a review, in formats that have no status."""
+
 
 @dataclass(frozen=True, slots=True)
 class Observation:
@@ -46,6 +49,12 @@ class ObservedFrame:
     @property
     def method(self) -> str:
         return "machine" if self.human is None else "human"
+
+    @property
+    def others(self) -> list[Observation]:
+        """The further species that a person named for the whole frame."""
+        named = self.human.others if self.human else ()
+        return [Observation(other.label, "accept") for other in named]
 
     def shares(self, box: Observation) -> list[float]:
         """Left, top, width and height, as shares of the frame."""

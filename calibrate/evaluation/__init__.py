@@ -1,9 +1,11 @@
 """`evaluate`: every score side by side, on the exported graph."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from ood_edge.calibrate.conversion.people import People
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation, measure_boxes
 from ood_edge.calibrate.evaluation.judgement import judge
 from ood_edge.calibrate.evaluation.label_figures import Evaluation, measure_labels
@@ -33,6 +35,8 @@ def evaluate(
     boxes: BoxFiles | None = None,
     report: StrPath | None = None,
     scores: StrPath | None = None,
+    people: str = "keep",
+    person_labels: Sequence[str] = (),
     backend: str = "auto",
 ) -> Evaluation | DetectorEvaluation:
     """Measure a calibrated bundle on known test images and, if given, unknown ones.
@@ -44,7 +48,9 @@ def evaluate(
         boxes: MegaDetector's output for the images, if the bundle was calibrated with such.
         report: a new HTML file, for a page that explains the figures.
         scores: a new CSV file, for each image's scores.
+        people, person_labels: for the report's pictures, as in `convert`.
     """
+    who = People(people, tuple(person_labels))
     if report is not None and Path(report).suffix.lower() not in (".html", ".htm"):
         raise OodEdgeError(
             f"The report is a web page, which prints well. Name {report} report.html."
@@ -61,7 +67,7 @@ def evaluate(
     evaluation = measure(scored)
     if report is not None:
         with atomic_path(Path(report)) as staged:
-            write_report(scored, evaluation, staged)
+            write_report(scored, evaluation, staged, who)
         log.info("Wrote %s. Open it in a browser.", report)
     for caution in evaluation.cautions:
         log.warning("%s", caution)

@@ -20,6 +20,8 @@ def evaluate(
     scores: Annotated[
         Path | None, Option(metavar="FILE.csv", help="Write each image's scores.")
     ] = None,
+    people: o.People = "keep",
+    person_label: o.PersonLabels = None,
     boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     backend: o.Backend = "auto",
@@ -38,6 +40,8 @@ def evaluate(
         boxes=boxes,
         report=report,
         scores=scores,
+        people=people,
+        person_labels=person_label or (),
         backend=backend,
     )
     print(to_json(evaluation) if as_json else describe_evaluation(evaluation))

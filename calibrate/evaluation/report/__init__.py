@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ood_edge.calibrate.conversion.people import KEEP_PEOPLE, People
 from ood_edge.calibrate.evaluation import box_figures, breakdowns, figure_text, flaw_figures
 from ood_edge.calibrate.evaluation.event_text import event_rows
 from ood_edge.calibrate.evaluation.report import charts
@@ -19,7 +20,9 @@ from ood_edge.calibrate.evaluation.summary import evaluation_ending, statements
 _FILTERS = ("counted", "guess", "percent", "points", "rate", "rounded", "span")
 
 
-def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Path) -> None:
+def write_report(
+    scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Path, people: People = KEEP_PEOPLE
+) -> None:
     page = _page().render(
         scored=scored,
         evaluation=evaluation,
@@ -27,7 +30,7 @@ def write_report(scored: ScoredSet, evaluation: breakdowns.Breakdowns, path: Pat
         ending=evaluation_ending(evaluation),
         statements=statements(evaluation),
         matrix=choose_matrix(evaluation.confusion, scored.classes),
-        galleries=choose_galleries(scored),
+        galleries=choose_galleries(scored, people),
         today=date.today(),
     )
     path.write_text(page, encoding="utf-8", errors="backslashreplace")

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
+from ood_edge.calibrate.conversion.people import KEEP_PEOPLE, People, blur
 from ood_edge.calibrate.evaluation.scored_flaws import bounds_of, read_masks
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.images import read_file
-from ood_edge.runtime.media.regions import Region
+from ood_edge.runtime.media.regions import WHOLE, Region
 from ood_edge.runtime.predictors.prediction import with_labels
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
 from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, draw_mask
@@ -42,7 +43,7 @@ class Gallery:
     """The worst few."""
 
 
-def choose_galleries(scored: ScoredSet) -> dict[str, Gallery]:
+def choose_galleries(scored: ScoredSet, people: People = KEEP_PEOPLE) -> dict[str, Gallery]:
     known, accepted = scored.known, ~scored.review
     if scored.boxes:
         how_wrong = scored.labels_given + scored.labels_wanted - 2 * scored.labels_right
@@ -54,8 +55,11 @@ def choose_galleries(scored: ScoredSet) -> dict[str, Gallery]:
     except ValueError:  # Several drives.
         root = None
 
+    private = _with_people(scored, people) & (people.action != "keep")
+
     def gallery(among: np.ndarray, badness: np.ndarray) -> Gallery:
-        cards = [_card(scored, index, root) for index in _worst(scored, among, badness)]
+        shown = _worst(scored, among & ~private if people.action == "omit" else among, badness)
+        cards = [_card(scored, index, root, bool(private[index])) for index in shown]
         return Gallery(int(among.sum()), cards)
 
     mapped = np.full(len(known), bool(scored.mapped))
@@ -69,6 +73,16 @@ def choose_galleries(scored: ScoredSet) -> dict[str, Gallery]:
         "wrong": gallery(known & accepted & scored.is_wrong, how_wrong),
         "unfamiliar": gallery(known & scored.unfamiliar, scored.score),
     }
+
+
+def _with_people(scored: ScoredSet, people: People) -> np.ndarray:
+    """The images of each group in which the labels or the model have someone."""
+    named = [
+        people.are_among([*image.sample.labels, *scored.said(index)])
+        or people.are_among(label.best.label for label in scored.predictions[index].box_labels)
+        for index, image in enumerate(scored.images)
+    ]
+    return np.isin(scored.groups, scored.groups[named])
 
 
 def _worst(scored: ScoredSet, among: np.ndarray, badness: np.ndarray) -> list[int]:
@@ -92,10 +106,11 @@ def _mix_up(scored: ScoredSet, index: int) -> tuple[str, str]:
     return ", ".join(really) or blank, ", ".join(said) or "nothing"
 
 
-def _card(scored: ScoredSet, index: int, root: str | None) -> Card:
+def _card(scored: ScoredSet, index: int, root: str | None, is_blurred: bool) -> Card:
     path, pictures, problem = scored.images[index].sample.path, {}, ""
     try:
-        pictures = {text: _encode(picture) for text, picture in _draw(scored, index).items()}
+        for text, picture in _draw(scored, index).items():
+            pictures[text] = _encode(blur(picture, [WHOLE]) if is_blurred else picture)
     except ImageError as error:  # It was moved since it was scored, which is no reason to stop.
         problem = str(error)
     really, said = _mix_up(scored, index)

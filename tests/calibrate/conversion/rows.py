@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ood_edge.calibrate import convert
 from ood_edge.runtime import Detection, Guess
-from ood_edge.runtime.labels import Label, LabelsFile
+from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
 from ood_edge.runtime.results.row import Limits
 from tests.runtime.results.test_file import result
 
@@ -91,6 +91,12 @@ TIMED = [
     labelled("a/2.JPG", "hiker", captured_at="2026-05-09T12:00:00"),
 ]
 VIDEO = [clip(0, detections=()), clip(50, detections=(GOOD,)), clip(60, "error", error="cut")]
+ANSWERS = {
+    "a/1.jpg": {"boxes": (LabelledBox((0, 0, 100, 100), "hiker"),)},
+    "b/1.jpg": {"boxes": ()},
+    "b/2.jpg": {},
+    "a/2.JPG": {"label": "dent"},
+}
 STREAM = [
     row("s1", source="rtsp://camera/1", root="rtsp://camera/1", frame=7, detections=()),
     row("s2", "error", source="/dev/video0", root="/dev/video0", error="the camera is down"),
