@@ -1,13 +1,15 @@
 """The figures for whole visits, of a model that gives each frame a label. A group is an event."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.answers import event_label
 from ood_edge.calibrate.conversion.calling import call_event
 from ood_edge.calibrate.evaluation.metrics import Count, Interval, count, separation
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
+from ood_edge.calibrate.evaluation.standing import shows_nothing
 from ood_edge.runtime.results.categories import EMPTY, names_empty
 from ood_edge.runtime.results.photos import Photo
 
@@ -35,8 +37,12 @@ class EventReport(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def measure_events(scored: ScoredSet) -> EventReport | None:
-    """None for a model that gives a frame no label, or labels each crop of it."""
-    if scored.boxes or not scored.words.has_labels or any(i.sample.crop for i in scored.images):
+    """None for parts, and for a model that gives a frame no label, or labels each crop of it."""
+    has_good_class = any(
+        shows_nothing(c, scored.card) and not names_empty(c) for c in scored.classes
+    )
+    is_of_parts = has_good_class or not scored.words.has_labels
+    if is_of_parts or scored.boxes or any(image.sample.crop for image in scored.images):
         return None
     frames = defaultdict(list)
     for index, group in enumerate(scored.groups.tolist()):
@@ -69,10 +75,10 @@ def measure_events(scored: ScoredSet) -> EventReport | None:
 
 
 def _truth(scored: ScoredSet, frames: list[int]) -> str | None:
-    """The commonest label but `empty`, or None if that is an unknown one, which wins a tie."""
-    labels = Counter((bool(scored.known[i]), scored.images[i].sample.label) for i in frames)
-    shown = [(known, label) for known, label in labels if not names_empty(label)]
-    is_known, label = min(shown or labels, key=lambda pair: (-labels[pair], pair))
+    """None for something unknown."""
+    labels = [scored.images[index].sample.label for index in frames]
+    label = event_label(labels)
+    is_known = all(scored.known[i] for i, own in zip(frames, labels, strict=True) if own == label)
     return _one_empty(label) if is_known else None
 
 

@@ -95,7 +95,7 @@ def test_a_real_bundles_report(tab, bundle, photos, tmp_path):
     printed = describe_evaluation(evaluation).partition("\n\n")[0].replace("`", "").splitlines()
     shown = " ".join(re.sub(r"Likely \S+ to \S+", "", opening).split())
     assert len(printed) > 5
-    assert all(line.strip(" :") in shown for line in printed[1:])
+    assert all(part.strip(" :") in shown for line in printed[1:] for part in line.split(". "))
     assert not any(word in opening for word in ("AUROC", "FPR", "OOD", "conformal"))
     assert page.locator(".matrix .hit").all_inner_texts() == ["40"] * 3
     assert page.locator("[aria-label^=ROC]").count() == len(evaluation.scores)
