@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from ood_edge.calibrate.evaluation.figure_text import counted, rounded
+from ood_edge.calibrate.evaluation.figure_text import rounded
 from ood_edge.calibrate.evaluation.standing import Standing, shows_nothing
+from ood_edge.calibrate.limits import sites_needed
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.runtime.results.categories import names_empty
 
@@ -78,10 +79,10 @@ def _advice(standing: Standing) -> Iterator[str]:
         yield f"Label more visits or parts with {worst}."
     elif right < _GOOD_ENOUGH:
         yield "Label more images, from more visits or parts, and check the labels that you have."
-    if standing.sites_lacking:
+    if standing.lacks_sites:
         yield (
-            f"Add {counted(standing.sites_lacking, 'more site')} to calibrate on, so that the "
-            "promises cover a new camera."
+            "Label visits at more cameras. To cover a new camera, the promises need "
+            f"{sites_needed(standing.policy)} that the model did not learn from."
         )
     if (standing.escapes or 0) > MOST_ESCAPES_OR_REJECTS:
         example = f", such as {standing.hardest_unknown}" if standing.hardest_unknown else ""

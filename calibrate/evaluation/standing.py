@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from ood_edge.calibrate.data.samples import names_good_parts
-from ood_edge.calibrate.limits import sites_needed
 from ood_edge.calibrate.summary import BundleSummary
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import ModelCard
@@ -33,8 +32,8 @@ class Standing:
     hardest_unknown: str | None = None
     breaks_promise: bool = False
     """Clearly, on a test."""
-    sites_lacking: int = 0
-    """How many more would let the promises cover a new camera. 0 unless the images name several."""
+    lacks_sites: bool = False
+    """The images are from several sites, and yet the promises cover no new camera."""
 
     @property
     def words(self) -> Words:
@@ -59,7 +58,6 @@ def calibration_standing(summary: BundleSummary) -> Standing:
     right = right_share(load.mistakes, summary)
     if load.precision is not None and load.recall is not None:
         right = min(load.precision, load.recall)
-    is_survey = calibration.sites > 1
     return Standing(
         card=summary,
         policy=calibration,
@@ -71,5 +69,5 @@ def calibration_standing(summary: BundleSummary) -> Standing:
         right=right,
         mistakes=load.mistakes,
         escapes=1 - samples.caught / samples.images if samples else None,
-        sites_lacking=max(0, sites_needed(calibration) - calibration.sites) if is_survey else 0,
+        lacks_sites=calibration.sites > 1 and calibration.covers == "these_cameras",
     )

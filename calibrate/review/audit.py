@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from ood_edge.calibrate.review.audit_result import AuditResult, LabelledEvent, measure
+from ood_edge.calibrate.review.originals import has_file
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.labels import Label
 from ood_edge.runtime.media.video import is_video
@@ -70,7 +71,7 @@ class Audit:
 
     def waiting(self, labels: dict[str, Label]) -> list[list[Result]]:
         """The events with a frame that has no label yet. "Cannot tell" is a label."""
-        return [event for event in self.events if not _is_labelled(event, labels)]
+        return [event for event in self.events if not all(_answer(r, labels) for r in event)]
 
     def counted(self, labels: dict[str, Label]) -> list[LabelledEvent]:
         """Each camera's events up to the first that waits.
@@ -79,7 +80,7 @@ class Audit:
         """
         counted, stopped = [], set()
         for camera, event in zip(self._cameras, self.events, strict=True):
-            frames = [(row, label) for row in event if (label := label_of(row, labels))]
+            frames = [(row, label) for row in event if (label := _answer(row, labels))]
             if len(frames) < len(event):
                 stopped.add(camera)
             elif camera not in stopped:
@@ -96,6 +97,7 @@ class Audit:
             events_drawn=len(drawn.members),
             events_waiting=len(self.waiting(labels)),
             events_gone=len(drawn.members) - len(self.events),
+            frames_not_saved=sum(not row.kept and not has_file(row) for row in rows),
             frames_added=max(0, self._frames_now - drawn.frames),
             frames_judged_again=sum(row.calibration_id not in drawn.calibrations for row in rows),
         )
@@ -178,8 +180,10 @@ def _deal(sizes: dict[str, int], events: int) -> list[str]:
     return dealt
 
 
-def _is_labelled(event: list[Result], labels: dict[str, Label]) -> bool:
-    return all(label_of(row, labels) for row in event)
+def _answer(row: Result, labels: dict[str, Label]) -> Label | None:
+    """A label that the frame only got from its visit may not be true of it."""
+    label = label_of(row, labels)
+    return None if label and label.unseen else label
 
 
 def _read(results: Path) -> _Drawn | None:

@@ -46,6 +46,8 @@ class AuditResult(msgspec.Struct, frozen=True, kw_only=True):
     events_waiting: int
     events_gone: int
     """Their rows are no longer in the results."""
+    frames_not_saved: int
+    """Members with no picture to label, as are a live camera's accepted frames."""
     frames_added: int
     """Scored since the audit was drawn, so that it says nothing of them."""
     frames_judged_again: int
@@ -119,21 +121,20 @@ def _judge(row: Result, label: Label) -> _Frame:
     found = [row.label] if row.label else [box.label for box in row.detections or ()]
     there = [label.label] if label.label else [box.label for box in label.boxes or ()]
     said, truth = _things(found), _things(there + [other.label for other in label.others])
-    # A frame's one label is right if that is among the things in it.
-    is_right = said <= truth if row.label and said else said == truth
-    harmless = _harmless(row)
-    accepted = row.status == "accept"
-    told = label.decided and not label.unseen  # A visit's label may not be true of each frame.
+    harmless, accepted = _harmless(row), row.status == "accept"
+    notable = {name for name in said | truth if name not in harmless and not names_good_parts(name)}
+    if not words_for_row(row).has_labels:
+        is_right = notable.isdisjoint(truth)
+    elif row.label and said:  # A frame's one label is right if that is among the things in it.
+        is_right = said <= truth
+    else:
+        is_right = said == truth
     return _Frame(
         accepted=accepted,
-        cleared=accepted and all(names_good_parts(name) or name in harmless for name in said),
-        told=told,
-        wrong=told and not is_right,
-        has_something=told
-        and any(
-            not names_good_parts(name) and name not in (*harmless, PERSON, VEHICLE)
-            for name in truth
-        ),
+        cleared=accepted and notable.isdisjoint(said),
+        told=label.decided,
+        wrong=label.decided and not is_right,
+        has_something=bool((notable & truth) - {PERSON, VEHICLE}),
     )
 
 

@@ -98,7 +98,7 @@ class Originals:
 
     def _sources(self, row: Result) -> Iterator[Path]:
         """A relative path started from wherever `run` did: here, or beside the results."""
-        if not _has_file(row):
+        if not has_file(row):
             return
         source = Path(row.source or "")
         inside = row.root not in (None, row.source) and source.is_relative_to(row.root or "")
@@ -123,7 +123,7 @@ class _VideoFrames:
     def expect(self, rows: Iterable[Result]) -> None:
         with self._lock:
             for row in rows:
-                if row.frame is not None and _has_file(row):
+                if row.frame is not None and has_file(row):
                     self._expected[row.source].add(row.frame)
 
     def jpeg(self, path: Path, row: Result) -> bytes | None:
@@ -146,7 +146,7 @@ class _VideoFrames:
             return self._jpegs.get((video, wanted))
 
 
-def _has_file(row: Result) -> bool:
+def has_file(row: Result) -> bool:
     return row.source is not None and (row.frame is None or is_video(row.source))
 
 
@@ -160,6 +160,6 @@ def _why_missing(row: Result, others: list[Path]) -> str:
         )
     if row.kept and row.frame is not None:
         return "Its saved copy is gone. If that folder has moved, start again with --root FOLDER."
-    if _has_file(row):
+    if has_file(row):
         return "The file is not there. Mount the card, or start again with --root FOLDER."
     return "No picture of this frame was saved. `run --keep` saves them."

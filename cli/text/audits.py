@@ -49,6 +49,11 @@ def _estimate(share: Share | None) -> str:
 def _notes(result: AuditResult, results: Path) -> list[str]:
     overall, notes = result.overall, []
     present = result.events_drawn - result.events_gone
+    if result.frames_not_saved:
+        notes.append(
+            f"No picture was saved of {counted(result.frames_not_saved, 'drawn frame')}, so nobody "
+            "can label them. Have the camera save its frames to a folder, and audit a run of that."
+        )
     if overall.cannot_tell:
         notes.append(
             f"You could not tell {counted(overall.cannot_tell, 'frame')}. The intervals allow for "

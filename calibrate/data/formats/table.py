@@ -17,7 +17,7 @@ T = TypeVar("T")
 MAX_CSV_BYTES = 512 * 2**20
 MAX_LINE_CHARACTERS = 1_000_000
 
-_COLUMNS = ("file", "label", "group", "site", "reviewed", "audited", "mask")
+_COLUMNS = ("file", "label", "group", "site", "reviewed", "audited", "others", "mask")
 # In order of preference, as `_key` spells them. `camera` is no site: several may see one part.
 _OTHER_NAMES = {
     "file": ("filepath", "imagepath", "filename", "imagefile", "imagename", "image", "path"),
@@ -35,7 +35,9 @@ _HEADER_WITHIN_LINES = 50
 
 
 def read_table(path: Path, labelled: bool) -> list[Sample]:
-    def sample(row: dict[str, str]) -> Sample:
+    def sample(row: dict[str, str]) -> Sample | None:
+        if row["others"] and row["audited"]:  # Only `review --export` writes both.
+            return None
         file, mask = (
             os.path.join(path.parent, row[c].replace("\\", "/")) for c in ("file", "mask")
         )
@@ -56,7 +58,10 @@ def read_table(path: Path, labelled: bool) -> list[Sample]:
             audited=audited,
         )
 
-    return read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)
+    rows = read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)
+    if mixed := rows.count(None):
+        log.warning("%s: left out %d images with several classes.", path, mixed)
+    return [row for row in rows if row]
 
 
 def _name_or_none(cell: str) -> str | None:

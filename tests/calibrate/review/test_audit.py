@@ -72,6 +72,7 @@ def test_drawing_again_cannot_change_the_sample_and_new_rows_are_noted(tmp_path)
 def test_events_labelled_out_of_turn_wait_for_those_before_them(tmp_path):
     audit = draw_audit(write_run(tmp_path / "r.jsonl", {"a": 40}), 10)
     labels = answer(audit.events[:4], "deer") | answer(audit.events[5:], "fox")
+    labels |= {row.id: Label(NOW, "fox", unseen=True) for row in audit.events[4]}
     outcome = audit.result(labels)
     assert audit.waiting(labels) == [audit.events[4]]
     assert (outcome.overall.events, outcome.overall.wrong, outcome.events_waiting) == (4, 0, 1)
@@ -87,9 +88,8 @@ def test_each_camera_weighs_as_much_as_it_has_events_in_the_run():
     assert (cameras["quiet"].error.value, cameras["unlabelled"].error) == (1, None)
 
 
-@pytest.mark.parametrize("untold", [Label(NOW), Label(NOW, "deer", unseen=True)])
-def test_cannot_tell_widens_the_intervals_to_the_worst_case(untold):
-    frames = [(said("deer"), Label(NOW, "deer"))] * 50 + [(said("empty"), untold)] * 50
+def test_cannot_tell_widens_the_intervals_to_the_worst_case():
+    frames = [(said("deer"), Label(NOW, "deer"))] * 50 + [(said("empty"), Label(NOW))] * 50
     overall, _ = measure([LabelledEvent("", [frame]) for frame in frames], {"": 1000})
     assert (overall.error.value, overall.miss.value, overall.cannot_tell) == (0, 0, 50)
     assert overall.error.interval[1] > 0.5
@@ -132,6 +132,7 @@ def boxes(*names):
         (said("ok"), Label(NOW, "crack"), (1, 1, 1)),
         (said("A", pass_rule=PassRule(("A",), False)), Label(NOW, "B"), (1, 1, 1)),
         (said("screw", top_labels=()), Label(NOW, "screw"), (0, 0, 0)),
+        (said("screw", top_labels=()), Label(NOW, "good"), (0, 0, 0)),
         (said("screw", top_labels=()), Label(NOW, "gouge"), (1, 1, 1)),
         (replace(said(""), **BOXED, detections=()), boxes("deer"), (1, 1, 1)),
         (replace(said(""), **BOXED, detections=(FIND,)), boxes("deer", "deer"), (0, 1, 0)),
@@ -141,6 +142,15 @@ def boxes(*names):
 def test_what_is_wrong_and_what_is_lost(row, label, wrong_something_lost):
     overall, _ = measure([LabelledEvent("", [(row, label)])], {"": 1})
     assert (overall.wrong, overall.with_something, overall.lost) == wrong_something_lost
+
+
+def test_a_live_cameras_audit_says_that_its_pictures_are_missing(tmp_path):
+    rows = [
+        said("deer", n, source="rtsp://camera/1", frame=n, kept="a.jpg" if n else None)
+        for n in range(3)
+    ]
+    (results := tmp_path / "r.jsonl").write_bytes(b"".join(row.to_json() for row in rows))
+    assert "No picture was saved of 1 drawn frame" in ood_edge_here("audit", results)
 
 
 def test_the_command_draws_once_and_then_states_the_error(tmp_path):

@@ -85,16 +85,16 @@ def test_a_detectors_export_has_the_sites_and_the_mark(card):
     assert found == {("cam0", True, False), ("cam1", True, False)}
 
 
-def test_counts_are_kept_and_frames_with_only_their_visits_label_are_not(card):
-    first, second = (card.rows[name].id for name in fill(card, 2))
+def test_counts_are_listed_and_only_frames_of_one_sure_species_teach(card):
+    mixed, unseen, plain = (card.rows[name].id for name in fill(card, 3))
     others = OtherSpecies("=crow", 2), OtherSpecies("owl")
     with LabelsFile(card.results) as file:
-        file.add({first: Label(NOW, "elk", count=3, others=others)})
-        file.add({second: Label(NOW, "elk", unseen=True)})
-    assert [sample.label for sample in exported(card)] == ["elk"]
+        file.add({mixed: Label(NOW, "elk", count=3, others=others), plain: Label(NOW, "fox")})
+        file.add({unseen: Label(NOW, "elk", unseen=True)})
+    assert [sample.label for sample in exported(card)] == ["fox"]
     with card.results.with_name("out.csv").open(encoding="utf-8-sig", newline="") as file:
-        (row,) = csv.DictReader(file)
-    assert (row["count"], row["others"]) == ("3", "\t=crow (2); owl")
+        listed = [(row["count"], row["others"]) for row in csv.DictReader(file)]
+    assert listed == [("3", "\t=crow (2); owl"), ("", "")]
 
 
 def test_an_audit_with_a_new_species_calibrates_and_evaluates(bundle, photos, tmp_path, caplog):
