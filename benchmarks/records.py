@@ -59,7 +59,15 @@ def trial(bundle: Path, image: Path, count: int, work: Path) -> None:
     names.write_text(f"label,scientificName\n{label},Animalia\n")
     survey = ["--deployments", deployments, "--names", names, "--title", "T", "--contact", "C"]
     survey += ["--sampling-design", "targeted"]
-    for to, options in {"csv": [], "megadetector": [], "camtrap-dp": survey}.items():
+    regrouped = ["--event-gap", "90"]
+    formats = {
+        "csv": [],
+        "events": [],
+        "camtrapr": regrouped,
+        "megadetector": [],
+        "camtrap-dp": survey,
+    }
+    for to, options in formats.items():
         measure(f"  to {to}", "convert", results, "--to", to, "-o", work / to, *options)
 
 

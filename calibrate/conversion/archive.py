@@ -10,9 +10,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from ood_edge.calibrate.conversion.calling import EventCall, call_event
+from ood_edge.calibrate.conversion.calling import EventCall
 from ood_edge.calibrate.conversion.clocks import Corrections, WrongClocks, time_of
 from ood_edge.calibrate.conversion.grouping import Grouping
+from ood_edge.calibrate.conversion.joining import call_joined
 from ood_edge.calibrate.conversion.omissions import Omissions
 from ood_edge.calibrate.conversion.paths import Paths, camera_of
 from ood_edge.calibrate.conversion.people import People
@@ -26,11 +27,11 @@ class Event:
     id: str
     camera: str
     photos: list[Photo]
-    """By time."""
+    """By time. Their rows still have the `event` that `run` gave them."""
 
     @cached_property
     def call(self) -> EventCall:
-        return call_event(self.photos)
+        return call_joined(self.photos)
 
     @cached_property
     def span(self) -> tuple[datetime, datetime] | None:
@@ -71,7 +72,13 @@ class Archive:
         return Paths(self._photos)
 
     def __iter__(self) -> Iterator[Photo]:
-        return self._exported(self._photos)
+        """With a new gap, each row has its new `event`."""
+        for photo in self._exported(self._photos):
+            if self._gap is None:
+                yield photo
+            else:
+                regrouped = msgspec.structs.replace(photo.result, event=self.event_of(photo))
+                yield replace(photo, result=regrouped)
 
     def files(self) -> Iterator[MediaFile]:
         """Results that have no file are left out, with a warning."""
@@ -144,8 +151,4 @@ class Archive:
                 continue
             if is_new:
                 self._wrong_clocks.note(photo.result)
-            if self._gap is None:
-                yield photo
-            else:
-                regrouped = msgspec.structs.replace(photo.result, event=self.event_of(photo))
-                yield replace(photo, result=regrouped)
+            yield photo

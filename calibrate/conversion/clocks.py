@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ood_edge.calibrate.conversion.paths import Folder, Paths, camera_of, folder_of, folders_holding
-from ood_edge.calibrate.data.formats.table import read_rows
+from ood_edge.calibrate.data.formats.table import other_columns, read_rows
 from ood_edge.calibrate.data.samples import list_some
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.metadata import times_in
@@ -44,6 +44,10 @@ class Corrections:
         self._path, self._paths, self._now = path, paths, datetime.now(timezone.utc)
         self._by_name: defaultdict[Folder, list[_Correction]] = defaultdict(list)
         rows = dict.fromkeys(read_rows(path, _COLUMNS, _REQUIRED, _correction))
+        if unread := other_columns(path, _COLUMNS, _REQUIRED):  # One may be meant for `before`.
+            log.warning(
+                "%s: not reading %s, but only %s.", path, ", ".join(unread), ", ".join(_COLUMNS)
+            )
         for row in rows:
             self._by_name[folder_of(row.camera)].append(row)
         cameras, photos = set[str](), Counter[_Correction | None]()

@@ -57,12 +57,12 @@ def camera_of(result: Result) -> str:
 
 def folder_of(text: str) -> Folder:
     """A folder as it is typed on any system. `.` is `()`."""
-    return PureWindowsPath(unicodedata.normalize("NFC", text).strip("/\\")).parts
+    return PureWindowsPath(unicodedata.normalize("NFKC", text).strip("/\\")).parts
 
 
 def folders_holding(name: str) -> Iterator[Folder]:
     """For a name from `Paths`, the innermost first."""
-    parts = tuple(unicodedata.normalize("NFC", name).split("/"))
+    parts = tuple(unicodedata.normalize("NFKC", name).split("/"))
     return (parts[:depth] for depth in reversed(range(len(parts))))
 
 

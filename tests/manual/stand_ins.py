@@ -71,6 +71,9 @@ class StandIns:
             "trial.jsonl": self._results,
             "deployments.csv": self._deployments,
             "names.csv": self._names,
+            "clocks.csv": lambda path: path.write_text(
+                "camera,camera_time,true_time\n.,2026-06-20 09:15:00,2026-06-20 10:15:00\n"
+            ),
         }
 
     def knows(self, name):

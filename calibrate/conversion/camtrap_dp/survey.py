@@ -61,7 +61,8 @@ class Survey:
         meanings: dict[str, Meaning] = {}
 
         def note(row: dict[str, str]) -> None:
-            kind, name = row["observationType"].lower() or "animal", row["scientificName"]
+            kind = row["observationType"].lower() or "animal"
+            name = " ".join(row["scientificName"].split())  # Web pages give no-break spaces.
             if kind not in _TYPES:
                 raise ValueError(f"observationType is {kind!r}; choose from {', '.join(_TYPES)}")
             if kind == "animal" and not name:

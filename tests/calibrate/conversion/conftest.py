@@ -15,6 +15,6 @@ def survey(tmp_path):
     (tmp_path / "d.csv").write_text(DEPLOYMENTS)
     (tmp_path / "n.csv").write_text(
         "label,scientificName,observationType\nDent,Vulpes vulpes\nhiker,,Human\n"
-        "fox,Vulpes vulpes\ndeer,Cervus elaphus"
+        "fox,Vulpes vulpes\ndeer,Cervus\N{NO-BREAK SPACE}elaphus"
     )
     return Survey(tmp_path / "d.csv", tmp_path / "n.csv", "Ridge", "Station", "targeted")

@@ -65,3 +65,12 @@ def test_a_table_that_cannot_be_right_is_refused(tmp_path, lines, cause):
     with pytest.raises(OodEdgeError, match=cause):
         corrected(tmp_path, lines)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_column_that_is_not_read_is_named(tmp_path, caplog):
+    clocks = tmp_path / "clocks.csv"
+    clocks.write_text(
+        "Camera,Camera time,True time,until\nsouth,2026-06-01 10:00,2026-06-01 11:00,"
+    )
+    converted(tmp_path, ROWS, "csv", clocks=clocks)
+    assert "not reading until, but only" in caplog.text

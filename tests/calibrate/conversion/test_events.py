@@ -110,6 +110,42 @@ def test_the_gap_alone_decides_whatever_the_order_of_the_rows(tmp_path_factory, 
     assert all(of_frames.count(event) == int(count) for event, count in listed)
 
 
+UNSURE = visit("a", 100, find("owl", "review", 0.4))
+
+
+@pytest.mark.parametrize(
+    ("later", "said", "expected"),
+    [
+        (visit("a", 100, "owl"), None, [("fox", "2", "machine"), ("owl", "1", "machine")]),
+        (visit("a", 100, ("fox",) * 3), None, [("fox", "3", "machine")]),
+        ([*visit("a", 100, ()), lost("a/x.jpg", 101)], None, [("fox", "2", "machine")]),
+        (UNSURE, None, [("", "1", "machine")]),
+        (UNSURE, {"label": "owl"}, [("fox", "2", "machine"), ("owl", "1", "human")]),
+        (UNSURE, {"label": "fox", "count": 1}, [("fox", "1", "human")]),
+        (UNSURE, {}, [("fox", "2", "machine")]),
+    ],
+)
+def test_visits_that_a_longer_gap_joins_keep_their_calls(tmp_path, later, said, expected):
+    if said is not None:
+        answer(tmp_path, {later[0].id: said})
+    rows = [*visit("a", 0, ("fox", "fox"), *["fox"] * 8), *later]
+    assert events(tmp_path, rows, "label count labelled_by", event_gap_s=120) == expected
+
+
+@pytest.mark.parametrize(
+    ("failures", "said", "status"),
+    [
+        ([], {"label": "empty"}, "accept"),
+        ([], {}, "review"),
+        ([lost("a/x.jpg", 1)], {"label": "empty"}, "review"),
+    ],
+)
+def test_joined_visits_are_empty_only_if_all_is_seen(tmp_path, failures, said, status):
+    answer(tmp_path, {UNSURE[0].id: said})
+    rows = [*visit("a", 0, ()), *UNSURE, *failures]
+    assert events(tmp_path, rows, "status", event_gap_s=120) == [(status,)]
+
+
 def test_a_camera_that_never_rests_has_events_of_five_gaps(tmp_path):
     rows = [visit("a", 600 * number, "cow")[0] for number in range(20)]
     assert events(tmp_path, rows, "frames", event_gap_s=1200) == [("11",), ("9",)]
