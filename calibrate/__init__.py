@@ -4,6 +4,7 @@ from ood_edge.calibrate.approving import approve
 from ood_edge.calibrate.conversion import convert
 from ood_edge.calibrate.conversion.camtrap_dp.survey import Survey
 from ood_edge.calibrate.conversion.record_table import Independence
+from ood_edge.calibrate.data.samples import DataSource
 from ood_edge.calibrate.evaluation import Evaluation, evaluate
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.policy import CalibrationOptions
@@ -13,6 +14,7 @@ from ood_edge.calibrate.summary import BundleSummary, summarize
 __all__ = [
     "BundleSummary",
     "CalibrationOptions",
+    "DataSource",
     "DetectorEvaluation",
     "Evaluation",
     "Independence",

@@ -5,19 +5,23 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+_FORMATS = (
+    "Class folders, a CSV (file,label), Timelapse's CSV, a Camtrap DP package, camtrapR's folders, "
+    "COCO JSON, a VOC folder or a YOLO data.yaml."
+)
+
 Data = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="Class folders, a CSV (file,label), COCO JSON, a VOC folder or a YOLO data.yaml.",
+        help=_FORMATS,
     ),
 ]
 TrainingData = Annotated[
     list[Path],
     Argument(
         metavar="DATA...",
-        help="Class folders, a CSV (file,label), COCO JSON, a VOC folder or a YOLO data.yaml. "
-        "Several are joined.",
+        help=f"{_FORMATS} Several are joined.",
     ),
 ]
 BundlePath = Annotated[Path, Argument(metavar="BUNDLE", help="A bundle's folder.")]

@@ -1,24 +1,30 @@
 """`--to folders`: copies of the files, in a folder for each species that their event holds."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ood_edge.calibrate.conversion.archive import Archive, Event
 from ood_edge.calibrate.conversion.copies import Copier, safe_name
-from ood_edge.calibrate.conversion.observations import NEEDS_REVIEW
 from ood_edge.calibrate.conversion.omissions import Omissions
+from ood_edge.calibrate.conversion.spreadsheet import open_table
+from ood_edge.calibrate.data.formats.own_exports import SORTED, SORTED_COLUMNS
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import track
-from ood_edge.runtime.results.categories import EMPTY, names_empty
+from ood_edge.runtime.results.categories import EMPTY, NEEDS_REVIEW, names_empty
 from ood_edge.runtime.results.photos import Photo
 
 
 def write_folders(archive: Archive, folder: Path) -> None:
     archive.require_files()
     folder.mkdir()
-    copier, folders = Copier(archive, folder), _Folders()
+    with open_table(folder / SORTED, list(SORTED_COLUMNS)) as note:
+        _copy_events(archive, Copier(archive, folder), note)
+
+
+def _copy_events(archive: Archive, copier: Copier, note: Callable[[list[object]], object]) -> None:
+    folders = _Folders()
     fileless, unread = Omissions(), Omissions()
     videos_copied: set[tuple[str, str]] = set()  # A long one is in several events.
     for event in track(archive.events(), "Copying events", None):
@@ -29,10 +35,12 @@ def write_folders(archive: Archive, folder: Path) -> None:
             elif all(photo.result.status == "error" for photo in frames):
                 unread.add(name)
             else:
-                for target in (f"{place}/{name}" for place in folders.of(event, frames)):
+                for place in folders.of(event, frames):
+                    target = f"{place}/{name}"
                     key = target, str(first.file and first.file.picture)
-                    if key not in videos_copied:
-                        copier.copy(frames, target)
+                    if key not in videos_copied and (copy := copier.copy(frames, target)):
+                        by = "human" if place in folders.chosen_for(frames[0]) else "machine"
+                        note([copy, by, event.id, first.camera])
                     if first.frame is not None:
                         videos_copied.add(key)
     copier.report()
@@ -63,6 +71,13 @@ class _Folders:
         if all(_is_labelled_empty(photo) for photo in frames):
             return [self._name(EMPTY)]
         return [self._name(species.label) for species in event.call.species] or [NEEDS_REVIEW]
+
+    def chosen_for(self, photo: Photo) -> list[str]:
+        """Those that a person's label of this very frame names."""
+        if (said := photo.label) is None or said.unseen:
+            return []
+        labels = [one.label for one in (said, *said.others, *(said.boxes or ())) if one.label]
+        return list(map(self._name, [EMPTY] if _is_labelled_empty(photo) else labels))
 
     def _name(self, label: str) -> str:
         key = EMPTY if names_empty(label) else label_key(label)

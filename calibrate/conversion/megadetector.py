@@ -14,14 +14,13 @@ from typing import Any
 
 from ood_edge.calibrate.conversion.archive import Archive
 from ood_edge.calibrate.conversion.observations import (
-    NEEDS_REVIEW,
     Observation,
     ObservedFrame,
     observe,
 )
 from ood_edge.calibrate.conversion.omissions import Omissions
 from ood_edge.calibrate.data.samples import label_key
-from ood_edge.runtime.results.categories import ANIMAL, PERSON, VEHICLE, names_empty
+from ood_edge.runtime.results.categories import ANIMAL, NEEDS_REVIEW, PERSON, VEHICLE, names_empty
 from ood_edge.runtime.results.hash_index import text_hash
 from ood_edge.runtime.results.row import Guess
 

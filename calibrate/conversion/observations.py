@@ -6,9 +6,6 @@ from ood_edge.runtime.labels import Label
 from ood_edge.runtime.results.photos import Photo
 from ood_edge.runtime.results.row import Detection, Guess, Result, Status
 
-NEEDS_REVIEW = "needs_review"
-"""What stands for the label of a review, in formats that have no status."""
-
 
 @dataclass(frozen=True, slots=True)
 class Observation:

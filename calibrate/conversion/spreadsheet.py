@@ -14,7 +14,7 @@ _FRAME = """source frame status verdict label labelled_by model_label confidence
     p_value reasons error part_id event captured_at processed_at labelled_at width height kept id
     bundle_id calibration_id""".split()  # noqa: SIM905
 _PART = ["part_type", "view", "inspection"]
-_COUNTED = ["count", "others"]
+_COUNTED = ["count", "others", "unseen"]
 _BOX = ["label", "confidence", "ood_score", "p_value", "status"]
 _BOX_COLUMNS = [*_BOX, "left", "top", "right", "bottom", "detector_label", "detector_confidence"]
 _FLAW = ["flaw_count", "flaw_score", "flaw_left", "flaw_top", "flaw_right", "flaw_bottom"]
@@ -76,9 +76,9 @@ def _first_flaw(result: Result) -> list[object]:
 
 def _counted(said: Label | None) -> list[object]:
     if said is None:
-        return [None, None]
+        return [None] * len(_COUNTED)
     others = (f"{one.label}:{one.count}" if one.count else one.label for one in said.others)
-    return [said.count, "|".join(others)]
+    return [said.count, "|".join(others), "yes" if said.unseen else None]
 
 
 def as_cell(value: object) -> object:

@@ -34,6 +34,26 @@ Data = StrPath | Sequence[StrPath]
 """One source of labelled images, or several."""
 
 
+FIRST_FOLDER, LAST_FOLDER = "first-folder", "last-folder"
+
+
+@dataclass(frozen=True)
+class DataSource:
+    """A path to `DATA`, with how to read it. It serves wherever the path itself would."""
+
+    path: StrPath
+    labels_from: str | None = None
+    """A CSV's column, or several with commas; or else `first-folder` or `last-folder`."""
+    trust_guesses: bool = False
+    """Whether labels that only a model gave count."""
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __str__(self) -> str:
+        return os.fspath(self.path)
+
+
 @dataclass(frozen=True, slots=True, order=True)
 class Box:
     label: str
@@ -67,8 +87,13 @@ class Sample:
         return [box.label for box in self.boxes] or ([self.label] if self.label else [])
 
 
+def data_sources(data: Data) -> list[DataSource]:
+    given = [data] if isinstance(data, str | os.PathLike) else data
+    return [one if isinstance(one, DataSource) else DataSource(one) for one in given]
+
+
 def data_paths(data: Data) -> list[Path]:
-    return [Path(data)] if isinstance(data, str | os.PathLike) else [Path(path) for path in data]
+    return [Path(source) for source in data_sources(data)]
 
 
 def data_name(data: Data) -> str:

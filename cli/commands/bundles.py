@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ood_edge.cli import data_options as d
 from ood_edge.cli import options as o
 
 
@@ -39,6 +40,8 @@ def calibrate(
     review_below: o.ReviewBelow = None,
     min_confidence: o.MinConfidence = None,
     backend: o.Backend = "auto",
+    labels_from: d.LabelsFrom = None,
+    trust_guesses: d.TrustGuesses = False,
     boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     classify: Annotated[
@@ -67,7 +70,8 @@ def calibrate(
         max_error,
         max_miss,
     )
-    library.calibrate(bundle, data, options, unknown=unknown, classifier=classifier, boxes=boxes)
+    known, others = (d.source(path, labels_from, trust_guesses) for path in (data, unknown))
+    library.calibrate(bundle, known, options, unknown=others, classifier=classifier, boxes=boxes)
     print(describe_calibrated(library.summarize(bundle, classifier), bundle))
 
 

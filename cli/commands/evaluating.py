@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from ood_edge.cli import data_options as d
 from ood_edge.cli import options as o
 
 
@@ -22,6 +23,8 @@ def evaluate(
     ] = None,
     people: o.People = "keep",
     person_label: o.PersonLabels = None,
+    labels_from: d.LabelsFrom = None,
+    trust_guesses: d.TrustGuesses = False,
     boxes: o.Boxes = None,
     classifier: o.Classifier = None,
     backend: o.Backend = "auto",
@@ -34,8 +37,8 @@ def evaluate(
 
     evaluation = library.evaluate(
         bundle,
-        data,
-        unknown,
+        d.source(data, labels_from, trust_guesses),
+        d.source(unknown, labels_from, trust_guesses),
         classifier=classifier,
         boxes=boxes,
         report=report,

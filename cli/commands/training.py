@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
+from ood_edge.cli import data_options as d
 from ood_edge.cli import options as o
 from ood_edge.cli.commands.device import engine
 
@@ -14,6 +15,8 @@ def classifier(
     context: Context,
     data: o.TrainingData,
     output: o.NewCheckpoint,
+    labels_from: d.LabelsFrom = None,
+    trust_guesses: d.TrustGuesses = False,
     boxes: o.Boxes = None,
     backbone: o.Backbone = None,
     weights: o.Weights = None,
@@ -72,7 +75,9 @@ def _train(kind: str, data: list[Path], output: Path, parameters: dict[str, Any]
     from ood_edge.export.train import train
     from ood_edge.runtime.progress import log
 
-    train(data, output, _training_options(kind, data, parameters), parameters.get("boxes"))
+    how = parameters.get("labels_from"), parameters.get("trust_guesses", False)
+    sources = [d.source(path, *how) for path in data]
+    train(sources, output, _training_options(kind, data, parameters), parameters.get("boxes"))
     log.info("Wrote %s. Next: ood-edge export %s -o BUNDLE --calibrate DATA", output, output)
 
 
@@ -113,6 +118,8 @@ def export(
     calibrate: Annotated[
         Path | None, Option(metavar="DATA", help="Also calibrate, on these held-out known images.")
     ] = None,
+    labels_from: d.LabelsFrom = None,
+    trust_guesses: d.TrustGuesses = False,
     boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
     max_error: o.MaxError = None,
@@ -147,8 +154,9 @@ def export(
     options = library.ExportOptions(target, precision, not no_prune)
     if tensorrt:
         open_backend("tensorrt")  # A machine without it is refused before the export, not after.
+    data = d.source(calibrate, labels_from, trust_guesses)
     library.export(
-        checkpoint, output, options, calibrate=calibrate, calibration=calibration, boxes=boxes
+        checkpoint, output, options, calibrate=data, calibration=calibration, boxes=boxes
     )
     report_new_bundle(output)
     if tensorrt:
@@ -163,6 +171,8 @@ def build(
         str | None,
         Option(metavar="classifier|detector", help="[default: a detector if the labels are boxes]"),
     ] = None,
+    labels_from: d.LabelsFrom = None,
+    trust_guesses: d.TrustGuesses = False,
     boxes: o.Boxes = None,
     review_rate: o.ReviewRate = None,
     max_error: o.MaxError = None,
@@ -204,7 +214,7 @@ def build(
     from ood_edge.cli.text.summaries import report_new_bundle
 
     library.build(
-        data,
+        [d.source(path, labels_from, trust_guesses) for path in data],
         output,
         _training_options(kind, data, context.params),
         library.ExportOptions(target, precision, not no_prune),

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 EMPTY, ANIMAL, PERSON, VEHICLE = "empty", "animal", "person", "vehicle"
 EMPTY_CLASSES = (EMPTY, "blank")
+NEEDS_REVIEW = "needs_review"
+"""What stands for the label of a review, in formats that have no status."""
 
 
 def names_empty(label: str | None) -> bool:

@@ -10,6 +10,7 @@ from ood_edge.calibrate.conversion.archive import Archive, MediaFile
 from ood_edge.calibrate.conversion.camtrap_dp.survey import Survey
 from ood_edge.calibrate.conversion.camtrap_dp.tables import Row, stamp
 from ood_edge.calibrate.conversion.copies import Copier
+from ood_edge.calibrate.data.formats.camtrap_dp import REPLACED
 from ood_edge.runtime.progress import log
 
 
@@ -23,7 +24,7 @@ class Media:
         first = file.photos[0].result
         comments = []
         if file.replaced:
-            comments.append("Another file has since taken this path.")
+            comments.append(REPLACED)
         if "time_inferred" in first.warnings:
             comments.append("The timestamp was inferred from the file's modification time.")
         copy = self._copier.copy(file.photos, f"media/{file.name}") if self._copier else None

@@ -6,17 +6,22 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from ood_edge.calibrate.data.formats import coco, voc, yolo
+from ood_edge.calibrate.data.formats import camtrap_dp, coco, voc, yolo
 from ood_edge.calibrate.data.formats.folders import class_splits, read_folders
+from ood_edge.calibrate.data.formats.label_tables import read_labels
 from ood_edge.calibrate.data.formats.layouts import choose_splits, split_folders, split_of
-from ood_edge.calibrate.data.formats.table import read_table
+from ood_edge.calibrate.data.formats.timelapse import EXPORT_NAME
 from ood_edge.calibrate.data.roi import clip_boxes
 from ood_edge.calibrate.data.samples import (
+    FIRST_FOLDER,
+    LAST_FOLDER,
     Data,
+    DataSource,
     Sample,
     Use,
     data_name,
     data_paths,
+    data_sources,
     list_some,
     unify_labels,
 )
@@ -25,13 +30,18 @@ from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
-_EXPECTED = "Give a folder of class folders, a CSV with `file,label`, or COCO Camera Traps JSON."
+_EXPECTED = (
+    "Give a folder of class folders, a CSV with `file,label`, Timelapse's CSV, an unpacked Camtrap "
+    "DP package, or COCO Camera Traps JSON."
+)
 _BOXES_EXPECTED = "Give COCO JSON, a YOLO data.yaml, or the folder of a COCO, VOC or YOLO export."
 
 
 def has_boxes(data: Data) -> bool:
     """Whether the labels, or the first of several, are a detector's."""
     path = _darknet_folder(data_paths(data)[0])
+    if camtrap_dp.find_package(path):
+        return False
     if not path.is_dir():
         is_json = path.is_file() and path.suffix.lower() == ".json"
         return coco.has_boxes(path) if is_json else yolo.find_config(path) is not None
@@ -53,7 +63,7 @@ def read_samples(data: Data, use: Use = "train", *, labelled: bool = True) -> li
     Args:
         labelled: False where labels do not matter, so that a plain folder of images will do.
     """
-    samples = [sample for path in data_paths(data) for sample in _read_whole(path, use, labelled)]
+    samples = [sample for one in data_sources(data) for sample in _read_whole(one, use, labelled)]
     return _each_once(data_name(data), unify_labels(samples))
 
 
@@ -88,7 +98,8 @@ def read_for_crops(
     return frames
 
 
-def _read_whole(path: Path, use: Use, labelled: bool) -> list[Sample]:
+def _read_whole(source: DataSource, use: Use, labelled: bool) -> list[Sample]:
+    path = Path(source)
     if not path.exists():
         raise OodEdgeError(f"{path} does not exist. {_EXPECTED}")
     voc_layout = any((path / name).is_dir() for name in ("Annotations", "annotations"))
@@ -97,10 +108,15 @@ def _read_whole(path: Path, use: Use, labelled: bool) -> list[Sample]:
             f"{path} holds boxes, which are for a detector, or for a classifier trained with "
             f"--crops. {_EXPECTED}"
         )
-    if path.is_dir():
-        samples = read_folders(path, use, labelled)
+    by_folder = source.labels_from in (FIRST_FOLDER, LAST_FOLDER) and path.is_dir()
+    if not by_folder and (package := camtrap_dp.find_package(path)):
+        samples = camtrap_dp.read_package(replace(source, path=package), labelled)
+    elif not by_folder and (path / EXPORT_NAME).is_file():  # Its folders are cameras, not classes.
+        samples = read_labels(replace(source, path=path / EXPORT_NAME), labelled)
+    elif path.is_dir():
+        samples = read_folders(source, use, labelled)
     elif path.suffix.lower() in (".csv", ".tsv", ".txt"):
-        samples = read_table(path, labelled)
+        samples = read_labels(source, labelled)
     elif path.suffix.lower() == ".json":
         samples = coco.read_coco(path)
     else:

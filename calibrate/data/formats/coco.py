@@ -19,6 +19,7 @@ from ood_edge.calibrate.data.samples import (
     read_label_file,
 )
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.files import is_video
 from ood_edge.runtime.progress import log
 
 MAX_JSON_BYTES = 2**30
@@ -115,6 +116,8 @@ def read_coco(path: Path) -> list[Sample]:
         names = {name for _, name, _ in marks}
         if image.corrupt:
             left_out.append("marked corrupt")
+        elif is_video(image.file_name.strip()):
+            left_out.append("that are videos")
         elif len(names) != 1:
             left_out.append("with several classes" if names else "with no annotation")
         else:

@@ -2,23 +2,35 @@
 
 import os
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 from ood_edge.calibrate.data.formats.layouts import choose_splits, split_of
+from ood_edge.calibrate.data.formats.mentions import Filed, Mention, settle
+from ood_edge.calibrate.data.formats.own_exports import SORTED, read_sorted
+from ood_edge.calibrate.data.formats.stations import read_stations, species_level
 from ood_edge.calibrate.data.masks import MASK_NAME, masks_among
-from ood_edge.calibrate.data.samples import Sample, Use, label_key, list_some
+from ood_edge.calibrate.data.samples import DataSource, Sample, Use, label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.files import describe_skipped, find_images, is_clutter
+from ood_edge.runtime.media.files import (
+    SourceFile,
+    describe_skipped,
+    find_images,
+    is_clutter,
+    is_video,
+)
+from ood_edge.runtime.media.video import MEDIA_SUFFIXES
 from ood_edge.runtime.progress import log
 
 
-def read_folders(folder: Path, use: Use, labelled: bool) -> list[Sample]:
+def read_folders(source: DataSource, use: Use, labelled: bool) -> list[Sample]:
+    folder = Path(source)
     if not (splits := class_splits(folder)):
-        return _read_classes(folder, labelled)
+        return _read_classes(source, labelled)
     chosen = sorted(
         choose_splits(folder, splits, use), key=lambda split: split_of(split.name) or ""
     )
-    samples, *others = (_read_classes(split, labelled) for split in chosen)
+    samples, *others = (_read_classes(replace(source, path=split), labelled) for split in chosen)
     # Bad parts among the validation images must not turn a model of good parts into a classifier.
     classes = {label_key(sample.label) for sample in samples}
     more = [sample for other in others for sample in other]
@@ -43,30 +55,37 @@ def class_splits(folder: Path) -> list[tuple[str, Path]]:
     return splits if "test" in kinds and len(splits) == len(names) and has_classes else []
 
 
-def _read_classes(folder: Path, labelled: bool) -> list[Sample]:
-    skipped: Counter[str] = Counter()
-    samples, loose = [], []
-    files = list(find_images([folder], skipped))
-    masks = masks_among(folder, [found.path for found in files if not found.problem])
-    for found in files:
-        if found.path in masks:
-            continue
-        if found.problem:
-            raise OodEdgeError(f"{found.path}: {found.problem}. Check its permissions.")
-        label, in_a_folder, _ = found.path[len(found.root) :].lstrip(os.sep).partition(os.sep)
-        if in_a_folder or not labelled:
-            # A name that is not valid UTF-8 could not be stored as a class.
-            name = os.fsencode(label).decode(errors="backslashreplace") if in_a_folder else ""
-            samples.append(Sample(found.path, name))
-        else:
-            loose.append(found.path)
-    if loose:
+def _read_classes(source: DataSource, labelled: bool) -> list[Sample]:
+    folder = Path(source)
+    files = _list_files(folder)
+    if (folder / SORTED).is_file():
+        return read_sorted(source, files)
+    if level := species_level(files, source, labelled):
+        return read_stations(source, files, level)
+    images = {path: folders for path, folders in files.items() if not is_video(path)}
+    if labelled and (loose := [path for path, folders in images.items() if not folders]):
         raise OodEdgeError(
             f"{folder} has images outside any class folder. Move each into a folder named after "
             f"its class, or if this is one class's folder, give its parent:\n{list_some(loose)}"
         )
+    mentions = [Mention(Sample(path, "".join(folders[:1]))) for path, folders in files.items()]
+    return settle(mentions, source, keep_unlabelled=not labelled)
+
+
+def _list_files(folder: Path) -> Filed:
+    skipped: Counter[str] = Counter()
+    found = list(find_images([folder], skipped, MEDIA_SUFFIXES))
+    if problem := next((one for one in found if one.problem), None):
+        raise OodEdgeError(f"{problem.path}: {problem.problem}. Check its permissions.")
+    masks = masks_among(folder, [one.path for one in found if not is_video(one.path)])
     if masks:
         log.warning("%s: left out %d masks, such as %s.", folder, len(masks), min(masks))
     if skipped:
         log.info("%s: %s", folder, describe_skipped(skipped))
-    return samples
+    return {one.path: _folders_of(one) for one in found if one.path not in masks}
+
+
+def _folders_of(file: SourceFile) -> tuple[str, ...]:
+    # A name that is not valid UTF-8 could not be stored as a class.
+    inner = os.fsencode(file.path[len(file.root) :]).decode(errors="backslashreplace")
+    return tuple(inner.lstrip(os.sep).split(os.sep)[:-1])

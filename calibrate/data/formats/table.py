@@ -1,15 +1,13 @@
-"""CSV files. Labels have the columns `file` and `label`, and optionally a few more."""
+"""CSV files, as people and spreadsheets save them."""
 
 import csv
-import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from ood_edge.calibrate.data.samples import MAX_ROWS, Sample, list_some, require_size
+from ood_edge.calibrate.data.samples import MAX_ROWS, list_some, require_size
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import SUFFIXES
 from ood_edge.runtime.progress import log
 
 T = TypeVar("T")
@@ -17,8 +15,8 @@ T = TypeVar("T")
 MAX_CSV_BYTES = 512 * 2**20
 MAX_LINE_CHARACTERS = 1_000_000
 
-_COLUMNS = ("file", "label", "group", "site", "reviewed", "audited", "others", "mask")
-# In order of preference, as `_key` spells them. `camera` is no site: several may see one part.
+# In order of preference, as `column_key` spells them.
+# `camera` is no site: several may see one part.
 _OTHER_NAMES = {
     "file": ("filepath", "imagepath", "filename", "imagefile", "imagename", "image", "path"),
     "label": ("species", "class", "classname", "category", "commonname", "scientificname"),
@@ -34,41 +32,25 @@ _NO = ("", "no", "n", "false", "f", "0", "0.0")
 _HEADER_WITHIN_LINES = 50
 
 
-def read_table(path: Path, labelled: bool) -> list[Sample]:
-    def sample(row: dict[str, str]) -> Sample | None:
-        if row["others"] and row["audited"]:  # Only `review --export` writes both.
-            return None
-        file, mask = (
-            os.path.join(path.parent, row[c].replace("\\", "/")) for c in ("file", "mask")
-        )
-        if not os.path.isfile(file):
-            raise ValueError(f"{file} does not exist; paths are relative to the CSV")
-        site, group = _name_or_none(row["site"]), _name_or_none(row["group"])
-        if site and group:  # Cameras number their bursts independently.
-            group = f"{site}/{group}"
-        reviewed, audited = (row[c].lower() not in _NO for c in ("reviewed", "audited"))
-        has_mask = os.path.splitext(mask)[1].lower() in SUFFIXES  # Not `yes`, of a face mask.
-        return Sample(
-            file,
-            row["label"],
-            group,
-            site,
-            reviewed=reviewed,
-            mask=mask if has_mask else None,
-            audited=audited,
-        )
-
-    rows = read_rows(path, _COLUMNS, ("file", "label") if labelled else ("file",), sample)
-    if mixed := rows.count(None):
-        log.warning("%s: left out %d images with several classes.", path, mixed)
-    return [row for row in rows if row]
-
-
-def _name_or_none(cell: str) -> str | None:
+def name_or_none(cell: str) -> str | None:
     """`none` is a fair name for a class, but for no site or group."""
     if cell.lower() in ("", "none"):
         return None
     return re.sub(r"^(\d+)\.0$", r"\1", cell)  # pandas writes 7 as 7.0 in a column with gaps.
+
+
+def is_yes(cell: str) -> bool:
+    return cell.lower() not in _NO
+
+
+def read_header(path: Path, *choices: tuple[str, ...]) -> list[str]:
+    """The names in the first row that has all the columns of one of `choices`."""
+    return _find_header(path, _lines(path), choices)[2]
+
+
+def has_columns(header: list[str], *columns: str) -> bool:
+    keys = [column_key(name) for name in header]
+    return all(_name_in(keys, column) for column in columns)
 
 
 def read_rows(
@@ -76,10 +58,16 @@ def read_rows(
     columns: tuple[str, ...],
     required: tuple[str, ...],
     parse: Callable[[dict[str, str]], T],
+    named: tuple[str, ...] = (),
 ) -> list[T]:
-    """Parse each row of a CSV as people save it. `parse` rejects one by raising `ValueError`."""
+    """Parse each row of a CSV as people save it. `parse` rejects one by raising `ValueError`.
+
+    Args:
+        required: the columns that every row must fill.
+        named: further columns that the header must have.
+    """
     lines = _lines(path)
-    start, delimiter, header = _find_header(path, lines, required)
+    start, delimiter, header = _find_header(path, lines, [(*required, *named)])
     places = _place_columns(path, header, columns)
     parsed, problems = [], []
     for number, cells in _rows(path, lines, start, delimiter):
@@ -107,9 +95,9 @@ def read_rows(
 
 def other_columns(path: Path, columns: tuple[str, ...], required: tuple[str, ...]) -> list[str]:
     """The names in the header that are none of `columns`."""
-    known = set(map(_key, columns))
+    known = set(map(column_key, columns))
     header = _find_header(path, _lines(path), required)[2]
-    return [name for name in header if _key(name) and _key(name) not in known]
+    return [name for name in header if column_key(name) and column_key(name) not in known]
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -129,16 +117,18 @@ def _lines(path: Path) -> Iterator[str]:
         yield from file
 
 
-def _key(name: str) -> str:
+def column_key(name: str) -> str:
     return re.sub(r"[\s_.-]", "", name.lower())
 
 
 def _name_in(keys: list[str], column: str) -> str | None:
-    return next((key for key in (_key(column), *_OTHER_NAMES.get(column, ())) if key in keys), None)
+    return next(
+        (key for key in (column_key(column), *_OTHER_NAMES.get(column, ())) if key in keys), None
+    )
 
 
 def _find_header(
-    path: Path, lines: Iterator[str], required: tuple[str, ...]
+    path: Path, lines: Iterator[str], choices: Sequence[tuple[str, ...]]
 ) -> tuple[int, str, list[str]]:
     """The number of lines up to and including the header, the delimiter, and the column names."""
     first = ""
@@ -147,16 +137,16 @@ def _find_header(
         for delimiter in ",;\t|":
             reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
             names = [cell.strip() for cell in next(reader, [])]
-            if all(_name_in(list(map(_key, names)), column) for column in required):
+            if any(has_columns(names, *required) for required in choices):
                 return number, delimiter, names
     raise OodEdgeError(
-        f"{path} needs a header row with the columns {' and '.join(required)}, but starts "
+        f"{path} needs a header row with the columns {' and '.join(choices[0])}, but starts "
         f"with {first!r}. Add one, or rename the columns, and save it as 'CSV UTF-8'."
     )
 
 
 def _place_columns(path: Path, header: list[str], columns: tuple[str, ...]) -> dict[str, int]:
-    keys = [_key(name) for name in header]
+    keys = [column_key(name) for name in header]
     places = {}
     for column in columns:
         if key := _name_in(keys, column):
@@ -164,7 +154,7 @@ def _place_columns(path: Path, header: list[str], columns: tuple[str, ...]) -> d
             name = header[places[column]]
             if keys.count(key) > 1:
                 raise OodEdgeError(f"{path} has two `{name}` columns. Rename one.")
-            if key != _key(column):
+            if key != column_key(column):
                 log.info("%s: reading the column `%s` as `%s`.", path, name, column)
     return places
 

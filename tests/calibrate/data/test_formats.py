@@ -4,6 +4,7 @@ import os
 import numpy as np
 import pytest
 
+from ood_edge.calibrate import DataSource
 from ood_edge.calibrate.data.formats import has_boxes, read_samples
 from ood_edge.runtime import OodEdgeError
 from tests.support import draw, encode
@@ -85,22 +86,51 @@ def test_a_csv_as_people_save_it(root, text):
     [
         ("", "needs a header row"),
         ("photo,animal\na,b\n", "file and label.*photo,animal"),
-        (CSV.replace("fox,b", "NA,b"), "line 4: no label, only NA"),
-        (CSV.replace("fox,b", "#N/A,b"), "line 4: no label, only #N/A"),
         (CSV.replace("fox,b", "R\xf6tel,b").encode("cp1252"), "CSV UTF-8"),
         ("file,label\n", "no labelled images"),
         ("file,label,label\n", "two `label` columns"),
         (CSV + "fox/9.jpg,fox,b\n", "line 5: .*9.jpg does not exist"),
-        (CSV.replace("fox,b", ",b"), "line 4: no label"),
+        (CSV.replace("fox/3.jpg", "NA"), "line 4: no file, only NA"),
         (CSV.replace("fox,b", "fox, red,b"), "line 4: more cells"),
         (CSV.replace("2.JPG,deer", '2.JPG,"deer'), "line 3: .*quotes"),
-        (CSV + "fox/3.jpg,deer,b\n", "3.jpg: fox and deer"),
         (CSV.encode("utf-16"), "CSV UTF-8"),
     ],
 )
 def test_a_bad_csv_names_the_place_and_cause(root, text, cause):
     with pytest.raises(OodEdgeError, match=f"(?s)labels.csv.*{cause}"):
         read(root, "labels.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        (CSV.replace("fox,b", ",b"), "1 images with no label"),
+        (CSV.replace("fox,b", "#N/A,b"), "1 images with no label"),
+        (CSV + "fox/3.jpg,deer,b\n", "1 images with several species"),
+        (CSV.replace("3.jpg", "3.MP4"), "1 videos"),
+    ],
+)
+def test_rows_that_cannot_be_learnt_from_are_counted(root, text, count, caplog):
+    assert listed(read(root, "labels.csv", text), root) == EXPECTED[:2]
+    assert f"left out {count}" in caplog.text
+
+
+def test_two_sources_must_agree_on_an_image(root):
+    (root / "more.csv").write_text("file,label\nfox/3.jpg,deer\n")
+    with pytest.raises(OodEdgeError, match=r"(?s)two labels.*3.jpg: fox and deer"):
+        read_samples([root, root / "more.csv"])
+
+
+def test_any_column_can_be_named_as_the_labels(root):
+    (root / "own.csv").write_text(CSV.replace("label", "Tier"))
+    (root / "review.csv").write_text(
+        "file,label,reviewed,others\nfox/3.jpg,fox,yes,deer (2)\ndeer/1.jpg,deer,yes,"
+    )
+    sources = [DataSource(root / name, labels_from="tier") for name in ("own.csv", "review.csv")]
+    assert listed(read_samples(sources), root) == EXPECTED
+    assert listed(read_samples(sources[1]), root) == EXPECTED[:1]
+    with pytest.raises(OodEdgeError, match="no column `Teir`"):
+        read_samples(DataSource(root / "own.csv", labels_from="Teir"))
 
 
 def test_a_group_number_with_a_point_is_the_same_group(root):
