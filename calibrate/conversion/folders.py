@@ -39,8 +39,7 @@ def _copy_events(archive: Archive, copier: Copier, note: Callable[[list[object]]
                     target = f"{place}/{name}"
                     key = target, str(first.file and first.file.picture)
                     if key not in videos_copied and (copy := copier.copy(frames, target)):
-                        by = "human" if place in folders.chosen_for(frames[0]) else "machine"
-                        note([copy, by, event.id, first.camera])
+                        note([copy, *folders.whose(place, frames[0]), event.id, first.camera])
                     if first.frame is not None:
                         videos_copied.add(key)
     copier.report()
@@ -72,12 +71,13 @@ class _Folders:
             return [self._name(EMPTY)]
         return [self._name(species.label) for species in event.call.species] or [NEEDS_REVIEW]
 
-    def chosen_for(self, photo: Photo) -> list[str]:
-        """Those that a person's label of this very frame names."""
-        if (said := photo.label) is None or said.unseen:
-            return []
+    def whose(self, place: str, photo: Photo) -> tuple[str, str | None]:
+        """`labelled_by` and `unseen`. Only a label of this very frame makes a copy a person's."""
+        if (said := photo.label) is None:
+            return "machine", None
         labels = [one.label for one in (said, *said.others, *(said.boxes or ())) if one.label]
-        return list(map(self._name, [EMPTY] if _is_labelled_empty(photo) else labels))
+        own = map(self._name, [EMPTY] if _is_labelled_empty(photo) else labels)
+        return "human" if place in own else "machine", "yes" if said.unseen else None
 
     def _name(self, label: str) -> str:
         key = EMPTY if names_empty(label) else label_key(label)

@@ -19,7 +19,7 @@ from ood_edge.runtime.results.categories import EMPTY, NEEDS_REVIEW
 CSV_COLUMNS = ("source", "labelled_by", "model_label")
 """They mark the table of `--to csv`."""
 SORTED = "sorted.csv"
-SORTED_COLUMNS = ("file", "labelled_by", "event", "camera")
+SORTED_COLUMNS = ("file", "labelled_by", "unseen", "event", "camera")
 """`--to folders` lists its copies there."""
 
 _ESCAPED = re.compile(r"^'(?=\s*[=+@-])")
@@ -74,7 +74,8 @@ def read_sorted(source: DataSource, files: Filed) -> list[Sample]:
     mentions = []
     for path, folders in files.items():
         parts = (*folders, os.path.basename(path))
-        label = "" if not folders or folders[0] == NEEDS_REVIEW else folders[0]
+        is_unseen = parts in listed and is_yes(listed[parts]["unseen"])
+        label = "" if not folders or folders[0] == NEEDS_REVIEW or is_unseen else folders[0]
         is_guess = parts in listed and listed[parts]["labelled_by"].lower() != "human"
         row = listed.get(parts) or by_ending.get(parts[1:], {})
         sample = Sample(path, label, row.get("event") or None, row.get("camera") or None)

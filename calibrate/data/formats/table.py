@@ -96,7 +96,7 @@ def read_rows(
 def other_columns(path: Path, columns: tuple[str, ...], required: tuple[str, ...]) -> list[str]:
     """The names in the header that are none of `columns`."""
     known = set(map(column_key, columns))
-    header = _find_header(path, _lines(path), required)[2]
+    header = read_header(path, required)
     return [name for name in header if column_key(name) and column_key(name) not in known]
 
 

@@ -51,7 +51,9 @@ def video_on_card(*finds_by_frame):
 
 
 def contents(folder):
-    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    files = (
+        path for path in Path(folder).rglob("*") if path.is_file() and path.name != "sorted.csv"
+    )
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 

@@ -15,7 +15,7 @@ from tests.calibrate.conversion.rows import answer, converted, find, visit
 from tests.calibrate.conversion.test_copies import on_card
 
 NAMES = {"Vulpes vulpes": "fox", "Cervus elaphus": "deer"}
-DOUBTED = find("fox", "review")
+DOUBTED = find("fox", "review", confidence=0.3)
 ANSWERS = {
     "a/0001000.jpg": {"label": "deer"},
     "a/0001001.jpg": {"label": "deer", "unseen": True},
