@@ -75,7 +75,8 @@ class _Folders:
         """`labelled_by` and `unseen`. Only a label of this very frame makes a copy a person's."""
         if (said := photo.label) is None:
             return "machine", None
-        labels = [one.label for one in (said, *said.others, *(said.boxes or ())) if one.label]
+        labels = [said.label] if said.label else []
+        labels += [one.label for one in said.others] + [box.label for box in said.boxes or ()]
         own = map(self._name, [EMPTY] if _is_labelled_empty(photo) else labels)
         return "human" if place in own else "machine", "yes" if said.unseen else None
 

@@ -15,8 +15,22 @@ Values = dict[str, set[str]]
 """Each column's distinct cells."""
 
 # In order of preference. A number after one makes a column for a further species.
-_TITLES = ("species", "speciesname", "commonname", "speciescommonname", "scientificname", "taxon")
-_TITLES += ("label", "animal", "wildlife", "espèce", "espece", "especie", "tierart", "soort")
+_TITLES = (
+    "species",
+    "speciesname",
+    "commonname",
+    "speciescommonname",
+    "scientificname",
+    "taxon",
+    "label",
+    "animal",
+    "wildlife",
+    "espèce",
+    "espece",
+    "especie",
+    "tierart",
+    "soort",
+)
 _TICKS = {"empty": EMPTY, "blank": EMPTY, "person": PERSON, "human": PERSON, "vehicle": VEHICLE}
 _TICKED = re.compile(r"true|false|yes|no|\d+(\.0)?", re.IGNORECASE)
 _OF_A_MODEL = {"ai", "model", "predicted", "prediction", "classification", "md", "speciesnet"}
