@@ -22,7 +22,7 @@ def describe_ending(ending: Ending) -> str:
 
 
 def describe_calibrated(summary: BundleSummary, path: StrPath) -> str:
-    """What `build` and `calibrate` print."""
+    """What `build` and `calibrate` print, and `inspect` ends with."""
     return (
         f"{describe_ending(calibration_ending(summary))}\n\n{describe_calibration(summary, path)}"
     )

@@ -72,7 +72,8 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
         graphs.append((graph.file, f"{graph.checks[description.check]:.1%}", f"{correlation:.4f}"))
     shown = graphs if description.check_title else [row[::2] for row in graphs]
     checks = ["Against PyTorch, on validation images:", table(shown, "  "), *summary.notes]
-    return "\n\n".join([*parts, "\n".join(checks), describe_calibration(summary, path)])
+    describe = describe_calibrated if summary.calibration else describe_calibration
+    return "\n\n".join([*parts, "\n".join(checks), describe(summary, path)])
 
 
 def _describe_pruning(summary: BundleSummary) -> str:
