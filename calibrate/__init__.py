@@ -9,6 +9,7 @@ from ood_edge.calibrate.evaluation import Evaluation, evaluate
 from ood_edge.calibrate.evaluation.box_figures import DetectorEvaluation
 from ood_edge.calibrate.policy import CalibrationOptions
 from ood_edge.calibrate.procedure import calibrate
+from ood_edge.calibrate.storing import forget_camera
 from ood_edge.calibrate.summary import BundleSummary, summarize
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "calibrate",
     "convert",
     "evaluate",
+    "forget_camera",
     "summarize",
 ]

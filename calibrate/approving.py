@@ -77,6 +77,12 @@ def approve(
             f"The threshold of {bundle} was set with --catch, and approving parts may let those "
             "bad samples through. Give them again with --unknown."
         )
+    if strict := [name for name, own in calibration.cameras.items() if own.policy.catch]:
+        raise OodEdgeError(
+            f"The threshold of the camera {strict[0]!r} was set with --catch, and approving parts "
+            "may let those bad samples through. Turn that off with --no-catch and --camera first, "
+            "and give the samples to the new bundle afterwards."
+        )
     images = scan(_read_good(data, opened.model.classes))
     _require_same_camera(images, calibration)
     model, record = load_calibrated(opened, calibration, "auto")
@@ -205,6 +211,14 @@ def _write_copy(
     notes = [*bundle.manifest.notes, f"{len(learnt)} approved parts joined {bundle.manifest.id}."]
     manifest = replace(bundle.manifest, checksums=checksums, notes=notes)
     bundle_id = write_document(folder / MANIFEST, manifest)
-    records = [replace(record, unknown_scores={}) for record in calibration.records]
-    copied = replace(calibration, bundle_id=bundle_id, records=records, unknown=None)
-    write_document(folder / CALIBRATION, copied, indent=None)
+    write_document(folder / CALIBRATION, _for_copy(calibration, bundle_id), indent=None)
+
+
+def _for_copy(calibration: Calibration, bundle_id: str) -> Calibration:
+    return replace(
+        calibration,
+        bundle_id=bundle_id,
+        records=[replace(record, unknown_scores={}) for record in calibration.records],
+        unknown=None,
+        cameras={name: _for_copy(own, bundle_id) for name, own in calibration.cameras.items()},
+    )

@@ -29,10 +29,11 @@ def with_limits(draft: Calibration, bundle: Bundle) -> Calibration:
     policy, images, card = draft.policy, draft.images, bundle.model
     is_classifier = card.detector is None and len(card.classes) > 1
     good = [name for name in card.classes if name in card.good_classes or names_good_parts(name)]
+    has_sites = images.has_new_sites and len(set(images.sites)) >= sites_needed(policy)
     draft = replace(
         draft,
         good_classes=good if is_classifier else [],
-        counts_sites=images.has_new_sites and len(set(images.sites)) >= sites_needed(policy),
+        counts_sites=has_sites,
     )
     return replace(draft, records=[_limited(record, draft, bundle) for record in draft.records])
 

@@ -22,7 +22,7 @@ def list_images(images: list[ScannedImage], policy: Policy, bundle: Bundle) -> C
     contents = [(image.hashes[0], image.sample.label, image.sample.boxes) for image in images]
     settings = policy.min_confidence, policy.classify, policy.classifier_score
     fingerprint = short_hash([contents, groups, *settings, *listed_finds(images)])
-    sites = sites_by_group(images)
+    sites = sites_by_group(images) if bundle.camera is None else {}
     return CalibrationImages(
         fingerprint,
         names,

@@ -2,17 +2,22 @@
 
 from datetime import datetime, timezone
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from ood_edge.calibrate.answers import knows_errors
+from ood_edge.calibrate.changes import log_changes
 from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.held_out import model_inputs, read_known, scan_held_out
 from ood_edge.calibrate.limits import with_limits
 from ood_edge.calibrate.listing import list_images
 from ood_edge.calibrate.policy import CalibrationOptions, policy_for
-from ood_edge.calibrate.promises import list_promises
 from ood_edge.calibrate.records import record_graphs
+from ood_edge.calibrate.storing import (
+    require_own_calibration,
+    require_shared_scoring,
+    store_calibration,
+)
 from ood_edge.calibrate.thresholds import require_groups
 from ood_edge.calibrate.unknowns import (
     ScoredUnknowns,
@@ -22,7 +27,6 @@ from ood_edge.calibrate.unknowns import (
     stored_unknowns,
 )
 from ood_edge.runtime.bundle.calibration import (
-    CALIBRATION_VERSION,
     Calibration,
     CalibrationImages,
     Policy,
@@ -34,7 +38,7 @@ from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
 from ood_edge.runtime.predictors.given_boxes import require_calibrated_way, require_takes_boxes
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.storage import StrPath, require_writable, write_document
+from ood_edge.runtime.storage import StrPath, require_writable
 
 
 def calibrate(
@@ -45,6 +49,7 @@ def calibrate(
     unknown: StrPath | None = None,
     classifier: StrPath | None = None,
     boxes: BoxFiles | None = None,
+    camera: str | None = None,
 ) -> Calibration:
     """Calibrate on `data`, or with no `data`, apply new options to the stored scores.
 
@@ -55,9 +60,10 @@ def calibrate(
             place of any earlier ones. `summarize` says how many are caught, and at what cost.
         classifier: calibrate the pair, and leave each bundle's own calibration alone.
         boxes: MegaDetector's output for the images. The thresholds then hold only with such boxes.
+        camera: set thresholds for this camera alone. Its settings start as the other cameras'.
     """
     options = options or CalibrationOptions()
-    opened = Bundle.open(bundle, classifier)
+    opened = Bundle.open(bundle, classifier, camera)
     if boxes:
         require_takes_boxes(opened.kind, bundle)
     boxes = open_boxes(boxes)
@@ -84,6 +90,7 @@ def _with_stored_scores(
         raise OodEdgeError("--backend scores the images again, so it needs DATA too.")
     if boxes and unknown is None:
         raise OodEdgeError("--boxes scores the images again, so it needs DATA too.")
+    require_own_calibration(bundle)
     stored = bundle.calibration()
     if unknown is not None:
         require_calibrated_way(bundle, stored.policy, boxes is not None)
@@ -96,6 +103,7 @@ def _with_stored_scores(
     require_groups(groups, policy.review_rate, policy.confidence, "The calibration set")
     require_writable(bundle.path)
     policy = replace(policy, classifier_score=stored.policy.classifier_score)
+    require_shared_scoring(bundle, policy, stored)
     if unknown is None:
         unknowns = _keep_unknowns(stored, policy, stored.images)
     else:
@@ -108,6 +116,8 @@ def _earlier_calibration(bundle: Bundle) -> Calibration | None:
     try:
         return bundle.calibration()
     except OodEdgeError:
+        if bundle.camera is not None:  # The other cameras need one too.
+            raise
         return None
 
 
@@ -122,6 +132,7 @@ def calibrate_images(
     policy = policy_for(bundle, options, earlier.policy if earlier else None)
     has_boxes = predictor_type(bundle.kind).takes_finds and images[0].sample.finds is not None
     policy = replace(policy, boxes=has_boxes)
+    require_shared_scoring(bundle, policy, earlier)
     images = model_inputs(images, bundle.model)
     listing = list_images(images, policy, bundle)
     # What other backends made of these very images still holds.
@@ -225,11 +236,8 @@ def _store(
         unknown=unknowns.images if unknowns else None,
     )
     calibration = with_limits(draft, bundle)
-    if policy.max_error or policy.max_miss or calibration.counts_sites:
-        calibration = replace(calibration, format_version=CALIBRATION_VERSION)
-    bundle.calibration_file.parent.mkdir(exist_ok=True)
-    write_document(bundle.calibration_file, calibration, indent=None)
-    _log_changes(calibration, earlier)
+    store_calibration(bundle, calibration, earlier)
+    log_changes(calibration, earlier)
     return bundle.calibration()
 
 
@@ -240,23 +248,3 @@ def _require_unknown_scores(records: list[Record], bundle: Bundle) -> None:
             "--unknown samples were scored by a backend that does not reproduce its answers. "
             f"Score both here: `{bundle.calibrate_command} --unknown SAMPLES`. Or add --no-catch."
         )
-
-
-def _spoken(value: object) -> object:
-    return "on" if value is True else "off" if value is None or value is False else value
-
-
-def _log_changes(calibration: Calibration, earlier: Calibration | None) -> None:
-    for name, before in asdict(earlier.policy).items() if earlier else ():
-        if before != (after := getattr(calibration.policy, name)):
-            before, after = (_spoken(value) for value in (before, after))
-            log.info("--%s changes from %s to %s.", name.replace("_", "-"), before, after)
-    strictest = max(calibration.records, key=calibration.rate_in_force)
-    causes = {
-        "overruled": f"--catch raises it to about {calibration.rate_in_force(strictest):.3g}",
-        "unproven": "the samples are too few",
-    }
-    for name, promise in list_promises(calibration, strictest).items():
-        if cause := causes.get(promise.state):
-            option = name.replace("_", "-")
-            log.warning("--%s %g is not promised: %s.", option, promise.asked, cause)

@@ -6,6 +6,7 @@ import msgspec
 
 from ood_edge.calibrate.catching import Catching, measure_catching
 from ood_edge.calibrate.promises import Promise, list_promises
+from ood_edge.calibrate.storing import require_own_calibration
 from ood_edge.calibrate.workload import Workload, measure_workload
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
@@ -35,6 +36,10 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     """How many the calibration images name. 0 unless each has one."""
     has_new_sites: bool
     """Whether the model that scored them had learnt from none of those."""
+    camera: str | None
+    """The one camera that this calibration is for, if so."""
+    cameras: list[str]
+    """Those that it is not for, since they have their own."""
     workload: Workload
     unknown: Catching | None
     """If `calibrate` was shown unknown samples."""
@@ -57,9 +62,12 @@ class BundleSummary(ModelCard, frozen=True, kw_only=True):
     calibration: CalibrationSummary | None
 
 
-def summarize(bundle: StrPath, classifier: StrPath | None = None) -> BundleSummary:
-    """Verify a bundle and describe it. With `classifier`, the calibration is the pair's."""
-    opened = Bundle.open(bundle, classifier)
+def summarize(
+    bundle: StrPath, classifier: StrPath | None = None, *, camera: str | None = None
+) -> BundleSummary:
+    """Verify a bundle and describe it. The calibration is the pair's or the camera's, if given."""
+    opened = Bundle.open(bundle, classifier, camera)
+    require_own_calibration(opened)
     manifest = opened.manifest
     return BundleSummary(
         **msgspec.structs.asdict(opened.model),
@@ -96,6 +104,8 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
         covers="new_cameras" if calibration.counts_sites else "these_cameras",
         sites=len(set(calibration.images.sites)),
         has_new_sites=calibration.images.has_new_sites,
+        camera=bundle.camera,
+        cameras=list(calibration.cameras),
         workload=measure_workload(bundle.labels(calibration.policy), calibration, described),
         unknown=measure_catching(calibration, described),
         sizes_wh=calibration.images.sizes_wh,

@@ -15,8 +15,8 @@ _STANDARD_ERRORS = 0.674
 """The normal's upper quartile. It pays for choosing the lowest limit that looks good enough."""
 _LEAST_SHARE = 0.1
 _PLENTY = 5
-"""A run of fewer labels than that share is taken for luck, unless it has this many times the
-groups that it needs."""
+"""A run of under that share of all labels is taken for luck, unless it has this many times
+the groups that it needs."""
 _EVEN_ODDS = 0.5
 _STEPS = 40
 
@@ -92,6 +92,7 @@ class _Run:
     def __init__(self, answers: Answers, among: np.ndarray) -> None:
         sureness, weights = answers.sureness, answers.weights
         order = np.flatnonzero(among)[np.argsort(-sureness[among], kind="stable")]
+        self._all = weights @ answers.given
         self._given = (weights * answers.given)[order]
         self._wrong = (weights * answers.wrong)[order]
         self._units = answers.units[order]
@@ -108,7 +109,7 @@ class _Run:
         one_group = (1 - max_error) * self.given / self.groups
         variance = self._squares(self._wrong - max_error * self._given, self._units)
         room = np.maximum(one_group, _STANDARD_ERRORS * np.sqrt(variance))
-        is_long = self.given >= _LEAST_SHARE * self.given[-1]
+        is_long = self.given >= _LEAST_SHARE * self._all
         is_long |= self.groups >= _PLENTY / max_error
         return is_long & (spare >= room - 1e-9)
 

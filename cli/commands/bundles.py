@@ -48,6 +48,14 @@ def calibrate(
         list[str] | None,
         Option(metavar="CLASS", help="Give the classifier only these boxes. Repeatable."),
     ] = None,
+    camera: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Set thresholds for this camera or line alone."),
+    ] = None,
+    forget_camera: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Take this camera's own thresholds away again."),
+    ] = None,
 ) -> None:
     """Set the thresholds from held-out known images, and from bad samples if you have some.
 
@@ -55,6 +63,7 @@ def calibrate(
     """
     from ood_edge import calibrate as library
     from ood_edge.cli.text.endings import describe_calibrated
+    from ood_edge.runtime import OodEdgeError
 
     options = library.CalibrationOptions(
         review_rate,
@@ -71,8 +80,21 @@ def calibrate(
         max_miss,
     )
     known, others = (d.source(path, labels_from, trust_guesses) for path in (data, unknown))
-    library.calibrate(bundle, known, options, unknown=others, classifier=classifier, boxes=boxes)
-    print(describe_calibrated(library.summarize(bundle, classifier), bundle))
+    if forget_camera is None:
+        library.calibrate(
+            bundle,
+            known,
+            options,
+            unknown=others,
+            classifier=classifier,
+            boxes=boxes,
+            camera=camera,
+        )
+    elif data or unknown or boxes or camera or options != library.CalibrationOptions():
+        raise OodEdgeError("--forget-camera changes nothing else. Give it in a command of its own.")
+    else:
+        library.forget_camera(bundle, forget_camera, classifier=classifier)
+    print(describe_calibrated(library.summarize(bundle, classifier, camera=camera), bundle))
 
 
 def approve(
@@ -99,11 +121,16 @@ def approve(
 
 
 def inspect(
-    bundle: o.BundlePath, classifier: o.Classifier = None, as_json: o.AsJson = False
+    bundle: o.BundlePath,
+    classifier: o.Classifier = None,
+    camera: Annotated[
+        str | None, Option(metavar="NAME", help="Show this camera's own calibration.")
+    ] = None,
+    as_json: o.AsJson = False,
 ) -> None:
     """Verify a bundle, and show what is in it."""
     from ood_edge.calibrate import summarize
     from ood_edge.cli.text.summaries import describe_bundle, to_json
 
-    summary = summarize(bundle, classifier)
+    summary = summarize(bundle, classifier, camera=camera)
     print(to_json(summary) if as_json else describe_bundle(summary, bundle))

@@ -23,6 +23,8 @@ def describe_calibration(summary: BundleSummary, path: StrPath = "BUNDLE") -> st
     )
     if calibration is None:
         return f"Not calibrated: run `{command} DATA` with held-out {words.known} {words.image}s."
+    if calibration.camera is not None:
+        command += f" --camera {shlex.quote(calibration.camera)}"
     parts = [
         _promise(calibration, words),
         _workload(calibration.workload, words),

@@ -33,6 +33,20 @@ def describe_label_promises(calibration: CalibrationSummary) -> list[str]:
 
 
 def describe_cover(calibration: CalibrationSummary) -> str:
+    if calibration.camera is not None:
+        return (
+            f"This covers only new events at the camera `{calibration.camera}`. It serves the rows "
+            "whose `camera` is that, or is a folder whose path ends so."
+        )
+    cover = _general_cover(calibration)
+    if own := ", ".join(calibration.cameras):
+        cover += (
+            f"\nThese cameras have their own thresholds, which `inspect --camera` shows: {own}."
+        )
+    return cover
+
+
+def _general_cover(calibration: CalibrationSummary) -> str:
     sites = calibration.sites
     if calibration.covers == "new_cameras":
         return (

@@ -125,6 +125,8 @@ class Calibration(msgspec.Struct, frozen=True):
     """The labels that say that a part has no defect."""
     counts_sites: bool = False
     """Whether the promises count sites, not groups, and so hold for a new camera."""
+    cameras: "dict[str, Calibration]" = {}
+    """Those with thresholds of their own. All share this one's `Policy.scoring`."""
     format_version: int = 1
     id: str = ""
 
@@ -133,6 +135,26 @@ class Calibration(msgspec.Struct, frozen=True):
         """For each image, the number of what the promises count."""
         return self.images.sites if self.counts_sites else self.images.groups
 
+    def name_for(self, camera: str | None) -> str | None:
+        """The key of `cameras` that serves a row's `camera`: the longest that fits.
+
+        A name fits if it is that camera, or its folder, or the end of the folder's path.
+        """
+        if camera is None or not self.cameras:
+            return None
+        folder = camera.rpartition(" (")[0] if camera.endswith(")") else camera
+        paths = [f"/{one}".replace("\\", "/") for one in (camera, folder)]
+
+        def fits(name: str) -> bool:
+            end = "/" + name.replace("\\", "/").strip("/")
+            return name == camera or any(path.endswith(end) for path in paths)
+
+        return max(filter(fits, self.cameras), key=len, default=None)
+
+    def for_camera(self, camera: str | None) -> "Calibration":
+        name = self.name_for(camera)
+        return self if name is None else self.cameras[name]
+
     def limits(self, record: Record) -> Limits:
         return record.limits or Limits(record.threshold, self.policy.review_below)
 
@@ -140,6 +162,11 @@ class Calibration(msgspec.Struct, frozen=True):
         """Those of `graph`, with the one that `backend` made first."""
         records = [record for record in self.records if record.graph == graph]
         return sorted(records, key=lambda record: record.backend != backend)
+
+    def record_like(self, other: Record) -> Record:
+        """Of the same graph as another calibration's, which this one must have a record of."""
+        records = self.records_of(other.graph, other.backend)
+        return min(records, key=lambda record: record.fingerprint != other.fingerprint)
 
     def rate_in_force(self, record: Record) -> float:
         """The share of known frames that `record` should call unfamiliar.

@@ -1,6 +1,7 @@
 """A bundle's folder, and the checks that it is whole."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -33,9 +34,13 @@ class Bundle:
     manifest: Manifest
     classifier: "Bundle | None" = None
     """Makes this detector half of a pair, which has a calibration of its own."""
+    camera: str | None = None
+    """For calibrating: makes `calibration` give this camera's own, if it has one."""
 
     @classmethod
-    def open(cls, path: StrPath, classifier: StrPath | None = None) -> "Bundle":
+    def open(
+        cls, path: StrPath, classifier: StrPath | None = None, camera: str | None = None
+    ) -> "Bundle":
         """Read the manifest and verify every file that it lists."""
         folder = Path(path)
         if not (folder / MANIFEST).is_file():
@@ -47,8 +52,8 @@ class Bundle:
         manifest = read_document(
             folder / MANIFEST, Manifest, version=FORMAT_VERSION, remedy=_COPY_AGAIN
         )
-        bundle = cls(folder, manifest, None if classifier is None else cls.open(classifier))
-        second = bundle.classifier
+        second = None if classifier is None else cls.open(classifier)
+        bundle = cls(folder, manifest, second, camera)
         if second and (bundle.model.kind, second.kind) != ("detector", "classifier"):
             raise OodEdgeError(
                 f"{folder} is a {bundle.model.kind} and {classifier} is a {second.kind}. "
@@ -114,9 +119,14 @@ class Bundle:
     @property
     def calibrate_command(self) -> str:
         partner = f" --classifier {self.classifier.path}" if self.classifier else ""
-        return f"ood-edge calibrate {self.path} DATA{partner}"
+        camera = "" if self.camera is None else f" --camera {shlex.quote(self.camera)}"
+        return f"ood-edge calibrate {self.path} DATA{partner}{camera}"
 
     def calibration(self) -> Calibration:
+        if self.camera is not None:
+            general = replace(self, camera=None).calibration()
+            own = general.cameras.get(self.camera, general)
+            return msgspec.structs.replace(own, id=general.id, cameras={})
         remedy = f"Run `{self.calibrate_command}` with held-out known images."
         if not self.is_calibrated:
             together = f" together with {self.classifier.path}" if self.classifier else ""

@@ -19,7 +19,10 @@ def scoring_id(bundle: Bundle, graph: str, backend: str, policy: Policy) -> str:
 
 
 class DecisionRule:
-    """Judges rows by one record of a calibration. It needs no model."""
+    """Judges rows by one record of a calibration. It needs no model.
+
+    A row whose camera has thresholds of its own is judged by those. The attributes are the others'.
+    """
 
     def __init__(
         self, bundle: Bundle, calibration: Calibration, record: Record, pass_rule: PassRule | None
@@ -35,6 +38,12 @@ class DecisionRule:
         self._p_values = PValues(record.scores[score], units)
         if boxes := record.boxes:
             self._box_p_values = PValues(boxes.scores[score], units[boxes.images])
+        self._by_camera = {
+            name: DecisionRule(
+                bundle, replace(own, id=calibration.id), own.record_like(record), pass_rule
+            )
+            for name, own in calibration.cameras.items()
+        }
 
     def judge(self, row: Result) -> Result:
         """`row`, with every field set that depends on the calibration or the pass rule.
@@ -42,6 +51,8 @@ class DecisionRule:
         Of its `reasons`, only `crowded` and `damaged` are read. A row with no score, which is an
         error or `non_finite`, keeps its status.
         """
+        if (name := self._calibration.name_for(row.camera)) is not None:
+            return self._by_camera[name].judge(row)
         row = replace(
             row,
             threshold=self.threshold,

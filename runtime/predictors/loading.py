@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
+
+import msgspec
 
 from ood_edge.runtime.backends import Backend, candidate_backends
 from ood_edge.runtime.bundle.calibration import Calibration, Record
@@ -74,7 +77,20 @@ def load_checked(
 
 
 def matching_record(model: Model, calibration: Calibration) -> Record:
-    """A record made by this very model or, failing that, one whose probes it reproduces."""
+    """A record made by this very model or, failing that, one whose probes it reproduces.
+
+    Each camera that has thresholds of its own must have one too.
+    """
+    record = _matching_record(model, calibration, model.bundle)
+    for camera, own in calibration.cameras.items():
+        # `DecisionRule` will take this very record.
+        alike = [own.record_like(record)] if own.records_of(record.graph, record.backend) else []
+        narrowed = msgspec.structs.replace(own, records=alike)
+        _matching_record(model, narrowed, replace(model.bundle, camera=camera))
+    return record
+
+
+def _matching_record(model: Model, calibration: Calibration, bundle: Bundle) -> Record:
     records = calibration.records_of(model.graph.file, model.backend.name)
     records.sort(key=lambda record: record.fingerprint != model.fingerprint)
     problem = f"{model.graph.file} has no calibration record"
@@ -90,7 +106,7 @@ def matching_record(model: Model, calibration: Calibration) -> Record:
             f"{model.graph.file} was calibrated with, on {record.backend_details}: {failures}"
         )
     raise BackendError(
-        f"{problem}. Calibrate on this machine: `{model.bundle.calibrate_command} "
+        f"{problem}. Calibrate on this machine: `{bundle.calibrate_command} "
         f"--backend {model.backend.name}`."
     )
 

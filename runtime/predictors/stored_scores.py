@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.bundle.folder import Bundle
-from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
 from ood_edge.runtime.results.history import Row
 from ood_edge.runtime.results.row import PassRule, Result
@@ -34,7 +33,7 @@ class StoredScores:
         scoring = self._scoring(row.graph, row.backend)
         if scoring is None:
             return False
-        if isinstance(row, Result) and _lacks_empty_confidence(row, scoring.rule.limits):
+        if isinstance(row, Result) and _lacks_empty_confidence(row, self._calibration):
             return False
         if row.scoring_id is not None:
             return row.scoring_id == scoring.id
@@ -53,6 +52,8 @@ class StoredScores:
         records = self._calibration.records_of(graph, backend)
         if not records or graph in self._bundle.idle_graphs(policy.score):
             return None
+        if not all(own.records_of(graph, backend) for own in self._calibration.cameras.values()):
+            return None
         return _Scoring(
             scoring_id(self._bundle, graph, backend, policy),
             DecisionRule(self._bundle, self._calibration, records[0], self._pass_rule),
@@ -60,7 +61,8 @@ class StoredScores:
         )
 
 
-def _lacks_empty_confidence(row: Result, limits: Limits) -> bool:
+def _lacks_empty_confidence(row: Result, calibration: Calibration) -> bool:
     """An older detector's row does not say how sure it is that the frame is empty."""
     is_bare = row.detections == () and not row.top_labels
-    return is_bare and row.empty_confidence is None and bool(limits.clear_from)
+    policy = calibration.for_camera(row.camera).policy
+    return is_bare and row.empty_confidence is None and bool(policy.max_error or policy.max_miss)

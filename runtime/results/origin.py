@@ -13,6 +13,8 @@ def origin_of(frame: Frame, metadata: Metadata | None = None) -> dict[str, Any]:
     """`metadata` is the image's own, or None if the image could not be opened."""
     file, captured_at, is_inferred = frame.file, frame.captured_at, frame.time_is_inferred
     camera = frame.source if is_stream(frame.source) else None
+    if frame.source is None:
+        camera = frame.camera or None
     if metadata is not None:
         if metadata.captured_at is not None:
             captured_at, is_inferred = metadata.captured_at, False

@@ -15,7 +15,7 @@ ALARMS = {
     "backend_down": Alarm("The model has failed. Restart the station.", True),
     "disk_full": Alarm("Results cannot be recorded. Free some disk space.", True),
     "silence": Alarm("No picture has come for a long time. Check the camera."),
-    "drift": Alarm("Far more parts look unfamiliar than usual. Check lens, light and material."),
+    "drift": Alarm("Far more parts look unfamiliar than usual. Check them, then lens and light."),
     "not_kept": Alarm("Some pictures of rejects were not saved. Check the disk."),
     "keep_full": Alarm("There is no more room for pictures of rejects."),
     "bundle_unusable": Alarm("A changed model cannot be loaded. The old one is still in use."),

@@ -22,6 +22,7 @@ MAX_CAMERAS = 10_000
 @dataclass(slots=True)
 class _Camera:
     events: CameraEvents
+    cusum: Cusum
     event: str | None = None
     witness: tuple[str, bool] | None = None
     """Of the open event, the frame with the lowest id, which is a random one; and its flag."""
@@ -32,7 +33,9 @@ class _Camera:
 
 class Cameras:
     def __init__(self, calibration: Calibration) -> None:
-        self._cusum = Cusum.of(calibration)
+        self._calibration = calibration
+        own = {None: calibration, **calibration.cameras}
+        self._cusums = {name: Cusum.of(one) for name, one in own.items()}
         self._calibrated_at = datetime.fromisoformat(calibration.created_at)
         self._cameras: OrderedDict[str, _Camera] = OrderedDict()
         self._clock = LastingFault()
@@ -62,8 +65,9 @@ class Cameras:
         self.recall(result)
         if camera.is_drifting and not was_drifting:
             log.warning(
-                "Drift at %s: far more events are unfamiliar than calibration allows. Check for a "
-                "dirty lens, a moved camera, a new season or something new, then calibrate again.",
+                "Drift at %s: far more events are unfamiliar than calibration allows. Look at its "
+                "reviews first. If they show bad parts or a new animal, the alarm is right: never "
+                "calibrate on those. If they are ordinary, check the lens, the light and the view.",
                 result.camera,
             )
         elif was_drifting and not camera.is_drifting:
@@ -85,7 +89,7 @@ class Cameras:
         if camera.witness is None or (event is not None and event == camera.event):
             camera.witness = min(frame, camera.witness or frame)
         else:
-            camera.evidence, camera.is_drifting = self._cusum.step(
+            camera.evidence, camera.is_drifting = camera.cusum.step(
                 camera.evidence, camera.is_drifting, camera.witness[1]
             )
             camera.witness = frame
@@ -95,7 +99,8 @@ class Cameras:
         if name in self._cameras:
             self._cameras.move_to_end(name)
         else:
-            self._cameras[name] = _Camera(CameraEvents(name))
+            cusum = self._cusums[self._calibration.name_for(name)]
+            self._cameras[name] = _Camera(CameraEvents(name), cusum)
             if len(self._cameras) > MAX_CAMERAS:
                 self._cameras.popitem(last=False)
         return self._cameras[name]

@@ -205,6 +205,8 @@ class Engine:
         frame, inspector = part.frames[view], part.inspectors[view]
         if part.fault:
             return
+        if frame.source is None:  # Drift is watched, and thresholds are chosen, by camera.
+            frame = replace(frame, camera=view or "http")
         try:
             sighting = self.health.watch(lambda: self._fresh_sighter.sight(frame, inspector.scorer))
         except Exception as error:
@@ -212,8 +214,6 @@ class Engine:
             raise
         assert sighting.result is not None
         row = msgspec.structs.replace(sighting.result, **sighting.origin)
-        if row.source is None:  # Drift is watched by camera.
-            row = msgspec.structs.replace(row, camera=view or "http")
         with self._lock:
             self._add(part, view, Seen(row, sighting.frame, inspector, sighting.prediction))
 
