@@ -63,10 +63,10 @@ class Survey:
     """The share of visits with no animal. Half of the mistakes on the others say `empty`."""
 
     def __call__(self, random: np.random.Generator) -> tuple[Answers, Answers]:
-        own = self._draw(random, self.groups, self.frames, self.sites)
-        return own, self._draw(random, TEST_FRAMES, 1, None)
+        own = self.visits(random, self.groups, self.frames, self.sites)
+        return own, self.visits(random, TEST_FRAMES, 1, None)
 
-    def _draw(self, random, groups: int, frames: int, sites: int | None) -> Answers:
+    def visits(self, random, groups: int, frames: int, sites: int | None) -> Answers:
         group = np.repeat(np.arange(groups), frames)
         site = group
         if sites:

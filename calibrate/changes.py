@@ -7,7 +7,7 @@ from ood_edge.calibrate.promises import list_promises
 from ood_edge.runtime.bundle.calibration import Calibration, group_weights
 from ood_edge.runtime.progress import log
 
-_SUSPECT_EXCESS = 0.25
+_SUSPECT_EXCESS = 0.15
 """How far past its rate the old threshold may flag the new images, before they are suspect."""
 
 

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ood_edge.runtime import Scorer
+from ood_edge.calibrate import CalibrationOptions, calibrate
+from ood_edge.runtime import OodEdgeError, Scorer
 from tests.boxed import draw_frames, write_voc
 from tests.in_process import ood_edge_here
 from tests.released.archive import RUNS, run_command, stored_rows
@@ -144,6 +145,19 @@ def test_it_is_calibrated_again_without_data(name):
 
     ood_edge_here("calibrate", *bundle_arguments(name), "--review-rate", "0.05")
     assert rows(ood_edge_here(*run_command(name)))[0]["threshold"] == old[0]["threshold"]
+
+
+@pytest.mark.parametrize("name", ["classifier", "detector"])
+def test_its_policy_stays_until_a_promise_is_asked_for(name):
+    calibration = calibrate(name, options=CalibrationOptions(0.1))
+    assert (calibration.policy.max_error, calibration.policy.max_miss) == (None, None)
+    assert (calibration.format_version, calibration.records[0].limits) == (1, None)
+    asked = CalibrationOptions(max_error=0.1)
+    if name == "detector":
+        with pytest.raises(OodEdgeError, match="need the images again"):
+            calibrate(name, options=asked)
+    else:
+        assert calibrate(name, options=asked).records[0].limits.review_below < 1
 
 
 def test_the_cae_can_be_made_to_decide():

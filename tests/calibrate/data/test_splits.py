@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ood_edge.calibrate import CalibrationOptions
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.data.splits import count_groups, split
+from ood_edge.export.building import _set_calibration_aside
 from ood_edge.runtime import OodEdgeError
 
 
@@ -49,3 +53,32 @@ def test_reviewed_frames_and_their_groups_are_never_held_out(reviewed, seed):
 def test_reviewed_frames_alone_are_refused():
     with pytest.raises(OodEdgeError, match="Give the original data too"):
         split([image(n, "a", f"g{n}", reviewed=True) for n in range(20)], 0.2, seed=0)
+
+
+def at_sites(count, visits=6):
+    """Two frames a visit."""
+    images = [image(n, "ab"[n // 2 % 2], f"g{n // 2}") for n in range(2 * visits * count)]
+    return [replace(one, site=f"site {n // (2 * visits)}") for n, one in enumerate(images)]
+
+
+@pytest.mark.parametrize(("sites", "held_sites"), [(20, 7), (35, 10), (40, 20), (120, 30)])
+def test_build_holds_out_whole_sites_and_enough_to_count_if_it_can(sites, held_sites):
+    kept, held = _set_calibration_aside(at_sites(sites), "data", 0, CalibrationOptions())
+    assert not {one.site for one in kept} & {one.site for one in held}
+    assert len({one.site for one in held}) == held_sites
+
+
+def test_few_sites_are_split_by_group():
+    kept, held = _set_calibration_aside(at_sites(19), "data", 0, CalibrationOptions())
+    assert {one.site for one in kept} & {one.site for one in held}
+
+
+@given(st.integers(0, 99))
+def test_a_site_with_reviewed_frames_or_a_shared_group_is_not_cut(seed):
+    images = at_sites(8)
+    images[0] = replace(images[0], sample=replace(images[0].sample, reviewed=True))
+    images[20] = replace(images[20], group=images[40].group)
+    kept, held = split(images, 0.4, seed, min_sites=1)
+    assert held
+    assert "site 0" not in {one.site for one in held}
+    assert not {one.group for one in kept} & {one.group for one in held}
