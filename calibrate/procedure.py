@@ -63,7 +63,7 @@ def calibrate(
         camera: set thresholds for this camera alone. Its settings start as the other cameras'.
     """
     options = options or CalibrationOptions()
-    opened = Bundle.open(bundle, classifier, camera)
+    opened = Bundle.open(bundle, classifier, camera=camera)
     if boxes:
         require_takes_boxes(opened.kind, bundle)
     boxes = open_boxes(boxes)

@@ -28,7 +28,7 @@ def store_calibration(
 
 def forget_camera(bundle: StrPath, camera: str, *, classifier: StrPath | None = None) -> None:
     """Take a camera's own thresholds away, so that those of the other cameras serve it too."""
-    opened = Bundle.open(bundle, classifier, camera)
+    opened = Bundle.open(bundle, classifier, camera=camera)
     require_own_calibration(opened)
     require_writable(opened.path)
     general = _general(opened)

@@ -66,7 +66,7 @@ def summarize(
     bundle: StrPath, classifier: StrPath | None = None, *, camera: str | None = None
 ) -> BundleSummary:
     """Verify a bundle and describe it. The calibration is the pair's or the camera's, if given."""
-    opened = Bundle.open(bundle, classifier, camera)
+    opened = Bundle.open(bundle, classifier, camera=camera)
     require_own_calibration(opened)
     manifest = opened.manifest
     return BundleSummary(

@@ -39,7 +39,7 @@ class Bundle:
 
     @classmethod
     def open(
-        cls, path: StrPath, classifier: StrPath | None = None, camera: str | None = None
+        cls, path: StrPath, classifier: StrPath | None = None, *, camera: str | None = None
     ) -> "Bundle":
         """Read the manifest and verify every file that it lists."""
         folder = Path(path)

@@ -34,8 +34,8 @@ class _Camera:
 class Cameras:
     def __init__(self, calibration: Calibration) -> None:
         self._calibration = calibration
-        own = {None: calibration, **calibration.cameras}
-        self._cusums = {name: Cusum.of(one) for name, one in own.items()}
+        self._cusum = Cusum.of(calibration)
+        self._own_cusums = {name: Cusum.of(own) for name, own in calibration.cameras.items()}
         self._calibrated_at = datetime.fromisoformat(calibration.created_at)
         self._cameras: OrderedDict[str, _Camera] = OrderedDict()
         self._clock = LastingFault()
@@ -99,7 +99,8 @@ class Cameras:
         if name in self._cameras:
             self._cameras.move_to_end(name)
         else:
-            cusum = self._cusums[self._calibration.name_for(name)]
+            own = self._calibration.name_for(name)
+            cusum = self._cusum if own is None else self._own_cusums[own]
             self._cameras[name] = _Camera(CameraEvents(name), cusum)
             if len(self._cameras) > MAX_CAMERAS:
                 self._cameras.popitem(last=False)

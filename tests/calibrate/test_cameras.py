@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.storage import write_document
 from tests.in_process import ood_edge_here
 from tests.runtime.service.clients import ask, serving
-from tests.support import draw_colours, rows
+from tests.support import draw_colours, encode, rows
 
 STRICT = CalibrationOptions(0.6, backend="cpu")
 
@@ -147,9 +148,11 @@ def test_a_name_fits_a_whole_camera_or_the_end_of_its_folder(scorer, camera, nam
     assert calibration.name_for(camera) == name
 
 
-def test_calibrating_on_a_bad_batch_is_warned_of(bundle_copy, photos, few, tmp_path, caplog):
+def test_calibrating_on_a_bad_batch_is_warned_of(bundle_copy, few, tmp_path, caplog):
     shutil.copytree(few, tmp_path / "batch")
-    shutil.copytree(photos / "unknown/stripes", tmp_path / "batch/red/more")
+    for number, noise in enumerate(np.random.default_rng(0).integers(2, size=(12, 8, 10, 1))):
+        mottled = (255 * noise).astype(np.uint8).repeat(8, 0).repeat(8, 1).repeat(3, 2)
+        (tmp_path / f"batch/red/bad-{number}.png").write_bytes(encode(mottled))
     calibrate(bundle_copy, few, CalibrationOptions(backend="cpu"))
     assert "nobody has checked" not in caplog.text
     calibrate(bundle_copy, tmp_path / "batch", CalibrationOptions(backend="cpu"))
