@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ood_edge.calibrate.data.samples import label_key
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.labels import Label
 from ood_edge.runtime.predictors.words import words_for_row
 from ood_edge.runtime.results.categories import EMPTY, PERSON, VEHICLE, names_empty
 from ood_edge.runtime.results.event_calls import Answer, event_reasons, pool
 from ood_edge.runtime.results.photos import Photo
-from ood_edge.runtime.results.row import Detection, Guess, Limits, Result, Status
+from ood_edge.runtime.results.row import Detection, Guess, Result, Status
 
 Method = Literal["human", "machine"]
 

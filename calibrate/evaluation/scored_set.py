@@ -21,6 +21,7 @@ from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_threshold
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
 from ood_edge.runtime.predictors.decision import DecisionRule
@@ -30,7 +31,7 @@ from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
 from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
-from ood_edge.runtime.results.row import Guess, Limits, Reason, Result
+from ood_edge.runtime.results.row import Guess, Reason, Result
 from ood_edge.runtime.storage import StrPath
 
 OTHER_RATES = (0.01, 0.02, 0.05, 0.1, 0.2)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
-from ood_edge.runtime.results.row import Guess, Limits, Reason
+from ood_edge.runtime.results.row import Guess, Reason
 
 
 class Answer(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from ood_edge.runtime.bundle.limits import Limits as Limits
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.journal import SCHEMA, Entry
 from ood_edge.runtime.media.identity import FileFacts
 from ood_edge.runtime.printable import printable_lines

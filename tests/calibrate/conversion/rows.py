@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from ood_edge.calibrate import convert
 from ood_edge.runtime import Detection, Guess
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.labels import Label, LabelledBox, LabelsFile
-from ood_edge.runtime.results.row import Limits
 from tests.runtime.results.test_file import result
 
 GOOD = Detection((20, 10, 120, 60), "dent", 1, -0.5, 0.8, "accept")

@@ -7,10 +7,11 @@ from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
 from ood_edge.calibrate.promises import Promise
 from ood_edge.runtime.bundle.calibration import Policy
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.bundle.manifest import DetectorFacts, ModelCard
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
-from ood_edge.runtime.results.row import Guess, Limits
+from ood_edge.runtime.results.row import Guess
 
 THRESHOLD = 1.645
 

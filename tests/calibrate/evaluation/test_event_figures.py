@@ -11,8 +11,9 @@ from ood_edge.calibrate.evaluation.report import write_report
 from ood_edge.calibrate.evaluation.report.gallery import choose_galleries
 from ood_edge.cli.text.evaluations import describe_evaluation
 from ood_edge.cli.text.summaries import to_json
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
-from ood_edge.runtime.results.row import Guess, Limits
+from ood_edge.runtime.results.row import Guess
 from tests.calibrate.evaluation.scored_sets import THRESHOLD, scored_set
 
 LIMITS = Limits(THRESHOLD, 0.5)

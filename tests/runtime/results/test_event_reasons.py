@@ -2,8 +2,9 @@ import math
 
 import pytest
 
+from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.results.event_calls import Answer, event_reasons
-from ood_edge.runtime.results.row import Guess, Limits
+from ood_edge.runtime.results.row import Guess
 
 
 @pytest.mark.parametrize(
