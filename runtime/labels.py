@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from ood_edge.runtime.journal import SCHEMA, Entry, Journal, JournalReader
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.journal import MAX_LINE_BYTES, SCHEMA, Entry, Journal, JournalReader
 
 LABELS_SUFFIX = ".labels.jsonl"
 
@@ -40,6 +41,8 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     """Further species beside `label`, each with its count for the visit."""
     unseen: bool = False
     """`label` is the visit's, and no animal was found in this frame, so it must not be taught."""
+    alone: bool = False
+    """It was given to this frame by itself, so a later label for the visit leaves it as it is."""
 
     @property
     def decided(self) -> bool:
@@ -82,14 +85,21 @@ class _Decisions:
         self.labels: dict[str, Label] = {}
         self.replaced: list[dict[str, Label | None]] = []
         """For each decision that can be undone, what its frames had before."""
+        self.numbers: list[int] = []
+        """For each of those, its place among all the file's decisions."""
+        self._count = 0
 
     def apply(self, decision: _Decision, follows_damage: bool = False) -> None:
         if follows_damage:  # An undo that was meant for a lost decision must not take another.
             self.replaced.clear()
+            self.numbers.clear()
+        self._count += 1
         if not decision.undo:
             self.replaced.append({key: self.labels.get(key) for key in decision.labels})
+            self.numbers.append(self._count)
             self.labels.update(decision.labels)
         elif self.replaced:
+            self.numbers.pop()
             for key, earlier in self.replaced.pop().items():
                 if earlier is None:
                     del self.labels[key]
@@ -117,6 +127,11 @@ class LabelsFile:
         """The ids of the decision that `undo` would take back."""
         return list(self._decisions.replaced[-1]) if self._decisions.replaced else []
 
+    @property
+    def latest_number(self) -> int | None:
+        """What tells that decision from every other."""
+        return self._decisions.numbers[-1] if self._decisions.numbers else None
+
     def add(self, labels: dict[str, Label]) -> None:
         if labels:
             self._append(_Decision(SCHEMA, labels))
@@ -126,7 +141,12 @@ class LabelsFile:
             self._append(_Decision(SCHEMA, undo=True))
 
     def _append(self, decision: _Decision) -> None:
-        self._journal.append(msgspec.json.encode(decision) + b"\n", sync=True)
+        line = msgspec.json.encode(decision) + b"\n"
+        if len(line) >= MAX_LINE_BYTES:  # It would not be read back.
+            raise OodEdgeError(
+                f"{len(decision.labels)} labels are too many to save at once. Label fewer frames."
+            )
+        self._journal.append(line, sync=True)
         self._decisions.apply(decision)
 
     def __enter__(self) -> "LabelsFile":

@@ -1,112 +1,155 @@
-"""The page's routes, and the guard that keeps other web sites out of them."""
+"""The page's routes."""
 
 import json
-from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from ood_edge.calibrate.review.labelling import Answer, Labelling
-from ood_edge.calibrate.review.views import describe
+from ood_edge.calibrate.review.answers import Answer
+from ood_edge.calibrate.review.audit import DEFAULT_EVENTS
+from ood_edge.calibrate.review.guard import guard, read_body
+from ood_edge.calibrate.review.page_exports import Kind, export
+from ood_edge.calibrate.review.reviewing import Review
+from ood_edge.calibrate.review.views import crop_of, describe, summary
+from ood_edge.calibrate.review.visits import MAX_GROUP, Filter
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.media.regions import WHOLE
 
-MAX_BODY_BYTES = 16 * 2**20
-
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
-    "connect-src 'self'; img-src blob: data:; base-uri 'none'; form-action 'none'; "
-    "frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-    "Cache-Control": "no-store",
-}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "txt": "text/plain"}
 
 
-def create_app(labelling: Labelling) -> FastAPI:
-    """All but pictures run on the event loop's one thread, so `labelling` needs no lock."""
+class _Body(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class _Showing(_Body):
+    filter: Filter = Filter()
+    seen: tuple[str, ...] = ()
+    visits: Annotated[list[str], msgspec.Meta(max_length=MAX_GROUP)] | None = None
+    """These very ones, in place of the next group."""
+
+
+class _Labelling(_Body):
+    answers: Annotated[dict[str, Answer], msgspec.Meta(min_length=1)]
+    by_frame: bool = False
+
+
+class _Undoing(_Body):
+    decision: int | None
+    """The one that the page takes for the latest."""
+
+
+class _Renaming(_Body):
+    old: str
+    new: str
+
+
+class _Drawing(_Body):
+    events: int = DEFAULT_EVENTS
+
+
+class _Exporting(_Body):
+    kind: Kind
+
+
+def create_app(review: Review) -> FastAPI:
+    """All that changes `review` runs on the event loop's one thread, so it needs no lock."""
     app = FastAPI(openapi_url=None)
-    app.middleware("http")(_guard)
+    app.middleware("http")(guard)
     app.exception_handler(OodEdgeError)(lambda _, error: _json({"detail": str(error)}, 409))
-    page = {f.name: f.read_bytes() for f in (files(__package__) / "page").iterdir() if f.is_file()}
+    _add_reading(app, review)
+    _add_writing(app, review)
+    folder = files(__package__) / "page"
+    page = {
+        f"{within}{file.name}": file.read_bytes()
+        for within in ("", "parts/", "vendor/")
+        for file in (folder / within).iterdir()
+        if file.is_file()
+    }
 
-    def show(cluster: int | None, **more: Any) -> Response:
-        return _json(describe(labelling, cluster) | more)
-
-    @app.get("/api/group")
-    async def cluster(start: int = 0, back: bool = False, done: bool = False) -> Response:
-        """The first cluster from `start` that waits or, with `done`, that very one."""
-        if not labelling.queue.clusters:
-            return show(None)
-        start %= len(labelling.queue.clusters)
-        return show(start if done else labelling.waiting_from(start, -1 if back else 1))
-
-    @app.post("/api/labels")
-    async def label(request: Request) -> Response:
-        answers = await _read_answers(request)
-        labelling.label(answers)
-        return show(labelling.waiting_from(labelling.queue.cluster_of[next(iter(answers))]))
-
-    @app.post("/api/undo")
-    async def undo() -> Response:
-        undone, places = labelling.undo(), labelling.queue.cluster_of
-        if not undone:
-            raise OodEdgeError("There is nothing to undo.")
-        return show(places.get(undone[0], labelling.waiting_from(0)), undone=undone)
-
-    @app.post("/api/reload")
-    async def reload() -> Response:
-        labelling.reload()
-        return show(labelling.waiting_from(0))
-
-    @app.get("/api/stale")
-    async def stale() -> Response:
-        return _json(labelling.queue.stale)
-
-    @app.get("/api/picture")
-    def picture(id: str, thumbnail: bool = False) -> Response:
-        content = labelling.originals.jpeg(labelling.row(id), thumbnail=thumbnail)
-        return Response(content, media_type="image/jpeg")
-
-    @app.get("/")
-    @app.get("/{name}")
-    async def static(name: str = "index.html") -> Response:
-        if name not in page:
+    @app.get("/{name:path}")
+    async def static(name: str) -> Response:
+        if (name := name or "index.html") not in page:
             return _json({"detail": "There is no such page."}, 404)
         return Response(page[name], media_type=_TYPES.get(name.rpartition(".")[2]))
 
     return app
 
 
-async def _guard(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
-    headers = request.headers
-    host = headers.get("host", "")
-    allowed = (
-        # Another name is a site that points its DNS here. Any port will do, for SSH tunnels.
-        host.partition(":")[0] in ("127.0.0.1", "localhost")
-        and headers.get("origin", f"http://{host}") == f"http://{host}"
-        # No other site's image, form or script can add a header without the server's consent.
-        and ("x-review" in headers or not request.scope["path"].startswith("/api/"))
-    )
-    refusal = {"detail": "Only the review page, opened at 127.0.0.1, may ask."}
-    response = await answer(request) if allowed else _json(refusal, 403)
-    response.headers.update(_HEADERS)
-    return response
+def _add_reading(app: FastAPI, review: Review) -> None:
+    @app.post("/api/group")
+    async def group(request: Request) -> Response:
+        asked = await read_body(request, _Showing)
+        if asked.visits is None:
+            visits = review.next_group(asked.filter, seen=asked.seen)
+        else:
+            visits = review.group_of(asked.visits, asked.filter)
+        views = [describe(visit, blind=asked.filter.status == "audit") for visit in visits]
+        return _json({"summary": summary(review, asked.filter), "visits": views})
+
+    @app.get("/api/picture")
+    async def picture(id: str, size: Literal["full", "small", "crop"] = "full") -> Response:
+        if (row := review.frames.row(review.frames.number(id))) is None:
+            raise OodEdgeError("Its row is no longer in the results.")
+        crop = crop_of(row, review.frames.model_of(row)) if size == "crop" else WHOLE
+        content = await run_in_threadpool(
+            review.originals.jpeg, row, thumbnail=size != "full", crop=crop
+        )
+        return Response(content, media_type="image/jpeg")
+
+    @app.get("/api/stale")
+    async def stale() -> Response:
+        return _json(review.frames.stale)
+
+    @app.get("/api/audit")
+    async def audit() -> Response:
+        drawn = review.audit()
+        result = drawn.result(review.file.labels) if drawn else None
+        return _json({"result": msgspec.to_builtins(result), "events": DEFAULT_EVENTS})
 
 
-async def _read_answers(request: Request) -> dict[str, Answer]:
-    length = request.headers.get("content-length", "")
-    if not length.isdecimal() or int(length) > MAX_BODY_BYTES:
-        raise OodEdgeError(f"Send labels with a Content-Length, of up to {MAX_BODY_BYTES} bytes.")
-    try:
-        answers = msgspec.json.decode(await request.body(), type=dict[str, Answer])
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise OodEdgeError(f"Those are not labels: {error}.") from error
-    if not answers:
-        raise OodEdgeError("There is no frame to label.")
-    return answers
+def _add_writing(app: FastAPI, review: Review) -> None:
+    @app.post("/api/labels")
+    async def label(request: Request) -> Response:
+        asked = await read_body(request, _Labelling)
+        review.label(asked.answers, by_frame=asked.by_frame)
+        return _json({"decision": review.file.latest_number})
+
+    @app.post("/api/rename")
+    async def rename(request: Request) -> Response:
+        asked = await read_body(request, _Renaming)
+        frames = review.rename(asked.old, asked.new)
+        return _json({"decision": review.file.latest_number, "frames": frames})
+
+    @app.post("/api/undo")
+    async def undo(request: Request) -> Response:
+        asked = await read_body(request, _Undoing)
+        if asked.decision != review.file.latest_number:
+            raise OodEdgeError(
+                "Another tab has saved or undone labels since, so nothing was taken back. "
+                "Undo once more to take back the latest, whichever tab saved them."
+            )
+        if not (undone := review.undo()):
+            raise OodEdgeError("There is nothing to undo.")
+        return _json({"frames": len(undone), "visits": review.first_visits(undone)})
+
+    @app.post("/api/reload")
+    async def reload() -> Response:
+        review.reload()
+        return _json({})
+
+    @app.post("/api/audit")
+    async def draw_audit(request: Request) -> Response:
+        review.draw_audit((await read_body(request, _Drawing)).events)
+        return _json({})
+
+    @app.post("/api/export")
+    async def export_file(request: Request) -> Response:
+        asked = await read_body(request, _Exporting)
+        return _json((await run_in_threadpool(export, review, asked.kind))._asdict())
 
 
 def _json(value: Any, code: int = 200) -> Response:

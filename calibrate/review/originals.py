@@ -11,20 +11,21 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
-from ood_edge.calibrate.review.clusters import MAX_CLUSTER
 from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.frames import as_jpeg
 from ood_edge.runtime.media.images import Preprocessing, decode, read_file, size_of
+from ood_edge.runtime.media.regions import WHOLE, Region, covering_size
 from ood_edge.runtime.media.video import is_video, read_frames
 from ood_edge.runtime.results.holding import holds
 from ood_edge.runtime.results.pictures import picture_size
 from ood_edge.runtime.results.row import Result
 from ood_edge.runtime.storage import StrPath
 
-THUMBNAIL_PX = 256
-_LARGEST_PX = 2560
+THUMBNAIL_PX = 320
+_LARGEST_PX = 16384
 _JPEG_START = b"\xff\xd8\xff"
 _FRAMES_REMEMBERED = 128
+_FRAMES_BEFORE = 20
 
 
 class Originals:
@@ -67,24 +68,22 @@ class Originals:
         self._found.add(row.id)
         return content
 
-    def require(self, row: Result) -> None:
-        """Raise as `read` does, unless the picture has been found before."""
-        if row.id not in self._found:
-            self.read(row)
+    def was_found(self, row: Result) -> bool:
+        return row.id in self._found
 
-    def jpeg(self, row: Result, *, thumbnail: bool) -> bytes:
+    def jpeg(self, row: Result, *, thumbnail: bool, crop: Region = WHOLE) -> bytes:
         """The picture as a browser can show it. A whole JPEG is left as it is, for zooming."""
         content = self.read(row)
         if content.startswith(_JPEG_START) and not thumbnail:
             return content
-        size_wh = size_of(content)
+        size_wh = covering_size(crop, size_of(content))
         width, height = min(
             size_wh, picture_size(size_wh, THUMBNAIL_PX if thumbnail else _LARGEST_PX)
         )
         shown = Preprocessing(width, height_px=height)
-        frame = decode(content, shown)
+        frame = decode(content, shown, crop)
         if frame.bits_used is not None:  # 12 bits in a 16-bit file would look black.
-            frame = decode(content, replace(shown, bit_depth=max(8, frame.bits_used)))
+            frame = decode(content, replace(shown, bit_depth=max(8, frame.bits_used)), crop)
         buffer = io.BytesIO()
         Image.fromarray(frame.pixels).save(buffer, "JPEG", quality=85 if thumbnail else 95)
         return buffer.getvalue()
@@ -132,9 +131,9 @@ class _VideoFrames:
             if (video, wanted) in self._jpegs:
                 return self._jpegs[video, wanted]
             if video != self._video or wanted not in self._ahead:
-                # The page asks for a cluster's frames all at once, so those just before are next.
+                # The page asks for a visit's frames all at once, so those just before are next.
                 expected = sorted(self._expected[row.source] | {wanted})
-                self._ahead = set(expected[max(0, expected.index(wanted) - MAX_CLUSTER) :])
+                self._ahead = set(expected[max(0, expected.index(wanted) - _FRAMES_BEFORE) :])
                 self._video, self._frames = video, read_frames(path, sorted(self._ahead))
             for number, pixels in self._frames:
                 self._ahead.discard(number)

@@ -1,7 +1,4 @@
-"""What the page is told: one cluster at a time, so that its cost does not grow.
-
-The page calls a cluster a group.
-"""
+"""What the page is told: one group at a time, so that its cost does not grow."""
 
 import base64
 import io
@@ -9,15 +6,18 @@ from typing import Any
 
 import msgspec
 
-from ood_edge.calibrate.review.labelling import Labelling
-from ood_edge.calibrate.review.queue import strangeness
+from ood_edge.calibrate.review.answers import ShownFrame, Visit, version_of
+from ood_edge.calibrate.review.audit import audit_path
+from ood_edge.calibrate.review.frames import Model
+from ood_edge.calibrate.review.reviewing import Review
+from ood_edge.calibrate.review.visits import Filter
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.labels import Label
-from ood_edge.runtime.predictors.words import words_for_row
+from ood_edge.runtime.media.regions import WHOLE, Region
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
+from ood_edge.runtime.results.categories import ANIMAL, EMPTY, names_empty
 from ood_edge.runtime.results.drawing import flaw_tint
-from ood_edge.runtime.results.photos import label_of
-from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.results.event_calls import Answer, pool
+from ood_edge.runtime.results.row import Guess, Result
 
 REASONS = {
     "unfamiliar": "It looks unlike what the model was trained on.",
@@ -27,59 +27,118 @@ REASONS = {
     "camera_changed": "Its size is not that of the frames that the model was built from.",
     "crowded": "There was no room for every box, so some may be missing.",
 }
-_SHOWN = (
-    "id",
-    "source",
-    "frame",
-    "width",
-    "height",
-    "captured_at",
-    "event",
-    "top_labels",
-    "detections",
-    "flaws",
-    "ood_score",
-    "threshold",
-)
+_STARTER = "This bundle only finds animals, so every visit waits for you."
+_OF_THE_PHOTO = ("id", "source", "frame", "width", "height", "captured_at", "camera", "error")
+_OF_THE_MODEL = ("status", "detections", "flaws", "ood_score", "threshold")
+_CROP_MARGIN = 1.3
+_LEAST_CROP = {"find": 0.12, "flaw": 0.3}
+"""As shares of the frame's shorter side. A flaw means little without the part around it."""
 
 
-def describe(labelling: Labelling, number: int | None) -> dict[str, Any]:
-    """The queue's progress and, unless `number` is None, that cluster."""
-    queue, labels = labelling.queue, labelling.file.labels
-    view: dict[str, Any] = {
-        "file": queue.path.name,
-        "statuses": queue.statuses,
-        "total": len(queue.rows),
-        "waiting": labelling.waiting,
-        "groups": len(queue.clusters),
-        "widest_margin": queue.widest_margin,
-        "stale": queue.stale,
-        "classes": list(labelling.classes.values()),
-        "model_classes": len(queue.classes),
-        "group": None,
+def summary(review: Review, wanted: Filter) -> dict[str, Any]:
+    """All that is not about one group."""
+    frames, names = review.frames, review.names
+    visits = review.visits(by_frame=wanted.by_frame)
+    return {
+        "file": review.path.name,
+        "path": str(review.path.resolve()),
+        "stale": frames.stale,
+        "matching": review.count(wanted),
+        "waiting": int(visits.waiting().sum()),
+        "done": int(visits.done().sum()),
+        "doubtful_frames": review.count(Filter(by_frame=True)),
+        "has_visits": len(review.visits()) < len(frames),
+        "has_audit": audit_path(review.path).exists(),
+        "classes": [name for name in names.classes if not names_empty(name)],
+        "empty": next(filter(names_empty, names.classes), EMPTY),
+        "by_people": list(names.by_people.items()),
+        "species": names.in_use(),
+        "cameras": sorted(filter(None, frames.cameras)),
+        "latest": review.file.latest_number,
     }
-    if number is not None:
-        rows, following = queue.clusters[number], labelling.waiting_from(number + 1)
-        upcoming = [] if following is None else queue.clusters[following]
-        view["group"] = {
-            "number": number,
-            "boxed": rows[0].bundle_id in queue.detectors,
-            "strangest": min(rows, key=strangeness).id,
-            "frames": [_frame(row, label_of(row, labels)) for row in rows],
-            "upcoming": [row.id for row in upcoming if label_of(row, labels) is None],
+
+
+def describe(visit: Visit, *, blind: bool) -> dict[str, Any]:
+    """With `blind`, it holds nothing that the model said, not even where the animal is."""
+    rows = [frame.result for frame in visit.frames]
+    return {
+        "id": visit.id,
+        "version": visit.version,
+        "waits": visit.waits,
+        "boxed": visit.model.boxed,
+        "is_part": not visit.model.has_labels or rows[0].verdict is not None,
+        "answer": None if blind and visit.waits else msgspec.to_builtins(visit.label),
+        "frames": [_frame(frame, visit, blind) for frame in visit.frames],
+        "lead": rows.index(max(rows, key=_clarity)),
+    } | ({} if blind else _opinion(rows, visit.model))
+
+
+def _opinion(rows: list[Result], model: Model) -> dict[str, Any]:
+    if not model.has_labels:  # Its one label is no guess: it says that of every part.
+        return {"guesses": [], "good": rows[0].label}
+    answers = [Answer(row.top_labels, 0.0) for row in rows if row.top_labels]
+    guesses = list(pool(answers).guesses[:3]) if answers else []
+    if model.is_starter:
+        guesses = [guess for guess in guesses[:1] if guess.label != ANIMAL]
+    if model.boxed:
+        guesses = [Guess(box.label, box.confidence) for box in rows[0].detections or ()][:3]
+    return {"guesses": msgspec.to_builtins(guesses)}
+
+
+def _clarity(row: Result) -> tuple[bool, bool, float]:
+    """Highest for the frame that stands for its visit."""
+    has_picture = row.file is not None or row.kept is not None
+    boxes = [box.xyxy_px for box in row.detections or ()]
+    size = max(map(_area, boxes)) if boxes else row.ood_score or 0.0
+    return has_picture, not names_empty(row.label), size
+
+
+def _area(xyxy: tuple[float, ...]) -> float:
+    return (xyxy[2] - xyxy[0]) * (xyxy[3] - xyxy[1])
+
+
+def _frame(frame: ShownFrame, visit: Visit, blind: bool) -> dict[str, Any]:
+    row, looks = frame.result, frame.result.looks
+    view = {name: getattr(row, name) for name in _OF_THE_PHOTO} | {"version": version_of([frame])}
+    view["answer"] = None if blind and visit.waits else msgspec.to_builtins(frame.label)
+    if blind:
+        return view
+    reasons = [REASONS.get(reason, reason) for reason in row.reasons]
+    return (
+        view
+        | {name: msgspec.to_builtins(getattr(row, name)) for name in _OF_THE_MODEL}
+        | {
+            "label": row.label if visit.model.has_labels else None,
+            "blank": names_empty(row.label),
+            "why": [_STARTER] if visit.model.is_starter else reasons,
+            "crop": crop_of(row, visit.model),
+            "heat": msgspec.to_builtins(looks and looks.heat),
+            "flaw_tint": _tint(looks.flaw_map) if looks and looks.flaw_map else None,
+            "region": looks and looks.region,
         }
-    return view
+    )
 
 
-def _frame(row: Result, label: Label | None) -> dict[str, Any]:
-    return {name: msgspec.to_builtins(getattr(row, name)) for name in _SHOWN} | {
-        "has_labels": words_for_row(row).has_labels,
-        "why": [REASONS.get(reason, reason) for reason in row.reasons],
-        "heat": list(row.looks.heat) if row.looks and row.looks.heat else None,
-        "flaw_tint": _tint(row.looks.flaw_map) if row.looks and row.looks.flaw_map else None,
-        "region": row.looks.region if row.looks else None,
-        "answer": msgspec.to_builtins(label),
-    }
+def crop_of(row: Result, model: Model) -> Region:
+    """A square around the frame's largest find or strongest flaw, as far as the frame allows."""
+    if model.boxed or not (row.width and row.height):
+        return WHOLE
+    if row.detections:
+        kind, box = "find", max((find.xyxy_px for find in row.detections), key=_area)
+    elif row.flaws:
+        kind, box = "flaw", row.flaws[0].xyxy_px
+    else:
+        return WHOLE
+    least = _LEAST_CROP[kind] * min(row.width, row.height)
+    side = max(_CROP_MARGIN * max(box[2] - box[0], box[3] - box[1]), least)
+    left, right = _span((box[0] + box[2]) / 2, side, row.width)
+    top, bottom = _span((box[1] + box[3]) / 2, side, row.height)
+    return left, top, right, bottom
+
+
+def _span(middle: float, length: float, whole: int) -> tuple[float, float]:
+    start = max(0.0, min(middle - length / 2, whole - length))
+    return start / whole, min(1.0, (start + length) / whole)
 
 
 def _tint(packed_map: bytes) -> str | None:

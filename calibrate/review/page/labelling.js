@@ -1,110 +1,185 @@
-// The actions that edit boxes, save labels and take them back.
+// Ticking, saving, renaming and undoing.
 
-import { ask } from "./flow.js";
-import { count, say } from "./render.js";
+import { boxesOf, hasOnlyDoubts, nameBox, withDoubtsNamed } from "./boxes.js";
+import { giveKey, keyOf } from "./classkeys.js";
+import { ask, firstWaiting, show, showGroup } from "./moving.js";
+import { isShown, tilePicture } from "./pictures.js";
 import { post } from "./server.js";
 import {
-  boxesOf,
-  chosen,
-  current,
-  dropDrafts,
-  editBoxes,
-  giveKey,
-  hasOnlyDoubts,
-  isBoxed,
-  isDoubtful,
-  isShown,
-  state,
-  undoEdit,
+  WAITING, act, answerOf, at, edit, frame, isAudit, isTicked, noun, say, startsTicked, state,
+  targets, update, visit, without,
 } from "./state.js";
+import { count, loose } from "./words.js";
 
-export function deleteBox() {
-  if (state.selected === null) throw new Error("Select a box first: click it, or press S.");
-  editBoxes(
-    current(),
-    boxesOf(current()).filter((_, number) => number !== state.selected),
-  );
-  state.selected = null;
-  say("Deleted the box. Enter saves this frame.");
+const SETTLE_MS = 400; // Longer than a double click, and shorter than a look.
+
+export function tick(some, isOn, place = {}) {
+  const ticks = without(state.work.ticks, some);
+  for (const one of some) if (isOn(one) !== startsTicked(one)) ticks.set(one.id, isOn(one));
+  act("the tick", { ticks, alone: false, ...place });
+}
+
+/** Turns the tick of the first, and gives the others the same. */
+export function toggle(some, place) {
+  const isOn = !isTicked(some[0]);
+  tick(some, () => isOn, place);
+}
+
+export const setCount = (value) => edit("the count", { count: value });
+export const setOthers = (others) => edit("the second species", { others });
+
+export function addSpecies(label) {
+  const others = (answerOf(visit()).others ?? []).filter((other) => other.label !== label);
+  setOthers([...others, { label }]);
+}
+
+/** The most animals that the model found in one frame, or 0 if it does not look for them. */
+export function mostFound({ frames }) {
+  const isAnimal = (find) => !["person", "vehicle"].includes((find.detector ?? find).label);
+  return Math.max(...frames.map((one) => one.detections?.filter(isAnimal).length ?? 0));
+}
+
+export const isEmpty = (name) => ["empty", "blank"].includes(loose(name));
+
+function named(one, label) {
+  if (isEmpty(label) || state.work.alone) return { label };
+  const { count: animals, others = [] } = answerOf(one);
+  return { label, count: animals, others: others.filter((other) => other.label !== label) };
 }
 
 export function applyClass(name) {
-  const named = (box) => ({ xyxy_px: box.xyxy_px, label: name });
-  if (!isBoxed()) {
-    save(chosen(), () => ({ label: name }), `as ${name}`);
-  } else if (state.selected !== null) {
-    editBoxes(
-      current(),
-      boxesOf(current()).map((box, n) => (n === state.selected ? named(box) : box)),
-    );
-    say("Named the box. Enter saves this frame, once every object has its box.");
+  if (!visit().boxed) {
+    // The model stopped each of these for a flaw, so each must be looked at before it is let off.
+    const some = name === visit().good ? [visit()] : targets();
+    save(some, (one) => named(one, name), `as ${name}`);
+  } else if (isEmpty(name)) {
+    saveEmpty([visit()]);
+  } else if (state.work.box !== null) {
+    nameBox(name);
   } else {
-    const doubted = chosen().filter(hasOnlyDoubts);
+    const doubted = targets().filter(hasOnlyDoubts);
     if (!doubted.length) {
-      throw new Error(
-        "No frame here has only dashed boxes. Select a box, or drag on the picture to draw one.",
-      );
+      throw new Error("No frame here has only dashed boxes. Select a box, or draw one.");
     }
-    const rename = (box) => (isDoubtful(box) ? named(box) : box);
-    save(
-      doubted,
-      (frame) => asAnswer(withoutTwins(boxesOf(frame).map(rename))),
-      `with their dashed boxes as ${name}`,
-    );
+    save(doubted, (one) => ({ boxes: withDoubtsNamed(one, name) }), `with dashed boxes as ${name}`);
   }
-  giveKey(name);
 }
 
-/** A model in doubt can box one object once for each class that it might be. */
-function withoutTwins(boxes) {
-  const area = ([left, top, right, bottom]) => Math.max(0, right - left) * Math.max(0, bottom - top);
-  const areTwins = ({ xyxy_px: a, label }, { xyxy_px: b, label: other }) => {
-    const shared = area(a.map((edge, n) => (n < 2 ? Math.max : Math.min)(edge, b[n])));
-    return label === other && shared > 0.5 * (area(a) + area(b) - shared);
-  };
-  return boxes.filter((box, n) => !boxes.slice(0, n).some((earlier) => areTwins(box, earlier)));
-}
+export const saveEmpty = (some) =>
+  save(some, (one) => (one.boxed ? { boxes: [] } : { label: state.summary.empty }), "as empty");
 
-export const hasBoxes = (frame) => boxesOf(frame).length > 0;
-const asAnswer = (boxes) => ({ boxes: boxes.map(({ xyxy_px, label }) => ({ xyxy_px, label })) });
+export const saveUnsure = (some) => save(some, () => ({}), "as “cannot tell”", false);
 
-export function saveBoxes(some) {
+/** The label that saving it as it stands would give: a person's, or else the model's guess. */
+export const shownLabel = (one) => one.answer?.label ?? one.guesses?.[0]?.label;
+
+export const canSaveAsShown = (one) => Boolean(one.boxed ? boxesOf(one).length : shownLabel(one));
+
+export function saveAsShown(some) {
   if (some.flatMap(boxesOf).some((box) => box.label === null)) {
-    throw new Error("A box has no name. Select it and press a class key, or delete it.");
+    throw new Error("A box has no name. Select it and choose a class, or delete it.");
   }
-  if (!some.every(hasBoxes)) {
-    throw new Error(
-      "This frame has no box. Drag on the picture to draw one, or press E if it is empty.",
-    );
+  if (visit().boxed && !some.every(canSaveAsShown)) {
+    throw new Error("This frame has no box. Draw one, or press E if it is empty.");
   }
-  save(some, (frame) => asAnswer(boxesOf(frame)), "with the boxes shown");
+  const boxes = (one) => boxesOf(one).map(({ xyxy_px, label }) => ({ xyxy_px, label }));
+  save(some, (one) => (one.boxed ? { boxes: boxes(one) } : named(one, shownLabel(one))), "as shown");
 }
 
-/** Only frames that are in sight get a label. */
-export function save(some, answer, how, needsPicture = true) {
-  if (state.asking || some.some(({ id }) => !state.pictures.has(id))) {
-    throw new Error("The pictures are still loading, so nothing was saved. Press it again.");
+/** Only what is in sight gets a label. */
+function save(some, answer, how, needsPicture = true) {
+  if (state.settling) return; // The second half of a double click would label what came next.
+  if (state.asking || !some.every(tilePicture)) {
+    throw new Error("The pictures are still loading, so nothing was saved. Do it again.");
   }
+  if (!some.length) throw new Error(`No ${noun()} here is ticked for that.`);
   const seen = needsPicture ? some.filter(isShown) : some;
-  if (!seen.length) {
-    throw new Error(
-      some.length
-        ? "A frame with no picture takes no label. C sets it aside."
-        : "That key applies to no frame here.",
-    );
-  }
-  const request = async () => {
-    const view = await post(
-      "labels",
-      Object.fromEntries(seen.map((frame) => [frame.id, answer(frame)])),
-    );
-    dropDrafts(seen.map(({ id }) => id));
-    return view;
-  };
-  ask(request, `Saved ${count(seen.length, "frame")} ${how}. U takes it back.`);
+  if (!seen.length) throw new Error("With no picture, it takes no label. Choose “Cannot tell”.");
+  const { work } = state;
+  const entry = ({ id, version }, one) => [id, { ...answer(one), version }];
+  const answers = Object.fromEntries(seen.map((one) => entry(work.alone ? frame() : one, one)));
+  const by_frame = work.alone || work.filter.by_frame || isAudit();
+  const saved = `${count(seen.length, work.alone ? "frame" : noun())} ${how}`;
+  ask(async () => {
+    await decide(`saving ${saved}`, "labels", { answers, by_frame });
+    await goOn(seen);
+    say(`Saved ${saved}.`);
+    update({ settling: true });
+    setTimeout(() => update({ settling: false }), SETTLE_MS);
+  });
 }
 
+async function decide(what, path, body) {
+  const { work } = state;
+  try {
+    const reply = await post(path, body);
+    update({ history: [...state.history, { work, what, decision: reply.decision }] });
+    return reply;
+  } catch (error) {
+    if (error.refused) await show(work); // It may be that another tab has been at work.
+    throw error;
+  }
+}
+
+/** To what still waits in this group, or else to the next group that has anything waiting. */
+async function goOn(saved) {
+  const { work, visits } = state;
+  if (work.alone) return show({ ...work, alone: false });
+  const rest = visits.filter((one) => one.waits && !saved.includes(one));
+  // Those that were left out come next, once they are all that is left.
+  const ticks = without(work.ticks, rest.some(isTicked) ? saved : visits);
+  const after = { ...work, ticks, drafts: without(work.drafts, saved), box: null };
+  if (!saved.some((one) => one.waits)) return show(after);
+  if (rest.length) {
+    const onward = [...visits.slice(work.cursor), ...visits].filter((one) => rest.includes(one));
+    return show(after, () => at(visits.indexOf(onward.find(isTicked) ?? onward[0])));
+  }
+  await show({ ...after, group: work.group + 1 }, firstWaiting);
+  while (visit() && state.work.group < work.trail.length && !state.visits.some((v) => v.waits)) {
+    await showGroup(state.work.group + 1);
+  }
+}
+
+export function rename(old, name) {
+  ask(async () => {
+    const key = keyOf(old);
+    const { frames } = await decide(`renaming ${old}`, "rename", { old, new: name });
+    const isNewName = !state.summary.classes.includes(name);
+    await show(state.work);
+    const { classes } = state.summary;
+    if (key && isNewName && classes.includes(name) && !classes.includes(old)) giveKey(name, key);
+    say(`Renamed ${old} to ${name} in ${count(frames, "frame")}.`);
+  });
+}
+
+/** Takes back this tab's latest action or, with none left, the file's latest labels. */
 export function undo() {
-  if (undoEdit()) say("Took back an edit.");
-  else ask(() => post("undo"));
+  const entry = state.history.at(-1);
+  ask(async () => {
+    if (!entry) return undoEarlierLabels();
+    if (entry.decision) await takeBack(entry.decision);
+    update({ history: state.history.slice(0, -1) });
+    await show(entry.work);
+    say(`Took back ${entry.what}.`);
+  });
+}
+
+async function takeBack(decision) {
+  try {
+    return await post("undo", { decision });
+  } catch (error) {
+    if (error.refused) {
+      update({ history: [] }); // What it holds no longer follows from the file.
+      await show(state.work);
+    }
+    throw error;
+  }
+}
+
+async function undoEarlierLabels() {
+  const { frames, visits } = await takeBack(state.summary.latest);
+  const filter = isAudit() ? state.work.filter : WAITING;
+  const trail = visits.length && !isAudit() ? [visits] : [];
+  await show({ ...state.work, filter, trail, group: 0 }, firstWaiting);
+  say(`Took back the labels of ${count(frames, "frame")}.`);
 }

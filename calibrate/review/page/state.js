@@ -1,91 +1,97 @@
-// What the reviewer has in hand. Only the server's answers say what is saved.
+// The page's one state. It is replaced, never changed, and the screen is drawn from it alone.
+//
+// `work` is all that the person has in hand. Each action that can be undone, whether it is a tick,
+// an edit or a save, first puts `work` as it was on `history`. So undo needs no other rule.
 
-const CLASS_KEYS = [..."1234567890"];
+export const WAITING = { status: "waiting", order: "looks", by_frame: false };
 
-export const state = {
-  view: null,
+/** Where the person is within a group. `frame` is null for the one that stands for the visit. */
+export const at = (cursor) => ({ cursor, frame: null, box: null, alone: false });
+
+export let state = {
+  work: {
+    filter: WAITING,
+    trail: [], // The ids of the visits of each group that this filter has shown.
+    group: 0, // A place in `trail`, or its length when there are no more.
+    ...at(0),
+    ticks: new Map(), // Visit id -> whether it is ticked, where that is not as it began.
+    drafts: new Map(), // Visit id -> {boxes} or {count, others}, edited but not saved.
+  },
+  history: [], // {work, what, decision}. Only a save has a decision, which the server numbers.
+
+  summary: null, // What the server last said of the whole file,
+  visits: [], // of this group,
+  upcoming: [], // and of the next.
   asking: false,
-  commands: () => [], // The keys that apply now.
-  cursor: 0,
-  selected: null, // The number of a box in the current frame.
-  leftOut: new Set(),
-  pictures: new Map(), // Frame id -> {image} or {problem}; absent while it loads.
-  drafts: new Map(), // Frame id -> boxes that were edited, but not saved.
-  edits: [], // [frame id, its draft before], for undo.
-  keys: new Map(), // Class -> its key. The one used longest ago comes first.
-  heat: true,
-  zoom: false,
+  settling: false, // A save was made a moment ago.
+  message: { text: "", problem: false },
+
+  keys: new Map(), // Key -> class.
+  dialog: null,
+  playing: null, // "visit" or "group"
+  beat: 0,
+  tinted: true,
+  drawing: true, // Whether a drag on a detector's frame draws, or moves the picture.
+  dragged: null, // The box under the pointer: {number, xyxy_px}.
+  lens: null, // See lens.js.
+  stage: { width: 1, height: 1 },
 };
 
-export const frames = () => state.view?.group?.frames ?? [];
-export const current = () => frames()[state.cursor];
-export const isBoxed = () => Boolean(state.view?.group?.boxed);
-export const isShown = (frame) => Boolean(state.pictures.get(frame.id)?.image);
+let redraw = () => {};
+export const onChange = (listener) => (redraw = listener);
 
-/** What a key for the group applies to: the frames that wait, or those labelled like this one. */
-export function chosen() {
-  const answer = current()?.answer;
-  const saying = (frame) =>
-    JSON.stringify(frame.answer && [frame.answer.label, frame.answer.boxes]);
-  return frames().filter(
-    (frame) => saying(frame) === saying({ answer }) && !state.leftOut.has(frame.id),
-  );
+export function update(changes) {
+  const before = visit()?.id;
+  state = { ...state, ...changes };
+  if (visit()?.id !== before) state = { ...state, lens: null, playing: null, dragged: null };
+  redraw();
 }
 
-/** A box that is still the model's has a `status`; one that a person named has none. */
-export function boxesOf(frame) {
-  return state.drafts.get(frame.id) ?? frame.answer?.boxes ?? frame.detections ?? [];
+export const say = (text, problem = false) => update({ message: { text, problem } });
+
+/** A change of place, which undo passes over. */
+export const move = (changes) => update({ work: { ...state.work, ...changes } });
+
+/** A change that undo takes back. `what` names it, as in "Took back the tick". */
+export function act(what, changes) {
+  const { work, history } = state;
+  update({
+    work: { ...work, ...changes },
+    history: [...history, { work, what }],
+    message: { text: "", problem: false },
+  });
 }
 
-export const isDoubtful = (box) => box.status === "review" || box.label === null;
+export const visit = () => state.visits[state.work.cursor];
+export const frameNumber = () => state.work.frame ?? visit()?.lead;
+export const frame = () => visit()?.frames[frameNumber()];
+export const isAudit = () => state.work.filter.status === "audit";
 
-/** A solid box is the model's word, which must not become a person's without a look. */
-export const hasOnlyDoubts = (frame) =>
-  boxesOf(frame).some(isDoubtful) && !boxesOf(frame).some((box) => box.status === "accept");
-
-export function editBoxes(frame, boxes) {
-  state.edits.push([frame.id, state.drafts.get(frame.id)]);
-  state.drafts.set(frame.id, boxes);
+export function noun() {
+  if (visit()?.is_part) return "part";
+  return state.summary.has_visits && !state.work.filter.by_frame && !isAudit() ? "visit" : "frame";
 }
 
-/** Takes back the latest unsaved edit in this group. Returns whether there was one. */
-export function undoEdit() {
-  const place = (id) => frames().findIndex((frame) => frame.id === id);
-  const latest = state.edits.findLastIndex(([id]) => place(id) >= 0);
-  if (latest < 0) return false;
-  const [[id, before]] = state.edits.splice(latest, 1);
-  if (before) state.drafts.set(id, before);
-  else state.drafts.delete(id);
-  Object.assign(state, { cursor: place(id), selected: null });
-  return true;
+export const startsTicked = (one) => one.waits && state.work.filter.order === "looks";
+export const isTicked = (one) => state.work.ticks.get(one.id) ?? startsTicked(one);
+
+/** What a class goes to: the ticked visits, or one that is in hand just to be corrected. */
+export function targets() {
+  const { ticks, alone } = state.work;
+  if (!visit()) return [];
+  const isChosen = state.visits.some((one) => ticks.get(one.id));
+  const isApart = !startsTicked(visit()) && !isChosen;
+  return alone || isApart ? [visit()] : state.visits.filter(isTicked);
 }
 
-export function dropDrafts(ids) {
-  for (const id of ids) state.drafts.delete(id);
-  state.edits = state.edits.filter(([id]) => state.drafts.has(id));
+/** The visit's answer, with its unsaved edits. */
+export const answerOf = (one) => ({ ...one.answer, ...state.work.drafts.get(one.id) });
+
+export function edit(what, changes, place = {}) {
+  const { drafts } = state.work;
+  const draft = { ...drafts.get(visit().id), ...changes };
+  act(what, { drafts: new Map(drafts).set(visit().id, draft), ...place });
 }
 
-const freeKey = () => CLASS_KEYS.find((key) => ![...state.keys.values()].includes(key));
-
-/** A class keeps its key for as long as it exists, unless `giveKey` needs it. */
-export function updateKeys({ classes, model_classes: known }) {
-  const names = new Set([...classes, ...[...state.drafts.values()].flat().map((box) => box.label)]);
-  state.keys = new Map([...state.keys].filter(([name]) => names.has(name)));
-  const commonest = classes.slice(0, Math.min(known, CLASS_KEYS.length)).sort();
-  for (const name of [...commonest, ...classes.slice(known)]) {
-    if (!state.keys.has(name) && freeKey()) state.keys.set(name, freeKey());
-  }
-}
-
-/** With no key free, a class in use takes that of the one unused for longest. */
-export function giveKey(name) {
-  const [unused, itsKey] = state.keys.entries().next().value ?? [];
-  const key = state.keys.get(name) ?? freeKey();
-  state.keys.delete(key ? name : unused);
-  state.keys.set(name, key ?? itsKey);
-}
-
-export function keyedClasses() {
-  const order = ([, key]) => CLASS_KEYS.indexOf(key);
-  return [...state.keys].sort((a, b) => order(a) - order(b));
-}
+export const without = (map, visits) =>
+  new Map([...map].filter(([id]) => !visits.some((one) => one.id === id)));

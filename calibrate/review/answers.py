@@ -1,0 +1,122 @@
+"""A visit, a person's answer about it, and the labels that this gives its frames."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ood_edge.calibrate.data.formats.boxes import MAX_BOXES_A_FRAME
+from ood_edge.calibrate.review.frames import Model
+from ood_edge.calibrate.review.names import Spelling
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.labels import Label, LabelledBox, OtherSpecies
+from ood_edge.runtime.results.categories import PERSON, VEHICLE, names_empty
+from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.storage import short_hash
+
+MAX_COUNT = 99_999
+MAX_OTHERS = 9
+
+
+class Answer(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """With neither `label` nor `boxes`, it says "cannot tell"."""
+
+    label: str | None = None
+    count: int | None = None
+    others: tuple[OtherSpecies, ...] = ()
+    boxes: tuple[LabelledBox, ...] | None = None
+    version: str | None = None
+    """The visit's `version` as it was seen. The answer is refused if that has changed."""
+
+
+class ShownFrame(NamedTuple):
+    result: Result
+    label: Label | None
+
+
+@dataclass(frozen=True)
+class Visit:
+    """An event's frames, in the order in which they were taken; or one frame."""
+
+    id: str
+    frames: list[ShownFrame]
+    model: Model
+    waits: bool
+
+    @property
+    def version(self) -> str:
+        return version_of(self.frames)
+
+    @property
+    def label(self) -> Label | None:
+        """What a person said of the visit as a whole."""
+        return next((frame.label for frame in self.reached if frame.label), None)
+
+    @property
+    def reached(self) -> list[ShownFrame]:
+        """The frames that a label for the visit goes to."""
+        return [one for one in self.frames if not (one.label and one.label.alone)] or self.frames
+
+
+def version_of(frames: list[ShownFrame]) -> str:
+    return short_hash([[row.id, repr(label)] for row, label in frames])
+
+
+def labels_for(visit: Visit, answer: Answer, now: str, spell: Spelling) -> dict[str, Label]:
+    """Raises `OodEdgeError` for an answer that does not suit the visit."""
+    first = visit.frames[0].result
+    if first.status == "error":
+        raise OodEdgeError("A file that could not be read takes no label.")
+    if answer.version not in (None, visit.version):
+        raise OodEdgeError(
+            "Another tab has changed this since you opened it, so nothing was saved. "
+            "Look at it as it is now, and label it again if it is wrong."
+        )
+    if (answer.label if visit.model.boxed else answer.boxes) is not None:
+        raise OodEdgeError("A detector's frame takes boxes, and a classifier's takes a label.")
+    if answer.boxes is not None:
+        orientation = first.file.orientation if first.file else None
+        return {first.id: Label(now, None, _boxes(answer.boxes, first, spell), orientation)}
+    label = _label(answer, now, spell)
+    is_burst = len(visit.frames) > 1
+    return {
+        row.id: replace(label, unseen=is_burst and _shows_none(row, label.label))
+        for row, _ in visit.reached
+    }
+
+
+def _label(answer: Answer, now: str, spell: Spelling) -> Label:
+    name = None if answer.label is None else spell(answer.label)
+    others = tuple(replace(other, label=spell(other.label)) for other in answer.others)
+    if (name is None or names_empty(name)) and (others or answer.count is not None):
+        raise OodEdgeError("Only a visit with an animal takes a count or a second species.")
+    names = {name, *(other.label for other in others if not names_empty(other.label))}
+    if len(names) <= len(others) or len(others) > MAX_OTHERS:
+        raise OodEdgeError(f"Name each species once, and at most {MAX_OTHERS + 1} in a visit.")
+    counts = (answer.count, *(other.count for other in others))
+    if not all(count is None or 1 <= count <= MAX_COUNT for count in counts):
+        raise OodEdgeError(f"A count is a whole number from 1 to {MAX_COUNT}.")
+    return Label(now, name, count=answer.count, others=others)
+
+
+def _shows_none(row: Result, name: str | None) -> bool:
+    """Whether the model saw no animal in a frame of a visit that had `name`."""
+    if name in (None, row.label) or names_empty(name):
+        return False
+    return names_empty(row.label) or (bool(row.detections) and row.label in (PERSON, VEHICLE))
+
+
+def _boxes(boxes: tuple[LabelledBox, ...], row: Result, spell: Spelling) -> tuple[LabelledBox, ...]:
+    if len(boxes) > MAX_BOXES_A_FRAME:
+        raise OodEdgeError(f"A frame takes at most {MAX_BOXES_A_FRAME} boxes. Delete some.")
+    return tuple(LabelledBox(_place(box.xyxy_px, row), spell(box.label)) for box in boxes)
+
+
+def _place(xyxy_px: tuple[float, ...], row: Result) -> tuple[float, float, float, float]:
+    sides = (row.width or 0, row.height or 0) * 2
+    left, top, right, bottom = np.clip(xyxy_px, 0, sides).round(2).tolist()
+    if not (left < right and top < bottom):
+        raise OodEdgeError("A box has no area inside the frame. Delete it, and draw it again.")
+    return left, top, right, bottom

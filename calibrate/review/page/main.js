@@ -1,0 +1,26 @@
+// Start at state.js. `parts/` draws the state, and commands.js lists what can change it.
+
+import { onKeyDown } from "./commands.js";
+import { browse, watchResults } from "./moving.js";
+import { html, render } from "./parts/basics.js";
+import { Page } from "./parts/page.js";
+import { fetchPictures, isLoading } from "./pictures.js";
+import { WAITING, onChange, state } from "./state.js";
+
+onChange(() => {
+  fetchPictures();
+  render(html`<${Page} />`, document.body);
+  document.body.ariaBusy = state.asking || state.settling || isLoading();
+});
+
+document.addEventListener("keydown", onKeyDown);
+// A button that kept the focus after a click would be pressed again by the next Enter.
+document.addEventListener("mousedown", (event) => {
+  if (!event.target.closest("button") || event.target.closest("dialog")) return;
+  event.preventDefault();
+  document.activeElement.blur();
+});
+window.addEventListener("beforeunload", (event) => state.work.drafts.size && event.preventDefault());
+
+browse(WAITING);
+watchResults();

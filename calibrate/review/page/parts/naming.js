@@ -1,0 +1,85 @@
+// Typing a class's name, with completion.
+
+import { perform } from "../commands.js";
+import { addSpecies, applyClass } from "../labelling.js";
+import { say, state, visit } from "../state.js";
+import { distinct, loose } from "../words.js";
+import { Component, Dialog, close, html } from "./basics.js";
+
+/** The classes that `typed` could be, the likeliest first, and then `typed` as a new class. */
+function completions(typed, classes, former) {
+  const [start, name] = [loose(typed), typed.trim().replace(/\s+/g, " ")];
+  const tests = [
+    (known) => known === start,
+    (known) => known.startsWith(start),
+    (known) => known.includes(` ${start}`),
+  ];
+  const sorted = classes.toSorted((a, b) => a.localeCompare(b));
+  const found = distinct(tests.flatMap((test) => sorted.filter((known) => test(loose(known)))));
+  const isNew = name && !found.some((known) => loose(known) === start) && name !== former;
+  return [...found.map((known) => ({ name: known })), ...(isNew ? [{ name, isNew }] : [])];
+}
+
+/** Enter takes the marked line, and a click or a touch takes any. */
+export class NameField extends Component {
+  state = { typed: "", marked: 0 };
+
+  componentDidMount() {
+    this.input.focus();
+  }
+
+  render({ classes, onName, former, verb = "" }, { typed, marked }) {
+    const options = completions(typed, classes, former);
+    const onKeyDown = (event) => {
+      const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+      if (step) this.setState({ marked: (marked + step + options.length) % options.length || 0 });
+      if (event.key === "Enter" && !event.isComposing) {
+        const chosen = completions(event.target.value, classes, former)[marked];
+        if (chosen && (event.target.value.trim() || marked)) onName(chosen.name);
+      }
+      if (step || event.key === "Enter") event.preventDefault();
+    };
+    const isMarked = (n) => n === marked && Boolean(typed.trim() || marked);
+    const option = ({ name, isNew }, n) => html`
+      <button
+        type="button"
+        role="option"
+        aria-selected=${isMarked(n)}
+        ref=${(line) => void (isMarked(n) && line?.scrollIntoView({ block: "nearest" }))}
+        onClick=${() => onName(name)}
+      >
+        <span dir="auto">${isNew ? `New class “${name}”` : verb + name}</span>
+      </button>
+    `;
+    return html`
+      <input
+        id="typed"
+        aria-label="Class name"
+        placeholder="Type a name"
+        maxlength="100"
+        autocomplete="off"
+        autocapitalize="none"
+        dir="auto"
+        ref=${(input) => void (this.input = input)}
+        onInput=${(event) => this.setState({ typed: event.target.value, marked: 0 })}
+        onKeyDown=${onKeyDown}
+      />
+      <div id="options" role="listbox" aria-label="Classes">${options.map(option)}</div>
+    `;
+  }
+}
+
+export function Naming() {
+  const isSecond = state.dialog === "second";
+  const classes = distinct([...state.summary.classes, ...state.keys.values()]);
+  const onName = (name) => {
+    if (state.asking) return say("The last label is still being saved. Choose it again.", true);
+    close();
+    perform({ applies: visit, run: () => (isSecond ? addSpecies : applyClass)(name) });
+  };
+  return html`
+    <${Dialog} id="naming" title=${isSecond ? "Second species" : "Class"}>
+      <${NameField} classes=${isSecond ? classes : [...classes, state.summary.empty]} onName=${onName} />
+    <//>
+  `;
+}

@@ -1,0 +1,141 @@
+"""Choosing which visits to show: those that match a filter, a group at a time."""
+
+from collections.abc import Sequence
+from datetime import date
+from functools import cached_property
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from ood_edge.calibrate.review.frames import Frames
+from ood_edge.calibrate.review.names import Names
+
+MAX_GROUP = 20
+"""Visits. A person must be able to see all that a key labels."""
+MIN_COSINE = 0.7
+"""Between a group's first visit and each other one. `docs/reviewing.md` has its origin."""
+
+_BLANK, _BY_LOOKS = -1, -2
+
+
+class Filter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A visit matches each field if one of its frames does."""
+
+    status: Literal["waiting", "accepted", "labelled", "unsure", "error", "all", "audit"] = "waiting"
+    """`audit` gives the audit's frames in their order, whatever the other fields say."""
+    species: str | None = None
+    """A person's label, or else the model's."""
+    camera: str | None = None
+    first_day: date | None = None
+    last_day: date | None = None
+    order: Literal["looks", "time"] = "looks"
+    by_frame: bool = False
+    """Take each frame as a visit of its own."""
+
+
+class Visits:
+    """The frames in their visits. Arrays have an entry a visit, and `of_frame` one a frame."""
+
+    def __init__(self, frames: Frames, names: Names, *, by_frame: bool) -> None:
+        self._frames, self._names = frames, names
+        self.of_frame = np.arange(len(frames)) if by_frame else frames.visit
+        self._doubted = frames.doubted if by_frame else frames.visit_doubted
+        self._order = self.of_frame.argsort(kind="stable")
+        self._starts = np.flatnonzero(np.diff(self.of_frame[self._order], prepend=-1))
+        self._ends = np.append(self._starts[1:], len(frames))
+        self._first = self._order[self._starts]
+        self._modelled_blank = names.blank() & ~names.labelled
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def members(self, visit: int) -> list[int]:
+        return self._order[self._starts[visit] : self._ends[visit]].tolist()
+
+    def waiting(self) -> np.ndarray:
+        return self._any(self._doubted & ~self._names.labelled)
+
+    def done(self) -> np.ndarray:
+        return self._any(self._doubted) & ~self.waiting()
+
+    def matching(self, wanted: Filter) -> np.ndarray:
+        frames = self._frames
+        matches = self._with_status(wanted.status)
+        if wanted.species is not None:
+            matches &= self._any(self._names.saying(wanted.species))
+        if wanted.camera is not None:
+            cameras = np.array([camera == wanted.camera for camera in frames.cameras], bool)
+            matches &= self._any(cameras[frames.camera])
+        if wanted.first_day or wanted.last_day:
+            days = frames.times.astype("U10")
+            first, last = str(wanted.first_day or date.min), str(wanted.last_day or date.max)
+            matches &= self._any((days >= first) & (days <= last))
+        return matches
+
+    def group(self, wanted: Filter, seen: Sequence[int], min_cosine: float = MIN_COSINE) -> list[int]:
+        """The next group, of visits that are not among those `seen`."""
+        is_free = self.matching(wanted)
+        is_free[list(seen)] = False
+        if not is_free.any():
+            return []
+        if wanted.order == "time":
+            return self._in_time[is_free[self._in_time]][:MAX_GROUP].tolist()
+        free = self._in_rank[is_free[self._in_rank]]
+        kinds, bundles = self._kinds(), self._frames.bundle[self._first]
+        seed = free[0]  # One bundle's sketches mean nothing to another's.
+        others = free[1:][(kinds[free[1:]] == kinds[seed]) & (bundles[free[1:]] == bundles[seed])]
+        cosines = (self._vectors @ self._vectors[seed])[others]
+        if kinds[seed] == _BY_LOOKS:
+            others, cosines = others[cosines >= min_cosine], cosines[cosines >= min_cosine]
+        return [int(seed), *others[np.argsort(-cosines, kind="stable")[: MAX_GROUP - 1]].tolist()]
+
+    def _with_status(self, status: str) -> np.ndarray:
+        frames, names = self._frames, self._names
+        if status == "waiting":
+            return self.waiting()
+        if status == "accepted":
+            return self._any(~names.labelled & ~frames.failed) & ~self.waiting()
+        having = {"labelled": names.labelled, "unsure": names.unsure, "error": frames.failed}
+        return self._any(having[status]) if status in having else np.ones(len(self), bool)
+
+    def _kinds(self) -> np.ndarray:
+        """Only visits of one kind share a group: empty, to be sorted by looks, or of one class."""
+        said = np.where(self._names.blank(), _BLANK, self._names.said)
+        kinds = np.maximum.reduceat(said[self._order], self._starts)
+        return np.where((kinds != _BLANK) & self.waiting() & self._has_looks, _BY_LOOKS, kinds)
+
+    def _any(self, frames: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(self), bool)
+        found[self.of_frame[frames]] = True
+        return found
+
+    @cached_property
+    def _in_rank(self) -> np.ndarray:
+        return np.minimum.reduceat(self._frames.rank[self._order], self._starts).argsort()
+
+    @cached_property
+    def _in_time(self) -> np.ndarray:
+        """Camera by camera."""
+        frames = self._frames
+        cameras = np.argsort(frames.cameras).argsort()[frames.camera[self._first]]
+        return np.lexsort((frames.times[self._first], cameras))
+
+    @cached_property
+    def _has_looks(self) -> np.ndarray:
+        return self._vectors.any(axis=1)
+
+    @cached_property
+    def _vectors(self) -> np.ndarray:
+        """The mean looks of each visit's animal, or of its scene if it has none."""
+        frames, blank = self._frames, self._modelled_blank
+        counts = ~(blank & self._any(~blank)[self.of_frame])
+        counts &= frames.bundle == frames.bundle[self._first][self.of_frame]
+        vectors = _unit(frames.sketches[self._order].astype(np.float32))
+        vectors[~counts[self._order]] = 0
+        return vectors if len(self) == len(frames) else _unit(np.add.reduceat(vectors, self._starts))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None].clip(1e-12)
+    return vectors
