@@ -4,10 +4,9 @@ import csv
 import html
 import re
 
-from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue
+from ood_edge.calibrate.review import Review
 from ood_edge.calibrate.review.views import describe
 from ood_edge.runtime import Bundle
-from ood_edge.runtime.labels import LabelsFile
 from tests.in_process import ood_edge_here
 
 _OF_CLASSES = re.compile(
@@ -59,7 +58,6 @@ def assert_speaks_of_parts(bundle, good, bad, out, capsys):
         }
         assert said == {("accept", name, ""), ("review", "", "")}
 
-    with LabelsFile(results) as labels:
-        view = describe(Labelling(ReviewQueue(results), labels, Originals(results, ())), 0)
-    assert view["classes"] == [name]
-    assert not view["group"]["frames"][0]["has_labels"]
+    with Review(results) as review:
+        view = describe(review.next_group()[0], blind=False)
+    assert (view["good"], view["guesses"]) == (name, [])

@@ -1,18 +1,16 @@
-"""`review`: a local page for labelling doubtful frames, and their labels as training data."""
+"""`review`: a local page for labelling visits and frames, and those labels as training data."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
+from ood_edge.calibrate.review.answers import Answer
 from ood_edge.calibrate.review.exporting import export_labels
-from ood_edge.calibrate.review.labelling import Labelling
-from ood_edge.calibrate.review.originals import Originals
-from ood_edge.calibrate.review.queue import ReviewQueue
+from ood_edge.calibrate.review.reviewing import Review
+from ood_edge.calibrate.review.visits import Filter
 from ood_edge.runtime.errors import require_extra
-from ood_edge.runtime.labels import LabelsFile
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
-__all__ = ["export_labels", "serve_review"]
+__all__ = ["Answer", "Filter", "Review", "export_labels", "serve_review"]
 
 
 def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int = 8001) -> None:
@@ -25,11 +23,8 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
     from ood_edge.calibrate.review.app import create_app
     from ood_edge.runtime.service.server import listen, serve_page
 
-    path = Path(results)
-    originals, queue = Originals(path, roots), ReviewQueue(path)
-    with LabelsFile(path) as labels, listen("127.0.0.1", port, None) as listener:
-        labelling = Labelling(queue, labels, originals)
-        del queue  # So that a reload can free it.
-        log.info("%d frames wait for a label. Labels go to %s.", labelling.waiting, labels.path)
+    with Review(results, roots=roots) as review, listen("127.0.0.1", port, None) as listener:
+        noun = "visits" if review.has_visits else "frames"
+        log.info("%d %s wait for a label. Labels go to %s.", review.count(), noun, review.file.path)
         log.info("Open the address below in a browser. Ctrl-C stops; every label is saved.")
-        serve_page(create_app(labelling), listener)
+        serve_page(create_app(review), listener)

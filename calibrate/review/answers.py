@@ -56,8 +56,15 @@ class Visit:
 
     @property
     def reached(self) -> list[ShownFrame]:
-        """The frames that a label for the visit goes to."""
-        return [one for one in self.frames if not (one.label and one.label.alone)] or self.frames
+        """The frames that a label for the visit goes to.
+
+        Those that were labelled alone are passed over. If all were, the empty ones still are.
+        """
+        return (
+            [one for one in self.frames if not (one.label and one.label.alone)]
+            or [one for one in self.frames if not (one.label and names_empty(one.label.label))]
+            or self.frames
+        )
 
 
 def version_of(frames: list[ShownFrame]) -> str:

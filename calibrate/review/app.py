@@ -108,7 +108,10 @@ def _add_reading(app: FastAPI, review: Review) -> None:
     async def audit() -> Response:
         drawn = review.audit()
         result = drawn.result(review.file.labels) if drawn else None
-        return _json({"result": msgspec.to_builtins(result), "events": DEFAULT_EVENTS})
+        waiting = review.count(Filter(status="audit"))
+        return _json(
+            {"result": msgspec.to_builtins(result), "waiting": waiting, "events": DEFAULT_EVENTS}
+        )
 
 
 def _add_writing(app: FastAPI, review: Review) -> None:

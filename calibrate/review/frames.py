@@ -5,18 +5,19 @@ from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.conversion.calling import call_event
 from ood_edge.calibrate.review.audit import group_of
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.predictors.words import words_for_row
 from ood_edge.runtime.results.appearance import SKETCH_WIDTH
 from ood_edge.runtime.results.categories import ANIMAL, EMPTY, PERSON, VEHICLE
-from ood_edge.runtime.results.event_calls import Answer, event_reasons, pool
 from ood_edge.runtime.results.file import ResultsReader
-from ood_edge.runtime.results.photos import Photos
+from ood_edge.runtime.results.photos import Photo, Photos
 from ood_edge.runtime.results.row import Digest, Guess, Limits, Result
 
 _SAMPLED_ROWS = 200
@@ -25,6 +26,9 @@ _NO_SKETCH = bytes(SKETCH_WIDTH)
 
 class _Box(msgspec.Struct, gc=False):
     label: str
+    confidence: float
+    status: str
+    detector: Guess | None = None
 
 
 class _Looks(msgspec.Struct, gc=False):
@@ -32,7 +36,10 @@ class _Looks(msgspec.Struct, gc=False):
 
 
 class _Brief(Digest, frozen=True, kw_only=True, gc=False):
+    """The fields of a `Result` that sifting and `call_event` read. Skipping the rest is quick."""
+
     label: str | None = None
+    confidence: float | None = None
     top_labels: tuple[Guess, ...] = ()
     p_value: float | None = None
     detections: tuple[_Box, ...] | None = None
@@ -61,7 +68,7 @@ class Frames:
         classes: the names that the models used, commonest first.
         visit: the number of the frame's visit. A part, and a frame that takes boxes, is alone.
         doubted: whether the frame went to review.
-        visit_doubted: whether its visit did, where the bundle decides whole events.
+        visit_doubted: whether its visit waits for its label. That follows the call for the event.
         rank: lowest for the frame to show first.
     """
 
@@ -77,17 +84,17 @@ class Frames:
 
         def scan(reader: ResultsReader) -> Iterator[tuple[int, Digest]]:
             for position, brief in reader.scan(_Brief):
-                briefs.append(brief)
+                briefs.append(cast(_Brief, brief))
                 yield position, brief
 
         self._photos = stack.enter_context(Photos(self.path, scan))
         history = self._photos.history
         self._rows: list[int] = history.true_rows().tolist()
         for index in history.moved_with.keys() & self._rows:
-            if row := self._photos.result_at(index):
+            if row := self._row_at(index):
                 place = {"source": row.source, "camera": row.camera, "event": row.event}
                 briefs[index] = msgspec.structs.replace(briefs[index], **place)
-        self._rows = [i for i in self._rows if not briefs[i].error or self._photos.result_at(i)]
+        self._rows = [i for i in self._rows if not briefs[i].error or self._row_at(i)]
         return [briefs[index] for index in self._rows]
 
     def _index(self, rows: list[_Brief]) -> None:
@@ -101,7 +108,7 @@ class Frames:
         self.said = [_names(row) for row in rows]
         self._learn_models(rows)
         self.visit = _numbered(self._visit_keys(rows))[1]
-        self.visit_doubted = self._doubt_events(rows)
+        self.visit_doubted = self._doubt_visits(rows)
         self.rank = self._rank(rows)
         sketches = (row.looks.sketch if row.looks else b"" for row in rows)
         joined = b"".join(one if len(one) == SKETCH_WIDTH else _NO_SKETCH for one in sketches)
@@ -117,7 +124,10 @@ class Frames:
 
     def row(self, number: int) -> Result | None:
         """None if it is damaged, or if its part of the results has been taken away."""
-        return self._photos.result_at(self._rows[number])
+        return self._row_at(self._rows[number])
+
+    def _row_at(self, index: int) -> Result | None:
+        return next((photo.result for photo in self._photos.at([index])), None)
 
     def model_of(self, row: Result) -> Model:
         return self.models[row.bundle_id]
@@ -152,17 +162,15 @@ class Frames:
         lone = {key for key, model in self.models.items() if model.boxed or not model.has_labels}
         for number, row in enumerate(rows):
             is_alone = row.bundle_id in lone or row.verdict or row.status == "error"
-            yield number if is_alone else group_of(row) or number
+            yield number if is_alone else group_of(cast(Result, row)) or number
 
-    def _doubt_events(self, rows: list[_Brief]) -> np.ndarray:
+    def _doubt_visits(self, rows: list[_Brief]) -> np.ndarray:
         events: defaultdict[int, list[_Brief]] = defaultdict(list)
         for visit, row in zip(self.visit.tolist(), rows, strict=True):
-            if row.event_limits:
-                events[visit].append(row)
-        decided, doubted = np.zeros((2, len(rows)), bool)
-        for visit, own in events.items():
-            decided[visit], doubted[visit] = True, _is_doubted(own)
-        return np.where(decided[self.visit], doubted[self.visit], self.doubted)
+            events[visit].append(row)
+        doubted = np.array([_is_doubted(own) for own in events.values()], bool)
+        has_doubted_frame = np.bincount(self.visit, self.doubted) > 0
+        return doubted[self.visit] & (self.doubted | ~has_doubted_frame[self.visit])
 
     def _rank(self, rows: list[_Brief]) -> np.ndarray:
         """The strangest first. P-values compare across bundles, and scores break their ties."""
@@ -204,6 +212,14 @@ def _model(sample: list[Result], names: set[str]) -> Model:
 
 
 def _is_doubted(rows: list[_Brief]) -> bool:
-    answers = [Answer(r.top_labels, r.ood_score) for r in rows if r.top_labels and r.ood_score is not None]
-    limits = rows[-1].event_limits
-    return not (answers and limits) or bool(event_reasons(pool(answers), limits))
+    """Whether the exports would leave this visit under review."""
+    first = rows[0]
+    is_lone = len(rows) == 1 and (first.verdict or not first.top_labels)
+    has_one_voice = all(
+        (row.status, row.label, row.event_limits) == (first.status, first.label, None)
+        and not (row.status == "accept" and len(_names(row)) > 1)
+        for row in rows
+    )
+    if is_lone or has_one_voice:
+        return first.status == "review"
+    return call_event([Photo(cast(Result, row), None, False) for row in rows]).status == "review"

@@ -1,4 +1,4 @@
-"""Exporting from the page. It names no path: each file goes beside the results, under a new name."""
+"""Exporting from the page, which names no path: each file goes beside the results."""
 
 import logging
 from itertools import count
@@ -11,7 +11,7 @@ from ood_edge.calibrate.review.exporting import export_labels
 from ood_edge.calibrate.review.reviewing import Review
 from ood_edge.runtime.progress import log
 
-Kind = Literal["training", "csv"]
+Kind = Literal["training", "events", "camtrapr", "csv"]
 
 _MOST_WARNINGS = 100
 
@@ -28,7 +28,11 @@ def export(review: Review, kind: Kind) -> Exported:
     log.addHandler(notes)
     try:
         if kind == "training":
-            boxed = {label.boxes is not None for label in list(review.file.labels.values()) if label.decided}
+            boxed = {
+                label.boxes is not None
+                for label in list(review.file.labels.values())
+                if label.decided
+            }
             files = []
             for suffix in [".json" if has_boxes else ".csv" for has_boxes in boxed] or [".csv"]:
                 files.append(_unused(review.path.with_name(f"reviewed{suffix}")))
@@ -38,7 +42,9 @@ def export(review: Review, kind: Kind) -> Exported:
             convert(review.path, kind, files[0])
     finally:
         log.removeHandler(notes)
-    return Exported([str(file.absolute()) for file in files], [n.getMessage() for n in notes.buffer])
+    return Exported(
+        [str(file.absolute()) for file in files], [n.getMessage() for n in notes.buffer]
+    )
 
 
 def _unused(path: Path) -> Path:

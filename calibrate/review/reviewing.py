@@ -54,6 +54,11 @@ class Review:
     def visits(self, *, by_frame: bool = False) -> Visits:
         return self._visits[by_frame]
 
+    @property
+    def has_visits(self) -> bool:
+        """Whether any visit has more than one frame."""
+        return len(self.visits()) < len(self.frames)
+
     def count(self, wanted: Filter = _WAITING) -> int:
         """How many visits match."""
         if wanted.status == "audit":
@@ -106,7 +111,7 @@ class Review:
         self._add(labels)
 
     def rename(self, old: str, new: str) -> int:
-        """Rename a class in all of people's labels, or merge it into `new`. Returns their number."""
+        """Rename a class in people's labels, or merge it into `new`. Returns how many changed."""
         name = Spelling(known for known in self.names.classes if known != old)(new)
         having = {key: label for key, label in self.file.labels.items() if old in names_in(label)}
         if names_empty(name) and any(label.boxes for label in having.values()):
@@ -161,7 +166,9 @@ class Review:
     def _visit(self, number: int, visits: Visits, waits: bool) -> Visit | None:
         if not (rows := list(filter(None, map(self.frames.row, visits.members(number))))):
             return None
-        frames = [ShownFrame(row, label_of(row, self.file.labels)) for row in sorted(rows, key=_time)]
+        frames = [
+            ShownFrame(row, label_of(row, self.file.labels)) for row in sorted(rows, key=_time)
+        ]
         return Visit(rows[0].id, frames, self.frames.model_of(rows[0]), waits)
 
     def _require_picture(self, visit: Visit) -> None:

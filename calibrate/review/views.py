@@ -47,7 +47,7 @@ def summary(review: Review, wanted: Filter) -> dict[str, Any]:
         "waiting": int(visits.waiting().sum()),
         "done": int(visits.done().sum()),
         "doubtful_frames": review.count(Filter(by_frame=True)),
-        "has_visits": len(review.visits()) < len(frames),
+        "has_visits": review.has_visits,
         "has_audit": audit_path(review.path).exists(),
         "classes": [name for name in names.classes if not names_empty(name)],
         "empty": next(filter(names_empty, names.classes), EMPTY),

@@ -22,7 +22,9 @@ _BLANK, _BY_LOOKS = -1, -2
 class Filter(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """A visit matches each field if one of its frames does."""
 
-    status: Literal["waiting", "accepted", "labelled", "unsure", "error", "all", "audit"] = "waiting"
+    status: Literal["waiting", "accepted", "labelled", "unsure", "error", "all", "audit"] = (
+        "waiting"
+    )
     """`audit` gives the audit's frames in their order, whatever the other fields say."""
     species: str | None = None
     """A person's label, or else the model's."""
@@ -73,7 +75,9 @@ class Visits:
             matches &= self._any((days >= first) & (days <= last))
         return matches
 
-    def group(self, wanted: Filter, seen: Sequence[int], min_cosine: float = MIN_COSINE) -> list[int]:
+    def group(
+        self, wanted: Filter, seen: Sequence[int], min_cosine: float = MIN_COSINE
+    ) -> list[int]:
         """The next group, of visits that are not among those `seen`."""
         is_free = self.matching(wanted)
         is_free[list(seen)] = False
@@ -133,7 +137,9 @@ class Visits:
         counts &= frames.bundle == frames.bundle[self._first][self.of_frame]
         vectors = _unit(frames.sketches[self._order].astype(np.float32))
         vectors[~counts[self._order]] = 0
-        return vectors if len(self) == len(frames) else _unit(np.add.reduceat(vectors, self._starts))
+        return (
+            vectors if len(self) == len(frames) else _unit(np.add.reduceat(vectors, self._starts))
+        )
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

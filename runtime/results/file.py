@@ -61,17 +61,19 @@ class ResultsReader:
         self._opened: tuple[int, BinaryIO] | None = None
         self._lock = threading.Lock()
 
-    def scan(self) -> Iterator[tuple[int, Digest]]:
-        yield from self.scan_parts(self._earlier)
+    def scan(self, kind: type[Digest] = Digest) -> Iterator[tuple[int, Digest]]:
+        yield from self.scan_parts(self._earlier, kind)
         if self._current:
             with open(self._current.fileno(), "rb", 2**20, closefd=False) as file:
-                yield from _scan(file, self.path, self.current_part)
+                yield from _scan(file, self.path, self.current_part, kind)
 
-    def scan_parts(self, numbers: list[int]) -> Iterator[tuple[int, Digest]]:
+    def scan_parts(
+        self, numbers: list[int], kind: type[Digest] = Digest
+    ) -> Iterator[tuple[int, Digest]]:
         for number in numbers:
             path = part_path(self.path, number)
             with path.open("rb", 2**20) as file:
-                yield from _scan(file, path, number)
+                yield from _scan(file, path, number, kind)
 
     def read(self, position: int, size: int) -> bytes:
         """It stops at the end of the part. A part that has been taken away is empty."""
@@ -131,8 +133,10 @@ class ResultsReader:
             self._opened[1].close()
 
 
-def _scan(file: BinaryIO, path: Path, number: int) -> Iterator[tuple[int, Digest]]:
-    for offset, row in JournalReader(file, path, Digest, "result"):
+def _scan(
+    file: BinaryIO, path: Path, number: int, kind: type[Digest]
+) -> Iterator[tuple[int, Digest]]:
+    for offset, row in JournalReader(file, path, kind, "result"):
         yield number * PART_SPAN + offset, row
 
 

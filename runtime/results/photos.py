@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -19,7 +19,7 @@ from ood_edge.runtime.results.events import LONGEST_EVENT
 from ood_edge.runtime.results.file import ResultsReader
 from ood_edge.runtime.results.hash_index import text_hash
 from ood_edge.runtime.results.history import History, path_of, source_folder
-from ood_edge.runtime.results.row import Result
+from ood_edge.runtime.results.row import Digest, Result
 from ood_edge.runtime.storage import StrPath
 
 # How each EXIF orientation moves a stored pixel, measured from the frame's centre.
@@ -48,12 +48,20 @@ class Photo:
 
 
 class Photos:
-    """The results as they are when this is made. Only a few numbers a row are held in memory."""
+    """The results as they are when this is made. Only a few numbers a row are held in memory.
 
-    def __init__(self, results: StrPath) -> None:
+    Args:
+        scan: for a caller that takes its own notes of every row, in the same pass.
+    """
+
+    def __init__(
+        self,
+        results: StrPath,
+        scan: Callable[[ResultsReader], Iterable[tuple[int, Digest]]] = ResultsReader.scan,
+    ) -> None:
         with ExitStack() as stack:
             self._reader = stack.enter_context(closing(ResultsReader(results)))
-            self.history = History(self._reader.scan())
+            self.history = History(scan(self._reader))
             if not len(self.history):
                 raise OodEdgeError(
                     f"{results} holds no results. Give the file that `ood-edge run -o` wrote."

@@ -7,7 +7,7 @@ import { selectedBox } from "./boxes.js";
 import { frame, state, update, visit } from "./state.js";
 
 const MOST_SCALE = 8;
-const NEAR_MARGIN = 1.5;
+const NEAR_MARGIN = 1.3;
 const NEAREST = 6; // Times the whole frame's scale, so that a speck keeps its surroundings.
 
 export const frameSize = () => ({ width: frame().width || 4, height: frame().height || 3 });

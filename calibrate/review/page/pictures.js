@@ -5,7 +5,7 @@ import { frame, frameNumber, state, update, visit } from "./state.js";
 
 const AT_ONCE = 4; // A browser has six connections, and a label must not wait for one.
 const SPARE = { full: 4, small: 300, crop: 100 };
-const STRIP_FRAMES = 7;
+const STRIP_FRAMES = 6;
 const FRAMES_A_TILE_PLAYS = 12;
 
 const pictures = new Map(); // "size id" -> {address}, {problem}, or null while it loads.

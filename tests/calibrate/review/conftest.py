@@ -4,9 +4,8 @@ from contextlib import ExitStack
 import pytest
 import uvicorn
 
-from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue
+from ood_edge.calibrate.review import Review
 from ood_edge.calibrate.review.app import create_app
-from ood_edge.runtime.labels import LabelsFile
 from ood_edge.runtime.service import listen
 from tests.calibrate.review.cards import Card
 
@@ -22,8 +21,7 @@ def serve():
     with ExitStack() as stack:
 
         def start(results, roots=()):
-            labels = stack.enter_context(LabelsFile(results))
-            app = create_app(Labelling(ReviewQueue(results), labels, Originals(results, roots)))
+            app = create_app(stack.enter_context(Review(results, roots=roots)))
             listener = stack.enter_context(listen("127.0.0.1", 0, None))
             server = uvicorn.Server(uvicorn.Config(app, log_config=None, lifespan="off"))
             thread = threading.Thread(target=server.run, args=([listener],))

@@ -13,8 +13,7 @@ from pycocotools.cocoeval import COCOeval
 
 from ood_edge.calibrate import calibrate
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_samples
-from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue, export_labels
-from ood_edge.calibrate.review.labelling import Answer
+from ood_edge.calibrate.review import Answer, Review, export_labels
 from ood_edge.runtime import OodEdgeError, Scorer, read_results
 from ood_edge.runtime.labels import LabelledBox, LabelsFile
 from tests.calibrate.review.cards import Card
@@ -101,13 +100,9 @@ def review_all(bundle, images, folder, answer, name):
     results = folder / "results.jsonl"
     with Scorer(bundle, backend="cpu") as scorer:
         results.write_bytes(b"".join(row.to_json() for row in scorer.score_many(images)))
-    with LabelsFile(results) as file:
-        session = Labelling(ReviewQueue(results), file, Originals(results))
-        for cluster in session.queue.clusters:
-            session.label({row.id: answer for row in cluster})
-    accepted = replace(result("other"), bundle_id=next(read_results(results)).bundle_id)
-    with results.open("ab") as file:  # So that doubt, and not the folder, chose the others.
-        file.write(accepted.to_json())
+    with Review(results) as review:
+        while group := review.next_group():
+            review.label({visit.id: answer for visit in group})
     assert export_labels(results, folder / name) >= 10
     return folder / name
 
@@ -133,7 +128,7 @@ def test_a_reviewed_unknown_is_a_class_of_the_next_bundle(bundle, photos, tiny_o
 def test_reviewed_boxes_join_a_detectors_data(detector_bundle, parts, detector_options, tmp_path):
     from ood_edge.export.detector.kind import DetectorKind
 
-    answer = Answer(boxes=[LabelledBox((8, 8, 40, 40), "red")])
+    answer = Answer(boxes=(LabelledBox((8, 8, 40, 40), "red"),))
     reviewed = review_all(detector_bundle, parts / "unknown", tmp_path, answer, "reviewed.json")
     with pytest.raises(OodEdgeError, match="were labelled in review"):
         calibrate(shutil.copytree(detector_bundle, tmp_path / "bundle"), reviewed)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ood_edge.calibrate.review import Originals
+from ood_edge.calibrate.review.originals import Originals
 from ood_edge.calibrate.review.views import REASONS
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.results.row import Reason
@@ -29,11 +29,25 @@ def ask(address, path, body=None, headers=OURS):
         connection.close()
 
 
+def label(address, answers):
+    return ask(address, "/api/labels", {"answers": answers})
+
+
+def test_a_request_that_is_too_long_or_misspelt_is_refused(card, serve):
+    card.add("a.jpg")
+    address = serve(card.results)
+    status, text = ask(address, "/api/group", {"seen": []}, OURS | {"Content-Length": str(2**25)})
+    assert (status, b"of up to" in text) == (409, True)
+    for body in ({"filter": {"camra": "a"}}, {"filter": {"first_day": "May"}}, {"visits": 3}):
+        assert ask(address, "/api/group", body)[0] == 409
+    assert ask(address, "/api/export", {"kind": "../x"})[0] == 409
+
+
 def test_only_the_pictures_of_results_are_served(card, serve):
-    row, accepted = card.add("a.jpg"), card.add("b.jpg", status="accept")
+    row = card.add("a.jpg", status="accept")
     address = serve(card.results)
     assert ask(address, f"/api/picture?id={row.id}") == (200, (card.folder / "a.jpg").read_bytes())
-    for name in (accepted.id, row.source, "a.jpg"):
+    for name in (row.source, "a.jpg"):
         assert ask(address, f"/api/picture?id={name}")[0] == 409
     for path in ("/results.jsonl", "/../app.py", "/..%2Fapp.py", row.source):
         assert ask(address, path)[0] == 404
@@ -41,7 +55,7 @@ def test_only_the_pictures_of_results_are_served(card, serve):
 
 def test_only_the_page_itself_may_read_or_write(card, serve):
     row = card.add("a.jpg")
-    address, answer = serve(card.results), {row.id: {"label": "fox"}}
+    address, answer = serve(card.results), {"answers": {row.id: {"label": "fox"}}}
     for headers in (
         {},
         OURS | {"Host": "rebound.example"},
@@ -50,8 +64,10 @@ def test_only_the_page_itself_may_read_or_write(card, serve):
         OURS | {"Origin": "null"},
     ):
         assert ask(address, "/api/labels", answer, headers)[0] == 403
-        assert ask(address, "/api/group", None, headers)[0] == 403
+        assert ask(address, "/api/group", {"seen": []}, headers)[0] == 403
         assert ask(address, f"/api/picture?id={row.id}", None, headers)[0] == 403
+        for path in ("undo", "rename", "reload", "audit", "export"):
+            assert ask(address, f"/api/{path}", {"kind": "csv"}, headers)[0] == 403
     assert card.saved() == {}
     tunnel = OURS | {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
     assert ask(address, "/api/labels", answer, tunnel)[0] == 200
@@ -61,24 +77,32 @@ def test_only_the_page_itself_may_read_or_write(card, serve):
 def test_one_bad_answer_refuses_the_whole_decision(card, serve):
     good, plain = card.add("good.jpg"), card.add("plain.jpg")
     boxed, reused = card.add("boxed.jpg", detections=(), bundle_id="d"), card.add("reused.jpg")
+    failed = card.add("failed.jpg", status="error", error="cut short", label=None)
     (card.folder / "reused.jpg").write_bytes((card.folder / "good.jpg").read_bytes())
     address = serve(card.results)
     for key, answer, cause in (
-        ("unheard-of", {"label": "fox"}, "not under review"),
+        ("unheard-of", {"label": "fox"}, "is not in results.jsonl"),
         (plain.id, {"label": " "}, "needs a name"),
         (plain.id, {"label": "a\0b"}, "needs a name"),
         (plain.id, {"label": "x" * 101}, "needs a name"),
-        (plain.id, {"label": "\ud800"}, "not labels"),
-        (plain.id, {"lable": "fox"}, "not labels"),
+        (plain.id, {"label": "\ud800"}, "needs a name"),
+        (plain.id, {"lable": "fox"}, "makes no sense"),
+        (plain.id, {"label": "fox", "count": 0}, "from 1 to"),
+        (plain.id, {"label": "fox", "others": [{"label": "owl", "count": 10**30}]}, "from 1 to"),
+        (plain.id, {"label": "elk", "others": [{"label": "ELK"}]}, "each species once"),
+        (plain.id, {"label": "fox", "others": [{"label": "empty"}]}, "each species once"),
+        (plain.id, {"label": "empty", "count": 2}, "with an animal"),
+        (plain.id, {"label": "fox", "version": "old"}, "Another tab"),
+        (failed.id, {}, "could not be read"),
         (plain.id, {"boxes": []}, "takes a label"),
         (boxed.id, {"label": "fox"}, "takes boxes"),
         (boxed.id, {"boxes": [{"label": "a", "xyxy_px": [300, 0, 400, 9]}]}, "no area"),
         (reused.id, {"label": "fox"}, "has changed"),
     ):
-        status, text = ask(address, "/api/labels", {good.id: {"label": "fox"}, key: answer})
+        status, text = label(address, {good.id: {"label": "fox"}, key: answer})
         assert (status, cause in text.decode()) == (409, True), text
     assert card.saved() == {}
-    ask(address, "/api/labels", {good.id: {"label": " CAT"}, plain.id: {"label": "red \n fox"}})
+    label(address, {good.id: {"label": " CAT"}, plain.id: {"label": "red \n fox"}})
     assert card.saved() == {"good.jpg": "cat", "plain.jpg": "red fox"}
 
 
@@ -89,11 +113,11 @@ def test_a_label_outlives_a_kill_and_can_then_be_undone(card, serve):
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(line for line in server.stderr if "Listening" in line).split()[-1]
-            assert ask(address, "/api/labels", {row.id: {"label": "fox"}})[0] == 200
+            assert label(address, {row.id: {"label": "fox"}})[0] == 200
         finally:
             server.kill()
     assert card.saved() == {"a.jpg": "fox"}
-    assert json.loads(ask(serve(card.results), "/api/undo", "-")[1])["undone"] == [row.id]
+    assert json.loads(ask(serve(card.results), "/api/undo", {"decision": 1})[1])["visits"] == [row.id]
     assert (card.saved(), card.results.read_bytes()) == ({}, before)
 
 

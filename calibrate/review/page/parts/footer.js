@@ -10,10 +10,10 @@ import { Button, Message, html } from "./basics.js";
 
 /** What choosing a class would do now. */
 function effect() {
-  if (state.work.alone) return "Label this frame only:";
+  if (state.work.alone) return "Label this frame:";
   if (!visit().boxed) return `Label ${count(targets().length, noun())}:`;
   if (state.work.box !== null) return "Name this box:";
-  return `Name the dashed boxes of ${count(targets().filter(hasOnlyDoubts).length, "frame")}:`;
+  return `Name dashed boxes in ${count(targets().filter(hasOnlyDoubts).length, "frame")}:`;
 }
 
 const Saving = (given) => html`<${Button} data-saves="yes" ...${given} />`;
@@ -38,11 +38,11 @@ function Answers() {
   const { boxed, answer } = visit();
   const saving = boxed ? "Save boxes" : `${answer?.label ? "Save" : "This one is"} ${shownLabel(visit())}`;
   return html`
-    <${Saving} does="save">${saving}<//>
+    <${Saving} does="unsure">Cannot tell<//>
     <${Saving} does="saveAll">${boxed ? "Save all ticked" : "All ticked as shown"}<//>
     ${boxed && html`<${Saving} does="empty">Empty<//>`}
     <${Saving} does="emptyAll">All ticked are empty<//>
-    <${Saving} does="unsure">Cannot tell<//>
+    <${Saving} does="save">${saving}<//>
   `;
 }
 
@@ -50,7 +50,6 @@ export function Footer() {
   const takesLabel = visit() && !frame().error;
   return html`
     <footer>
-      ${takesLabel && html`<${ClassButtons} />`}
       <div class="row">
         <${Button} does="back">Previous group<//>
         <${Button} does="onward">Next group<//>
@@ -58,6 +57,7 @@ export function Footer() {
         ${takesLabel && html`<${Answers} />`}
         <${Message} id="message" />
       </div>
+      ${takesLabel && html`<${ClassButtons} />`}
     </footer>
   `;
 }

@@ -108,7 +108,7 @@ function Tile({ one, number, isTarget }) {
       >
         <span class="holder">
           <${Picture} one=${one} />
-          ${one.frames.length > 1 && html`<span class="length">${one.frames.length} frames</span>`}
+          ${one.frames.length > 1 && html`<span class="note">${one.frames.length} frames</span>`}
         </span>
         <span class="caption ${kind}" dir="auto">${text}</span>
       </button>

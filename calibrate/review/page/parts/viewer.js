@@ -15,16 +15,18 @@ import { Boxes, Outlines, Tint } from "./marks.js";
 export function Viewer() {
   return html`
     <section id="viewer" aria-label="The one in hand">
-      <${Measured}
-        id="stage"
-        class=${visit().boxed && state.drawing ? "drawing" : ""}
-        onSize=${(stage) => update({ stage })}
-        ...${stageListeners}
-      >
-        <${Canvas} />
-      <//>
+      <div id="pictures">
+        <${Measured}
+          id="stage"
+          class=${visit().boxed && state.drawing ? "drawing" : ""}
+          onSize=${(stage) => update({ stage })}
+          ...${stageListeners}
+        >
+          <${Canvas} />
+        <//>
+        ${visit().frames.length > 1 && html`<${Strip} />`}
+      </div>
       <${Tools} />
-      ${visit().frames.length > 1 && html`<${Strip} />`}
       <${Facts} />
     </section>
   `;
@@ -70,13 +72,18 @@ function Tools() {
   `;
 }
 
+/** How a frame differs from its visit. */
+function frameNote({ answer, blank, label }) {
+  if (answer?.alone) return `✓ ${saying(answer)}`;
+  if (answer && !answer.unseen) return "";
+  if (blank) return "none found";
+  return visit().guesses?.length && label !== visit().guesses[0].label ? label : "";
+}
+
 function Strip() {
   const { frames } = visit();
   const thumbnail = (n) => {
-    const { answer, blank, label } = frames[n];
     const address = picture(frames[n], "small")?.address;
-    const isOwn = answer && !answer.unseen;
-    const text = isOwn ? `✓ ${answer.label ?? "cannot tell"}` : blank ? "none found" : label;
     return html`
       <button
         key=${n}
@@ -85,16 +92,18 @@ function Strip() {
         tabindex="-1"
         onClick=${() => showFrame(n)}
       >
-        <span class="holder">${address && html`<img alt="" src=${address} />`}</span>
-        <span class=${isOwn ? "caption done" : "caption"}>${n + 1} ${text}</span>
+        ${address && html`<img alt="" src=${address} />`}
+        <span class="note" dir="auto">${n + 1} ${frameNote(frames[n])}</span>
       </button>
     `;
   };
   return html`
     <div id="strip">
-      <${Button} does="earlier" bare aria-label="Frame before">‹<//>
       ${stripNumbers().map(thumbnail)}
-      <${Button} does="later" bare aria-label="Next frame">›<//>
+      <div>
+        <${Button} does="earlier" bare aria-label="Frame before">‹<//>
+        <${Button} does="later" bare aria-label="Next frame">›<//>
+      </div>
     </div>
   `;
 }

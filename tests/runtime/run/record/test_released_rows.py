@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ood_edge.calibrate.review import Labelling, Originals, ReviewQueue
+from ood_edge.calibrate.review import Review
 from ood_edge.runtime import read_results
 from ood_edge.runtime.labels import LabelsFile
 from ood_edge.runtime.run.record import likeness
@@ -44,8 +44,8 @@ def test_photos_that_the_release_doubled_become_one_again(season, how, then_move
     assert season.camtrap_dp() == expected
     season.run(Path(source).rename(season.home / "last"))
     assert season.megadetector() == [("1.jpg", "elk"), ("2.jpg", "needs_review")]
-    with LabelsFile(season.results) as file:
-        assert Labelling(ReviewQueue(season.results), file, Originals(season.results)).waiting == 1
+    with Review(season.results) as review:
+        assert review.count() == 1
 
 
 @pytest.mark.parametrize("count", [3, 40])
