@@ -1,173 +1,202 @@
-"""`review`: its speed on large piles, and how well its groups gather one class. Linux only.
+"""`review`: its speed on large surveys, and how well its groups gather one class. Linux only.
 
-python -m benchmarks.review speed [COUNT...]       synthetic rows, in headless Chromium
-python -m benchmarks.review groups RESULTS         results of a run on class folders
-python -m benchmarks.review cosine BUNDLE CSV      the sweep behind MIN_COSINE, on training data
+python -m benchmarks.review speed [COUNT...]     synthetic rows, in headless Chromium
+python -m benchmarks.review groups RESULTS CSV   keys to label what waits, for each MIN_COSINE
 """
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import tempfile
 import time
 from collections import Counter
+from datetime import datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import psutil
 from PIL import Image
 from playwright.sync_api import Page, sync_playwright
 
 from benchmarks.commands import PROGRAM
 from ood_edge.calibrate.data.formats import read_samples
-from ood_edge.calibrate.data.scan import load_frame
-from ood_edge.calibrate.review import ReviewQueue
-from ood_edge.calibrate.review.clusters import gather
-from ood_edge.runtime import Guess, Result, Scorer
-from ood_edge.runtime.media.identity import image_id
+from ood_edge.calibrate.review import Filter, Review
+from ood_edge.runtime import Detection, Guess, Result
+from ood_edge.runtime.media.identity import FileFacts, picture_hash
 from ood_edge.runtime.results.appearance import SKETCH_WIDTH, Appearance
+from ood_edge.runtime.results.categories import names_empty
+from ood_edge.runtime.results.history import path_of
+from ood_edge.runtime.results.row import Limits
 
-SPECIES, BURST, PRESSES = 40, 3, 9
-IDLE = "() => document.body.ariaBusy === 'false'"
-# Timed in the page: to the server's answer on screen, and to the last thumbnail.
-PRESS = """async (key) => {
-    const until = async (done) => { while (!done()) await new Promise((go) => setTimeout(go)); };
-    const shown = () => document.querySelector("#group-title").textContent;
-    const [before, started] = [shown(), performance.now()];
-    document.dispatchEvent(new KeyboardEvent("keydown", {key}));
-    await until(() => shown() !== before);
-    const answered = performance.now() - started;
-    await until(() => document.body.ariaBusy === "false");
-    return [answered, performance.now() - started];
-}"""
+SPECIES, CAMERAS, FRAMES_A_VISIT, REPEATS = 40, 50, 5, 5
+# Each is timed in the page, until the server's answer has been painted.
+ACTIONS = {
+    "Label": 'document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "e", bubbles: true}))',
+    "Undo": 'document.body.dispatchEvent(new KeyboardEvent("keydown", {key: "u", bubbles: true}))',
+    "Filter": """{
+        const choice = document.querySelector("[name=camera]");
+        choice.value = turn + 1;
+        choice.dispatchEvent(new Event("change"));
+    }""",
+}
+TIMED = """(turn) => new Promise((done) => {
+    const started = performance.now();
+    ACTION;
+    const watcher = new MutationObserver(() => {
+        watcher.disconnect();
+        requestAnimationFrame(() => setTimeout(() => done(performance.now() - started)));
+    });
+    watcher.observe(document.querySelector("#tiles"), {childList: true});
+})"""
 
 
-def write_rows(folder: Path, count: int) -> Path:
-    """Every row is under review. Their files are links to one 1920x1080 JPEG."""
+def write_rows(folder: Path, count: int, is_starter: bool) -> Path:
+    """Rows with finds, a fifth of them empty. Their files are links to one 1920x1080 JPEG.
+
+    A starter's are all under review. Of a model's, a fifth are, and it decides whole events.
+    """
     random = np.random.default_rng(0)
     picture = Image.fromarray(random.integers(256, size=(27, 48, 3), dtype=np.uint8))
     picture.resize((1920, 1080)).save(folder / "one.jpg")
-    content, species = (
-        (folder / "one.jpg").read_bytes(),
-        random.normal(size=(SPECIES, SKETCH_WIDTH)),
-    )
+    hashed = picture_hash((folder / "one.jpg").read_bytes())
+    looks_of = random.normal(size=(SPECIES, SKETCH_WIDTH))
     with (folder / "results.jsonl").open("wb") as file:
         for number in range(count):
-            (source := folder / f"IMG_{number:07}.JPG").symlink_to("one.jpg")
-            sketch = 25 * (species[number // BURST % SPECIES] + random.normal(0, 0.5, SKETCH_WIDTH))
+            os.symlink("one.jpg", source := f"{folder}/IMG_{number:07}.JPG")
+            visit = number // FRAMES_A_VISIT
+            species, is_empty = visit // CAMERAS % SPECIES, random.random() < 0.2
+            is_doubted = is_starter or visit % 5 == visit // CAMERAS % 5
+            status, score = ("review", 9 + random.random()) if is_doubted else ("accept", 1.0)
+            guesses = tuple(
+                Guess(f"species {(species + n) % SPECIES}", 0.9 / 20**n) for n in range(3)
+            )
+            if is_empty or is_starter:
+                guesses = (Guess("empty" if is_empty else "animal", 0.9),)
+            label, finder = guesses[0].label, Guess("animal", 0.9)
+            find = Detection((700, 300, 1100, 700), label, 0.9, score, 0.1, status, guesses, finder)
+            sketch = 25 * (looks_of[species] + random.normal(0, 0.5, SKETCH_WIDTH))
+            looks = Appearance(sketch.clip(-127, 127).astype(np.int8).tobytes(), random.bytes(256))
             row = Result(
-                id=image_id(str(source), content),
-                source=str(source),
+                id=f"{number:032x}",
+                source=source,
                 root=str(folder),
+                file=FileFacts(source, hashed),
                 width=1920,
                 height=1080,
-                status="review",
-                reasons=("unfamiliar",),
-                label="fox",
-                top_labels=(Guess("fox", 0.7), Guess("owl", 0.2), Guess("cat", 0.1)),
-                ood_score=8 + random.random(),
+                status=status,
+                reasons=("unfamiliar",) if is_doubted else (),
+                label=label,
+                confidence=0.9,
+                top_labels=guesses,
+                detections=() if is_empty else (find,),
+                ood_score=score,
                 threshold=8,
                 p_value=0.01,
-                looks=Appearance(
-                    sketch.clip(-127, 127).astype(np.int8).tobytes(), random.bytes(256)
-                ),
-                event=f"{number // BURST:016x}",
+                looks=looks if is_doubted else None,
+                camera=f"camera {visit % CAMERAS}",
+                captured_at=(datetime(2026, 1, 1) + timedelta(minutes=9 * visit)).isoformat(),
+                event=f"{visit:016x}",
+                event_limits=None if is_starter else Limits(8, 0.5),
                 processed_at="2026-05-01T08:00:00.000+00:00",
                 bundle_id="b" * 16,
                 calibration_id="c" * 16,
                 backend="cpu",
                 graph="cpu/classifier.int8.onnx",
             )
-            file.write(row.to_json())
+            file.write(msgspec.json.encode(row) + b"\n")
     return folder / "results.jsonl"
 
 
-def time_key(page: Page, key: str) -> str:
-    times = []
-    for _ in range(PRESSES):
-        page.wait_for_timeout(1500)  # A person looks first, while the next group is fetched.
-        times.append(page.evaluate(PRESS, key))
-    return "{:.0f} / {:.0f}".format(*np.median(times, axis=0))
+def time_page(page: Page, results: Path) -> list[str]:
+    """Each time is followed by the work behind it, which other programs cannot inflate."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+    command, started = [PROGRAM, "review", results, "--port", "0"], time.perf_counter()
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+
+        def busy_s() -> float:
+            """The CPU time of the server, and of the page's own thread."""
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            page_s = next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+            return sum(server.cpu_times()[:2]) + page_s
+
+        try:
+            address = next(line for line in server.stderr if "Listening" in line).split()[-1]
+            loading = time.perf_counter()
+            page.goto(address)
+            page.wait_for_selector(".tile", state="attached")
+            now = time.perf_counter()
+            cells = [f"{now - started:.1f} ({busy_s():.1f})", f"{now - loading:.2f}"]
+            for action in ACTIONS.values():
+                times = []
+                for turn in range(REPEATS):
+                    page.wait_for_selector("body[aria-busy=false]")
+                    page.wait_for_timeout(1500)  # A person looks, while the next group is fetched.
+                    before = busy_s()
+                    answered_ms = page.evaluate(TIMED.replace("ACTION", action), turn)
+                    times.append((answered_ms, 1000 * (busy_s() - before)))
+                cells.append("{:.0f} ({:.0f})".format(*np.median(times, axis=0)))
+            status = Path(f"/proc/{server.pid}/status").read_text()
+        finally:
+            server.terminate()
+    return [*cells, f"{int(status.partition('VmHWM:')[2].split()[0]) * 1024 / 1e6:.0f}"]
 
 
 def speed(counts: list[int]) -> None:
-    print("| Rows | Start-up (CPU), s | Peak MB | Label, ms | Undo, ms | Next group, ms |")
-    print("|---|---|---|---|---|---|")
-    for count in counts:
-        with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-            command = [PROGRAM, "review", write_rows(Path(folder), count), "--port", "0"]
-            started = time.perf_counter()
-            with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-                try:
-                    said = next(line for line in server.stderr if "Listening" in line)
-                    ticks = Path(f"/proc/{server.pid}/stat").read_text().split()[13:15]
-                    busy_s = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
-                    seconds = f"{time.perf_counter() - started:.1f} ({busy_s:.1f})"
-                    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                    page = browser.new_page()
-                    page.goto(said.split()[-1])
-                    page.wait_for_function(IDLE)
-                    keys = " | ".join(time_key(page, key) for key in ("1", "u", "ArrowDown"))
-                    status = Path(f"/proc/{server.pid}/status").read_text()
-                finally:
-                    server.terminate()
-        megabytes = int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
-        print(f"| {count:,} | {seconds} | {megabytes:.0f} | {keys} |", flush=True)
+    titles = ["Rows", "Command to page, s (CPU)", "Page alone, s"]
+    titles += [*(f"{name}, ms (CPU)" for name in ACTIONS), "Peak MB"]
+    print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for count in counts:
+            for kind in ("starter", "model"):
+                with tempfile.TemporaryDirectory() as folder:
+                    results = write_rows(Path(folder), count, kind == "starter")
+                    page = browser.new_page(viewport={"width": 1366, "height": 768})
+                    cells = time_page(page, results)
+                print(f"| {count:,} of a {kind} |", " | ".join(cells), "|", flush=True)
 
 
 def tally(groups: list[list[str]]) -> str:
-    """Leaving a frame out counts as two keys. Typing a new class's name is not counted."""
+    """Leaving a visit out counts as two keys. Typing a new class's name is not counted."""
     sizes = [sorted(Counter(group).values(), reverse=True) for group in groups]
-    frames = sum(map(len, groups))
+    visits = sum(map(len, groups))
     keys = sum(1 + 2 * sum(own[done:]) for own in sizes for done in range(1, len(own) + 1))
-    purity = sum(own[0] for own in sizes) / frames
+    purity = sum(own[0] for own in sizes) / visits
     return (
-        f"{frames} frames, {len(groups)} groups, {purity:.1%} pure, {keys / frames:.2f} keys each"
+        f"{visits} visits, {len(groups)} groups, {purity:.1%} pure, {keys / visits:.2f} keys each"
     )
 
 
-def groups(results: Path) -> None:
-    found = [
-        [Path(row.source).parent.name for row in rows] for rows in ReviewQueue(results).clusters
-    ]
-    print("Grouped:", tally(found), dict(Counter(name for group in found for name in group)))
-    shuffled = iter(np.random.default_rng(0).permutation(np.concatenate(found)))
-    print("Shuffled:", tally([[next(shuffled) for _ in group] for group in found]))
+def groups(results: Path, data: Path) -> None:
+    truth = {os.path.abspath(sample.path): sample.label for sample in read_samples(data)}
+    with Review(results) as review:
+        visits = review.visits()
 
+        def species(visit: int) -> str:
+            rows = map(review.frames.row, visits.members(visit))
+            labels = Counter(truth[path_of(row)] for row in rows)
+            return max(labels, key=lambda label: (not names_empty(label), labels[label]))
 
-def cosine(bundle: Path, data: Path) -> None:
-    """On two frames of each class in each burst, as if they had no capture times."""
-    seen, found = Counter(), []
-    with Scorer(bundle) as scorer:
-        for sample in read_samples(data):
-            seen[sample.group, sample.label] += 1
-            if seen[sample.group, sample.label] <= 2:
-                frame = load_frame(sample, scorer.bundle.model.preprocessing)
-                outputs = scorer.model.predictor.classify(frame.pixels)
-                score = outputs.scores[scorer.calibration.policy.score]
-                found.append(
-                    (
-                        score,
-                        sample.label,
-                        Appearance.of(outputs.features, None).vector(),
-                    )
-                )
-    _, labels, vectors = zip(*sorted(found, key=lambda one: -one[0]), strict=True)
-    for least in np.arange(0.5, 0.96, 0.05):
-        numbers = gather(np.array(vectors), [None] * len(labels), least)
-        print(f"{least:.2f}:", tally([[labels[n] for n in group] for group in numbers]))
+        for least in np.arange(0.3, 0.96, 0.05):
+            seen, found = [], []
+            while group := visits.group(Filter(), seen, least):
+                seen += group
+                found.append(list(map(species, group)))
+            print(f"{least:.2f}:", tally(found))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("what", choices=("speed", "groups", "cosine"))
+    parser.add_argument("what", choices=("speed", "groups"))
     parser.add_argument("arguments", nargs="*")
     args = parser.parse_args()
     if args.what == "speed":
-        speed([int(count) for count in args.arguments] or [10_000, 100_000])
+        speed([int(count) for count in args.arguments] or [100_000])
     else:
-        {"groups": groups, "cosine": cosine}[args.what](*map(Path, args.arguments))
+        groups(*map(Path, args.arguments))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,16 @@
 
 import { addBox, deleteBox, nudgeBox, selectNextBox, selectedBox } from "./boxes.js";
 import {
-  applyClass, canSaveAsShown, mostFound, saveAsShown, saveEmpty, saveUnsure, setCount, tick,
-  toggle, undo,
+  applyClass,
+  canSaveAsShown,
+  mostFound,
+  saveAsShown,
+  saveEmpty,
+  saveUnsure,
+  setCount,
+  tick,
+  toggle,
+  undo,
 } from "./labelling.js";
 import { lens, pan, toggleZoom, zoomBy } from "./lens.js";
 import { go, play, reload, stepFrame, stepVisit } from "./moving.js";
@@ -39,7 +47,12 @@ export const SECTIONS = {
       () => canSave() && isGroup() && (visit().boxed || !visit().is_part),
     ),
     unsure: command("C", "You cannot tell what this is.", () => saveUnsure([visit()]), takesLabel),
-    unsureAll: command("Shift+C", "The same for all that are ticked.", () => saveUnsure(targets()), isGroup),
+    unsureAll: command(
+      "Shift+C",
+      "The same for all that are ticked.",
+      () => saveUnsure(targets()),
+      isGroup,
+    ),
     more: command("+", "Count one more animal in this visit.", () => stepCount(1), isCounted),
     fewer: command("-", "Count one fewer.", () => stepCount(-1), isCounted),
     second: command("A", "Add a second species to this visit.", open("second"), isCounted),
@@ -59,7 +72,12 @@ export const SECTIONS = {
       () => toggle(state.visits.slice(state.work.cursor)),
       isGroup,
     ),
-    only: command("O", "Tick only this one.", () => tick(state.visits, (v) => v === visit()), isGroup),
+    only: command(
+      "O",
+      "Tick only this one.",
+      () => tick(state.visits, (v) => v === visit()),
+      isGroup,
+    ),
     all: command(
       "T",
       "Tick them all, or none.",
@@ -88,13 +106,20 @@ export const SECTIONS = {
       "H",
       "Hide or show the model's tint and outlines.",
       () => update({ tinted: !state.tinted }),
-      () => visit() && (frame().heat || frame().flaws?.length || frame().flaw_tint || frame().detections?.length),
+      () =>
+        visit() &&
+        (frame().heat || frame().flaws?.length || frame().flaw_tint || frame().detections?.length),
     ),
     reload: command("R", "Load the rows that a run has added since.", reload, always),
     help: command("?", "This help.", open("help"), always),
   },
   Boxes: {
-    add: command("B", "Add a box. Arrows move it, and with Shift resize it.", () => addBox(lens()), isBoxed),
+    add: command(
+      "B",
+      "Add a box. Arrows move it, and with Shift resize it.",
+      () => addBox(lens()),
+      isBoxed,
+    ),
     select: command("S", "Select the next box. Esc selects none.", selectNextBox, isBoxed),
     remove: command("Delete", "Delete the selected box.", deleteBox, isBoxed),
     emptyAll: command(

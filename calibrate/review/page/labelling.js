@@ -6,12 +6,26 @@ import { ask, firstWaiting, show, showGroup } from "./moving.js";
 import { isShown, tilePicture } from "./pictures.js";
 import { post } from "./server.js";
 import {
-  WAITING, act, answerOf, at, edit, frame, isAudit, isTicked, noun, say, startsTicked, state,
-  targets, update, visit, without,
+  WAITING,
+  act,
+  answerOf,
+  at,
+  edit,
+  frame,
+  isAudit,
+  isTicked,
+  noun,
+  say,
+  startsTicked,
+  state,
+  targets,
+  update,
+  visit,
+  without,
 } from "./state.js";
 import { count, loose } from "./words.js";
 
-const SETTLE_MS = 400; // Longer than a double click, and shorter than a look.
+const SETTLE_MS = 400; // Longer than a double press, which would label what came next unseen.
 
 export function tick(some, isOn, place = {}) {
   const ticks = without(state.work.ticks, some);
@@ -83,12 +97,17 @@ export function saveAsShown(some) {
     throw new Error("This frame has no box. Draw one, or press E if it is empty.");
   }
   const boxes = (one) => boxesOf(one).map(({ xyxy_px, label }) => ({ xyxy_px, label }));
-  save(some, (one) => (one.boxed ? { boxes: boxes(one) } : named(one, shownLabel(one))), "as shown");
+  save(
+    some,
+    (one) => (one.boxed ? { boxes: boxes(one) } : named(one, shownLabel(one))),
+    "as shown",
+  );
 }
 
 /** Only what is in sight gets a label. */
 function save(some, answer, how, needsPicture = true) {
-  if (state.settling) return; // The second half of a double click would label what came next.
+  if (state.settling)
+    throw new Error("Saved once. The second press came too soon, and did nothing.");
   if (state.asking || !some.every(tilePicture)) {
     throw new Error("The pictures are still loading, so nothing was saved. Do it again.");
   }

@@ -43,13 +43,19 @@ function fitted({ x, y, scale }) {
     const reach = Math.min(side, room / scale) / 2;
     return Math.min(Math.max(middle, reach), side - reach);
   };
-  return { x: within(x, width, state.stage.width), y: within(y, height, state.stage.height), scale };
+  return {
+    x: within(x, width, state.stage.width),
+    y: within(y, height, state.stage.height),
+    scale,
+  };
 }
 
 export function lens() {
-  const usual = finds().length && state.playing !== "visit" ? "near" : "whole";
-  const chosen = state.lens ?? usual;
-  return fitted(chosen === "near" ? near() : chosen === "whole" ? whole() : chosen);
+  if (state.lens === "whole") return whole();
+  if (state.lens === "near") {
+    return fitted({ ...near(), scale: Math.max(near().scale, NEAR_MARGIN * whole().scale) });
+  }
+  return fitted(state.lens ?? (finds().length && state.playing !== "visit" ? near() : whole()));
 }
 
 export const isZoomed = () => lens().scale > whole().scale * 1.001;

@@ -20,7 +20,10 @@ document.addEventListener("mousedown", (event) => {
   event.preventDefault();
   document.activeElement.blur();
 });
-window.addEventListener("beforeunload", (event) => state.work.drafts.size && event.preventDefault());
+window.addEventListener(
+  "beforeunload",
+  (event) => state.work.drafts.size && event.preventDefault(),
+);
 
 browse(WAITING);
 watchResults();

@@ -41,7 +41,13 @@ export async function show(work, choosePlace = () => ({})) {
   );
 }
 
-export const firstWaiting = (visits) => at(Math.max(0, visits.findIndex((one) => one.waits)));
+export const firstWaiting = (visits) =>
+  at(
+    Math.max(
+      0,
+      visits.findIndex((one) => one.waits),
+    ),
+  );
 
 export const showGroup = (group) => show({ ...state.work, group }, firstWaiting);
 

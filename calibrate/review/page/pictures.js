@@ -47,7 +47,10 @@ function wanted() {
     ...keys("full", [frame()]),
     ...tiles(state.visits),
     ...keys("full", state.playing === "visit" ? following : []),
-    ...keys("small", stripNumbers().map((n) => frames[n])),
+    ...keys(
+      "small",
+      stripNumbers().map((n) => frames[n]),
+    ),
     ...keys("small", state.playing === "group" ? state.visits.flatMap(playedFrames) : []),
     ...tiles(state.upcoming),
   ];

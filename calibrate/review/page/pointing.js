@@ -35,7 +35,12 @@ function carrying() {
 /** The box whose corner is nearest to `pixel`, if one is within `reach`, and its far corner. */
 function cornerAt(pixel, reach) {
   const corners = boxesOf(visit()).flatMap(({ xyxy_px: [l, t, r, b] }, number) =>
-    [[l, t, r, b], [r, t, l, b], [l, b, r, t], [r, b, l, t]].map(([x, y, ...opposite]) => ({
+    [
+      [l, t, r, b],
+      [r, t, l, b],
+      [l, b, r, t],
+      [r, b, l, t],
+    ].map(([x, y, ...opposite]) => ({
       number,
       opposite,
       away: distance(pixel, [x, y]),

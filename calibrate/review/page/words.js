@@ -5,7 +5,11 @@ export const distinct = (values) => [...new Set(values)];
 
 /** The same for `Striped skunk` and `striped_skunk`, as on the server. */
 export const loose = (name) =>
-  name.normalize("NFKC").toLowerCase().replace(/[\s_-]+/g, " ").trim();
+  name
+    .normalize("NFKC")
+    .toLowerCase()
+    .replace(/[\s_-]+/g, " ")
+    .trim();
 
 /** What a person said, or null. */
 export function saying(answer) {

@@ -21,7 +21,9 @@ class Card:
     def add(self, name, look=0, score=2.0, content=None, **fields):
         """Frames with the same `look` are alike. With `detections`, it is a detector's."""
         path = self.folder / name
-        content = content or encode(np.full((100, 200, 3), 9 * len(self.rows) % 256, np.uint8), "JPEG")
+        content = content or encode(
+            np.full((100, 200, 3), 9 * len(self.rows) % 256, np.uint8), "JPEG"
+        )
         path.write_bytes(content)
         guesses = {"label": "cat", "top_labels": (Guess("cat", 0.7), Guess("dog", 0.2))}
         sketch = (127 * (np.arange(SKETCH_WIDTH) == look)).astype(np.int8).tobytes()

@@ -7,17 +7,15 @@ import shutil
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from ood_edge.calibrate import calibrate
 from ood_edge.calibrate.data.formats import has_boxes, read_boxed, read_samples
 from ood_edge.calibrate.review import Answer, Review, export_labels
-from ood_edge.runtime import OodEdgeError, Scorer, read_results
-from ood_edge.runtime.labels import LabelledBox, LabelsFile
+from ood_edge.runtime import OodEdgeError, Scorer
+from ood_edge.runtime.labels import LabelledBox
 from tests.calibrate.review.cards import Card
-from tests.runtime.results.test_file import result
 from tests.support import draw_colours, ood_edge
 
 AWKWARD = st.text("=+-@'\",;|\\/ #\ufeff<a사", min_size=1).filter(lambda name: name == name.strip())

@@ -159,13 +159,22 @@ def test_renaming_merges_labels_counts_and_boxes_and_is_one_undo(card):
     boxed = card.add("c", detections=(), bundle_id="detector").id
     with Review(card.results) as review:
         review.label({both: Answer("red_deer", 2, (OtherSpecies("stag", 1), OtherSpecies("crow")))})
-        review.label({one: Answer("Stag"), boxed: Answer(boxes=(LabelledBox((1, 2, 3, 4), "stag"),))})
+        review.label(
+            {one: Answer("Stag"), boxed: Answer(boxes=(LabelledBox((1, 2, 3, 4), "stag"),))}
+        )
         before = card.labels()
         with pytest.raises(OodEdgeError, match="A box cannot be empty"):
             review.rename("stag", "empty")
         assert review.rename("stag", "Red deer") == 3
-        assert card.saved() == {"a0": "red_deer", "b0": "red_deer", "c": [("red_deer", (1, 2, 3, 4))]}
-        assert (card.labels()["a0"].count, card.labels()["a0"].others) == (3, (OtherSpecies("crow"),))
+        assert card.saved() == {
+            "a0": "red_deer",
+            "b0": "red_deer",
+            "c": [("red_deer", (1, 2, 3, 4))],
+        }
+        assert (card.labels()["a0"].count, card.labels()["a0"].others) == (
+            3,
+            (OtherSpecies("crow"),),
+        )
         assert "stag" not in review.names.classes
         review.undo()
         assert card.labels() == before
@@ -182,7 +191,9 @@ def test_an_audit_asks_about_each_frame_and_tells_nothing_of_the_model(card):
         review.draw_audit()
         (frame,) = review.next_group(auditing)
         assert frame.id == card.rows["a1"].id
-        assert not any(word in str(describe(frame, blind=True)) for word in ("deer", "empty", "accept"))
+        assert not any(
+            word in str(describe(frame, blind=True)) for word in ("deer", "empty", "accept")
+        )
         review.label({frame.id: Answer("deer")}, by_frame=True)
         overall = review.audit().result(review.file.labels).overall
         assert (review.count(auditing), overall.cannot_tell, overall.lost) == (0, 0, 1)

@@ -117,7 +117,9 @@ def test_a_label_outlives_a_kill_and_can_then_be_undone(card, serve):
         finally:
             server.kill()
     assert card.saved() == {"a.jpg": "fox"}
-    assert json.loads(ask(serve(card.results), "/api/undo", {"decision": 1})[1])["visits"] == [row.id]
+    assert json.loads(ask(serve(card.results), "/api/undo", {"decision": 1})[1])["visits"] == [
+        row.id
+    ]
     assert (card.saved(), card.results.read_bytes()) == ({}, before)
 
 

@@ -39,7 +39,7 @@ function Result({ result }) {
       `The ranges allow for any answer to the ${count(overall.cannot_tell, "frame")} left untold.`,
   ];
   return html`
-    <p>${number(overall.events)} of the ${count(events_drawn, "visit")} drawn are counted so far.</p>
+    <p>Counted so far: ${number(overall.events)} of ${count(events_drawn, "visit")}.</p>
     <table>
       <thead>
         <tr>
@@ -51,8 +51,12 @@ function Result({ result }) {
       </thead>
       <tbody>
         <${Line} name="All" figures=${overall} />
-        ${Object.keys(cameras).length > 1 &&
-        counted.map(([name, figures]) => html`<${Line} name=${name || "Unnamed"} figures=${figures} />`)}
+        ${
+          Object.keys(cameras).length > 1 &&
+          counted.map(
+            ([name, figures]) => html`<${Line} name=${name || "Unnamed"} figures=${figures} />`,
+          )
+        }
       </tbody>
     </table>
     <p class="quiet">
@@ -83,7 +87,8 @@ export class Audit extends Component {
     const offer = (events) => html`
       <form class="row" onSubmit=${(event) => this.draw(event)}>
         <label>
-          Visits in all <input name="events" type="number" min="1" required defaultValue=${events} />
+          Visits in all
+          <input name="events" type="number" min="1" required defaultValue=${events} />
         </label>
         <button disabled=${state.asking}>${audit.result ? "Draw more" : "Start the audit"}</button>
       </form>
@@ -96,12 +101,16 @@ export class Audit extends Component {
         </p>
         ${!audit && html`<p>${problem ?? "Reading the results…"}</p>`}
         ${audit?.result && html`<${Result} result=${audit.result} />`}
-        ${audit?.waiting > 0 &&
-        html`
+        ${
+          audit?.waiting > 0 &&
+          html`
           <div class="row">
-            <button type="button" onClick=${start}>Label ${count(audit.waiting, "more visit")}</button>
+            <button type="button" onClick=${start}>
+              Label ${count(audit.waiting, "more visit")}
+            </button>
           </div>
-        `}
+        `
+        }
         ${audit && offer(audit.events + (audit.result?.events_drawn ?? 0))}
       <//>
     `;

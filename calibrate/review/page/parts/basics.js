@@ -35,8 +35,12 @@ export function Button({ does, bare, children, pressed, ...more }) {
 /** An element that tells `onSize` its size. */
 export class Measured extends Component {
   element = createRef();
-  observer = new ResizeObserver(([{ contentRect: { width, height } }]) =>
-    this.props.onSize({ width: width || 1, height: height || 1 }),
+  observer = new ResizeObserver(
+    ([
+      {
+        contentRect: { width, height },
+      },
+    ]) => this.props.onSize({ width: width || 1, height: height || 1 }),
   );
 
   componentDidMount() {

@@ -8,6 +8,8 @@ import { distinct, number } from "../words.js";
 import { Button, Component, Dialog, html } from "./basics.js";
 import { NameField } from "./naming.js";
 
+const find = (species) => browse({ ...WAITING, status: "labelled", species });
+
 function KeyChoice({ name }) {
   return html`
     <select
@@ -34,17 +36,17 @@ export class Classes extends Component {
         <td>${classes.includes(name) && html`<${KeyChoice} name=${name} />`}</td>
         <td>${number(frames.get(name) ?? 0)}</td>
         <td>
-          ${frames.has(name) &&
-          html`
+          ${
+            frames.has(name) &&
+            html`
             <div class="row">
-              <button type="button" onClick=${() => browse({ ...WAITING, status: "labelled", species: name })}>
-                Show
-              </button>
+              <button type="button" onClick=${() => find(name)}>Show</button>
               <button type="button" onClick=${() => this.setState({ renaming: name })}>
                 Rename or merge
               </button>
             </div>
-          `}
+          `
+          }
         </td>
       </tr>
     `;

@@ -36,8 +36,10 @@ export class Exporting extends Component {
         ${state.asking && html`<p>Writing…</p>`}
         ${done?.files.map((file) => html`<p class="written">Wrote <code>${file}</code></p>`)}
         ${done?.warnings.map((warning) => html`<p class="message problem">${warning}</p>`)}
-        ${done?.kind === "training" &&
-        html`<p>Give it to <code>ood-edge build</code>, after any other data that you have.</p>`}
+        ${
+          done?.kind === "training" &&
+          html`<p>Give it to <code>ood-edge build</code>, after any other data that you have.</p>`
+        }
         <p class="quiet"><code>ood-edge convert</code> has more formats and options.</p>
       <//>
     `;

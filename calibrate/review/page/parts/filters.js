@@ -11,8 +11,14 @@ const STATUSES = [
   ["error", "Errors"],
   ["all", "Everything"],
 ];
-const ORDERS = [["looks", "By looks"], ["time", "By time"]];
-const UNITS = [[false, "Visits"], [true, "Frames"]];
+const ORDERS = [
+  ["looks", "By looks"],
+  ["time", "By time"],
+];
+const UNITS = [
+  [false, "Visits"],
+  [true, "Frames"],
+];
 
 let wasPointed = false;
 

@@ -36,7 +36,9 @@ function ClassButtons() {
 
 function Answers() {
   const { boxed, answer } = visit();
-  const saving = boxed ? "Save boxes" : `${answer?.label ? "Save" : "This one is"} ${shownLabel(visit())}`;
+  const saving = boxed
+    ? "Save boxes"
+    : `${answer?.label ? "Save" : "This one is"} ${shownLabel(visit())}`;
   return html`
     <${Saving} does="unsure">Cannot tell<//>
     <${Saving} does="saveAll">${boxed ? "Save all ticked" : "All ticked as shown"}<//>

@@ -17,9 +17,12 @@ export function Help() {
         </li>
       </ol>
       <p>
-        A frame marked “none found” counts for its visit, but is not used for training. If the animal
-        is in it, label it with “This frame only”. Zoom with the wheel or two fingers, and drag to
-        move. On a detector's frame, drag to draw a box, drag a corner to resize one, and drag a
+        A frame marked “none found” counts for its visit, but is not used for training. If the
+        animal is in it, label it with “This frame only”.
+      </p>
+      <p>
+        Zoom with the wheel or two fingers, and drag to move the picture.
+        On a detector's frame, drag to draw a box, drag a corner to resize one, and drag a
         selected box to move it. Tab reaches the filters and menus, and Esc leaves them.
       </p>
       <div id="keys">${Object.entries(SECTIONS).map(section)}</div>

@@ -41,7 +41,9 @@ export function Boxes({ visit, isLarge }) {
     };
     const name = box.label === null ? "name it" : box.label + (isDoubtful(box) ? "?" : "");
     return html`
-      <div class=${Object.keys(kinds).filter((k) => kinds[k]).join(" ")} style=${covering(shares)}>
+      <div class=${Object.keys(kinds)
+        .filter((k) => kinds[k])
+        .join(" ")} style=${covering(shares)}>
         ${isLarge && html`<span class="tag" data-box=${n}>${name}</span><i /><i /><i /><i />`}
       </div>
     `;
@@ -62,7 +64,8 @@ function paintHeat(canvas, heat) {
 export function Tint({ frame: { region, heat, flaw_tint } }) {
   const tint = flaw_tint
     ? html`<img alt="" draggable=${false} src=${flaw_tint} />`
-    : heat && html`<canvas id="heat" ref=${(canvas) => void (canvas && paintHeat(canvas, heat))} />`;
+    : heat &&
+      html`<canvas id="heat" ref=${(canvas) => void (canvas && paintHeat(canvas, heat))} />`;
   return html`
     <div id="seen" class=${region ? "part" : ""} style=${covering(region ?? WHOLE)}>
       ${state.tinted && tint}

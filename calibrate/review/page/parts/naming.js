@@ -1,6 +1,6 @@
 // Typing a class's name, with completion.
 
-import { perform } from "../commands.js";
+import { COMMANDS, perform } from "../commands.js";
 import { addSpecies, applyClass } from "../labelling.js";
 import { say, state, visit } from "../state.js";
 import { distinct, loose } from "../words.js";
@@ -57,6 +57,7 @@ export class NameField extends Component {
         aria-label="Class name"
         placeholder="Type a name"
         maxlength="100"
+        autofocus
         autocomplete="off"
         autocapitalize="none"
         dir="auto"
@@ -72,6 +73,7 @@ export class NameField extends Component {
 export function Naming() {
   const isSecond = state.dialog === "second";
   const classes = distinct([...state.summary.classes, ...state.keys.values()]);
+  if (!isSecond && COMMANDS.empty.applies()) classes.push(state.summary.empty);
   const onName = (name) => {
     if (state.asking) return say("The last label is still being saved. Choose it again.", true);
     close();
@@ -79,7 +81,7 @@ export function Naming() {
   };
   return html`
     <${Dialog} id="naming" title=${isSecond ? "Second species" : "Class"}>
-      <${NameField} classes=${isSecond ? classes : [...classes, state.summary.empty]} onName=${onName} />
+      <${NameField} classes=${classes} onName=${onName} />
     <//>
   `;
 }

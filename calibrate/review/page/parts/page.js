@@ -46,11 +46,13 @@ function Top() {
       <h1>ood-edge review</h1>
       <span id="file" dir="auto">${file}</span>
       ${stale && html`<${Button} does="reload" class="urgent">Load new results<//>`}
-      ${!isAudit() &&
-      html`
+      ${
+        !isAudit() &&
+        html`
         <progress aria-label="Done" max=${all || 1} value=${done} />
         <span id="progress">${number(done)} of ${count(all, noun())} done</span>
-      `}
+      `
+      }
       <nav>
         <${Opens} dialog="classes">Classes<//>
         <${Opens} dialog="audit" class=${has_audit ? "marked" : ""}>Audit<//>
@@ -98,11 +100,13 @@ function Finished() {
         ${offer("See what was accepted", { ...WAITING, status: "accepted" })}
         ${offer("See your labels", { ...WAITING, status: "labelled" })}
       </div>
-      ${hasDoubts &&
-      html`
+      ${
+        hasDoubts &&
+        html`
         <p>The visits that the model accepted hold ${count(doubtful_frames, "doubtful frame")}.</p>
         <div class="row">${offer("Label those frames too", { ...WAITING, by_frame: true })}</div>
-      `}
+      `
+      }
     </section>
   `;
 }

@@ -10,33 +10,49 @@ import { Button, Component, Measured, html } from "./basics.js";
 import { Boxes, Outlines } from "./marks.js";
 
 const GAP_PX = 8;
-const CAPTION_PX = 22;
+const LINE_PX = 16;
+const LETTER_PX = 7;
+const EDGES_PX = 12;
+const SMALLEST_PX = 44;
 const LARGEST_PX = 300;
 
 function shapeOf({ width, height, crop = [0, 0, 1, 1] }) {
   return width && height ? (width * (crop[2] - crop[0])) / (height * (crop[3] - crop[1])) : 4 / 3;
 }
 
-export class Group extends Component {
-  state = { width: 1, height: 1 };
+/** The grid that shows the pictures largest, and the least height in which any grid fits. */
+function layOut(visits, { width, height }) {
+  const shape = shapeOf(visits[0].frames[visits[0].lead]);
+  const widest = LARGEST_PX * Math.max(1, shape / 2);
+  const letters = Math.max(...visits.map((one) => caption(one)[1].length));
+  const grids = visits.map((_, n) => {
+    const [columns, rows] = [n + 1, Math.ceil(visits.length / (n + 1))];
+    const across = Math.max(1, Math.min(widest, (width + GAP_PX) / columns - GAP_PX) - EDGES_PX);
+    const below = Math.ceil((letters * LETTER_PX + 1) / across) * LINE_PX + EDGES_PX + GAP_PX;
+    const size = Math.min(across / shape, height / rows - below);
+    const least = across < SMALLEST_PX ? Infinity : rows * (SMALLEST_PX + below);
+    return { columns, rows, size, least, most: rows * (Math.max(SMALLEST_PX, size) + below) };
+  });
+  const leastHeight = Math.min(innerHeight, ...grids.map(({ least }) => least));
+  const fitting = grids.filter(({ least }) => least <= Math.max(height, leastHeight));
+  const best = fitting.reduce((a, b) => (b.size >= a.size ? b : a), fitting[0] ?? grids[0]);
+  const style = {
+    gridTemplateColumns: `repeat(${best.columns}, minmax(0, ${widest}px))`,
+    gridTemplateRows: `repeat(${best.rows}, minmax(min-content, 1fr))`,
+    maxHeight: `${best.most + GAP_PX}px`,
+  };
+  return { style, leastHeight };
+}
 
-  render(_, { width, height }) {
+export class Group extends Component {
+  state = { width: innerWidth, height: 1 };
+
+  render(_, room) {
     const { visits } = state;
-    const shape = shapeOf(visits[0].frames[visits[0].lead]);
-    const widest = (columns) =>
-      Math.min(
-        (width + GAP_PX) / columns - GAP_PX,
-        ((height + GAP_PX) / Math.ceil(visits.length / columns) - GAP_PX - CAPTION_PX) * shape,
-        LARGEST_PX * Math.max(1, shape / 2),
-      );
-    const columns = visits.reduce((best, _, n) => (widest(n + 1) >= widest(best) ? n + 1 : best), 1);
-    const rows = Math.ceil(visits.length / columns);
-    const style = {
-      gridTemplateColumns: `repeat(${columns}, minmax(0, ${LARGEST_PX * Math.max(1, shape / 2)}px))`,
-      gridTemplateRows: `repeat(${rows}, minmax(min-content, ${100 / rows}%))`,
-      maxHeight: `${rows * (Math.max(40, widest(columns) / shape) + 2 * CAPTION_PX + GAP_PX)}px`,
-    };
+    const { style, leastHeight } = layOut(visits, room);
     const chosen = targets();
+    const tile = (one, n) =>
+      html`<${Tile} key=${one.id} one=${one} number=${n} isTarget=${chosen.includes(one)} />`;
     return html`
       <section id="group" aria-label="The group">
         <div class="row">
@@ -45,13 +61,12 @@ export class Group extends Component {
           <${Button} does="only">Only this<//>
           <${Button} does="playAll" pressed=${state.playing === "group"}>Play all<//>
         </div>
-        <${Measured} id="room" onSize=${(size) => this.setState(size)}>
-          <div id="tiles" style=${style}>
-            ${visits.map(
-              (one, n) =>
-                html`<${Tile} key=${one.id} one=${one} number=${n} isTarget=${chosen.includes(one)} />`,
-            )}
-          </div>
+        <${Measured}
+          id="room"
+          style=${{ minHeight: `${leastHeight}px` }}
+          onSize=${(size) => this.setState(size)}
+        >
+          <div id="tiles" style=${style}>${visits.map(tile)}</div>
         <//>
       </section>
     `;
@@ -112,8 +127,9 @@ function Tile({ one, number, isTarget }) {
         </span>
         <span class="caption ${kind}" dir="auto">${text}</span>
       </button>
-      ${!one.frames[0].error &&
-      html`
+      ${
+        !one.frames[0].error &&
+        html`
         <button
           type="button"
           class="tick"
@@ -123,7 +139,8 @@ function Tile({ one, number, isTarget }) {
           aria-checked=${isTicked(one)}
           onClick=${turn}
         />
-      `}
+      `
+      }
     </div>
   `;
 }

@@ -117,6 +117,8 @@ function whyItIsHere() {
   return reasons.join(" ") || "Each frame was accepted, but together they leave a doubt.";
 }
 
+const fixed = (score) => score.toFixed(2);
+
 function Facts() {
   const { source, frame: number, captured_at, camera, ood_score, threshold } = frame();
   const { length } = visit().frames;
@@ -134,15 +136,16 @@ function Facts() {
         <p id="source" dir="auto">${place.filter(Boolean).join(" · ")}</p>
         ${COMMANDS.more.applies() && html`<${Counts} />`}
       </div>
-      ${!isAudit() &&
-      html`
+      ${
+        !isAudit() &&
+        html`
         <div>
           <${Guesses} />
-          <p id="score">
-            ${score !== null && `Strangeness ${score.toFixed(2)}, threshold ${threshold.toFixed(2)}`}
-          </p>
+          ${score !== null &&
+          html`<p id="score">Strangeness ${fixed(score)}, threshold ${fixed(threshold)}</p>`}
         </div>
-      `}
+      `
+      }
     </div>
   `;
 }
@@ -150,7 +153,7 @@ function Facts() {
 function Guesses() {
   if ("good" in visit()) {
     const scores = (frame().flaws ?? []).map(({ score }) => score.toFixed(1));
-    return html`<p id="guesses">${scores.length ? `Flaws: ${scores.join(", ")}` : "No flaw marked"}</p>`;
+    return html`<p id="guesses">Flaws: ${scores.join(", ") || "none marked"}</p>`;
   }
   const box = selectedBox();
   const guesses = box?.top_labels?.length ? box.top_labels : box?.status ? [box] : visit().guesses;

@@ -57,9 +57,12 @@ class Tab:
         self.press("Enter")
 
     def button(self, text):
-        return self("dialog button, body:not(:has(dialog)) button").filter(
-            has=self.page.get_by_text(text, exact=True)
-        ).or_(self.page.get_by_role("button", name=text, exact=True)).last
+        return (
+            self("dialog button, body:not(:has(dialog)) button")
+            .filter(has=self.page.get_by_text(text, exact=True))
+            .or_(self.page.get_by_role("button", name=text, exact=True))
+            .last
+        )
 
     def click(self, *texts, how="click"):
         for text in texts:

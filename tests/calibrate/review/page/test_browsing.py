@@ -34,7 +34,7 @@ def test_an_accepted_visit_is_found_and_corrected_by_itself(card, open_page):
 def test_an_audit_hides_the_models_answers_and_then_shows_its_error(card, open_page):
     card.add_visit("a", ["deer", "boar", "empty"], accepted=(0, 1, 2), camera="north")
     tab = open_page()
-    tab.click("Start an audit", "Start the audit")
+    tab.click("Audit", "Start the audit")
     expect(tab(".tile")).to_have_count(3)
     tab.wait()
     assert not any(word in tab.text("main") for word in ("deer", "boar", "none found", "accepted"))

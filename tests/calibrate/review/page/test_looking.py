@@ -51,7 +51,10 @@ def test_a_large_photo_zooms_at_the_pointer_to_its_own_pixels_and_beyond(card, o
     tab.page.mouse.wheel(0, -1200)
     expect(tab("#scale")).not_to_have_text("12%")
     assert tab("#canvas").bounding_box()["width"] > 2 * 5472
-    assert tab("#picture").evaluate("async (image) => (await image.decode(), image.naturalWidth)") == 5472
+    assert (
+        tab("#picture").evaluate("async (image) => (await image.decode(), image.naturalWidth)")
+        == 5472
+    )
     assert tab.point(4005, 905, 5472) == pytest.approx(spot, abs=15)
 
     before = tab.point(4005, 905, 5472)
@@ -89,14 +92,16 @@ def test_everything_works_by_touch(card, open_page):
     assert (card.saved(), card.labels()["a0"].count) == ({"a0": "elk", "a1": "elk", "b0": None}, 2)
 
     tap("Previous group")  # It is finished.
-    tap("Next frame", "Frame before", "This frame only", "Empty", "Undo", "deer", "Next group")
+    tap("Next frame", "Frame before", "This frame only", "Empty", "Undo")
+    assert card.saved()["a1"] == "elk"
+    tap("This frame only", "deer", "Next group")
     assert card.saved() == {"a0": "deer", "a1": "deer", "b0": None}
     assert "c0" in tab.text("#source")
 
 
 @pytest.mark.parametrize("window", [{}, TABLET], ids=["1366x768", "820x1180"])
 def test_no_text_is_cut_off(card, open_page, window):
-    names = [f"north_american_white_tailed_deer_{number}" for number in range(12)]
+    names = [f"north_american_porcupine_{number}" for number in range(12)]
     for number in range(24):
         guesses = tuple(Guess(names[(number + rank) % 12], 0.3) for rank in range(3))
         card.add(
@@ -118,7 +123,9 @@ def test_a_visit_shows_its_animal_large_and_plays(card, open_page):
     assert "a1" in tab.text("#source")
     find, stage = tab("#canvas .find").bounding_box(), tab("#stage").bounding_box()
     assert find["height"] > 0.6 * stage["height"]
-    size = tab(".tile img").evaluate("async (i) => (await i.decode(), [i.naturalWidth, i.naturalHeight])")
+    size = tab(".tile img").evaluate(
+        "async (i) => (await i.decode(), [i.naturalWidth, i.naturalHeight])"
+    )
     assert size == pytest.approx([52, 52], abs=1)
     tab.press("p")
     tab.page.wait_for_function("() => source.textContent.includes('a0')", polling=50)
@@ -135,7 +142,9 @@ def test_a_flaw_map_lies_in_its_region_and_can_be_turned_off(card, open_page, fi
 
     def tinted():
         shot = tab.look("#canvas").resize((200, 100))
-        return [shot.getpixel(xy) > 20 for xy in ((175, 40), (175, 10), (175, 80), (125, 40), (50, 40))]
+        return [
+            shot.getpixel(xy) > 20 for xy in ((175, 40), (175, 10), (175, 80), (125, 40), (50, 40))
+        ]
 
     assert tinted() == [True, False, False, False, False]
     assert tab("#canvas .flaw").bounding_box()["x"] == pytest.approx(tab.point(150, 0)[0], abs=2)
@@ -146,5 +155,7 @@ def test_a_flaw_map_lies_in_its_region_and_can_be_turned_off(card, open_page, fi
 
 def test_the_heatmap_shows_where_the_model_looked(card, open_page):
     card.add("a.jpg")
-    heat = open_page().page.evaluate("() => [...heat.getContext('2d').getImageData(0, 0, 2, 2).data]")
+    heat = open_page().page.evaluate(
+        "() => [...heat.getContext('2d').getImageData(0, 0, 2, 2).data]"
+    )
     assert heat[3::4] == [0, 0, 0, 128]

@@ -6,7 +6,6 @@ import pytest
 
 from ood_edge.calibrate.review import Review
 from ood_edge.runtime import read_results
-from ood_edge.runtime.labels import LabelsFile
 from ood_edge.runtime.run.record import likeness
 from tests.runtime.run.record.support import FIRST_CARD, as_released
 from tests.season import MAY, picture, retagged
