@@ -127,7 +127,7 @@ class Visits:
 
     @cached_property
     def _has_looks(self) -> np.ndarray:
-        return self._vectors.any(axis=1)
+        return np.count_nonzero(self._vectors, axis=1) > 0
 
     @cached_property
     def _vectors(self) -> np.ndarray:
