@@ -29,7 +29,8 @@ REASONS = {
 }
 _STARTER = "This bundle only finds animals, so every visit waits for you."
 _OF_THE_PHOTO = ("id", "source", "frame", "width", "height", "captured_at", "camera", "error")
-_OF_THE_MODEL = ("status", "detections", "flaws", "ood_score", "threshold")
+_OF_THE_MODEL = ("status", "detections", "flaws", "threshold")
+_EDGE = 0.05
 _CROP_MARGIN = 1.3
 _LEAST_CROP = {"find": 0.12, "flaw": 0.3}
 """As shares of the frame's shorter side. A flaw means little without the part around it."""
@@ -85,12 +86,14 @@ def _opinion(rows: list[Result], model: Model) -> dict[str, Any]:
     return {"guesses": msgspec.to_builtins(guesses)}
 
 
-def _clarity(row: Result) -> tuple[bool, bool, float]:
-    """Highest for the frame that stands for its visit."""
-    has_picture = row.file is not None or row.kept is not None
-    boxes = [box.xyxy_px for box in row.detections or ()]
-    size = max(map(_area, boxes)) if boxes else row.ood_score or 0.0
-    return has_picture, not names_empty(row.label), size
+def _clarity(row: Result) -> tuple[bool, bool, bool, float]:
+    """Highest for the frame that stands for its visit: the largest animal wholly in view."""
+    has_picture, is_whole, size = bool(row.file or row.kept), False, row.ood_score or 0.0
+    if row.detections and row.width and row.height:
+        box = max((find.xyxy_px for find in row.detections), key=_area)
+        gaps = box[0], box[1], row.width - box[2], row.height - box[3]
+        is_whole, size = min(gaps) > _EDGE * row.height, _area(box)
+    return has_picture, not names_empty(row.label), is_whole, size
 
 
 def _area(xyxy: tuple[float, ...]) -> float:
@@ -108,6 +111,7 @@ def _frame(frame: ShownFrame, visit: Visit, blind: bool) -> dict[str, Any]:
         view
         | {name: msgspec.to_builtins(getattr(row, name)) for name in _OF_THE_MODEL}
         | {
+            "ood_score": None if visit.model.is_starter else row.ood_score,
             "label": row.label if visit.model.has_labels else None,
             "blank": names_empty(row.label),
             "why": [_STARTER] if visit.model.is_starter else reasons,

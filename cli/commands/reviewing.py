@@ -21,7 +21,7 @@ def review(
         ),
     ] = None,
 ) -> None:
-    """Label the doubtful frames in a browser, and export the labels for the next build."""
+    """Label and correct results in a browser, and export the labels for the next build."""
     from ood_edge.calibrate.review import export_labels, serve_review
     from ood_edge.runtime.progress import log
 
@@ -29,4 +29,5 @@ def review(
         serve_review(results, roots=root or (), port=port)
     else:
         count = export_labels(results, export, roots=root or ())
-        log.info("Wrote %d frames. Next: ood-edge build DATA %s -o BUNDLE", count, export)
+        log.info("Wrote %d frames. Next: ood-edge build %s -o BUNDLE", count, export)
+        log.info("If you have other labelled data, name it before that file.")
