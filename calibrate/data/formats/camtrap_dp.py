@@ -4,21 +4,30 @@ import codecs
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeVar
 from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import msgspec
 
+from ood_edge.calibrate.data.formats.layouts import on_disk
 from ood_edge.calibrate.data.formats.mentions import UNIDENTIFIED, Mention, settle
-from ood_edge.calibrate.data.formats.table import read_rows
-from ood_edge.calibrate.data.samples import MAX_TEXT_BYTES, DataSource, Sample, read_label_file
+from ood_edge.calibrate.data.formats.table import name_or_none, read_rows
+from ood_edge.calibrate.data.samples import (
+    MAX_TEXT_BYTES,
+    DataSource,
+    Sample,
+    list_some,
+    read_label_file,
+)
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.results.categories import EMPTY, PERSON, VEHICLE
+
+T = TypeVar("T")
 
 _DESCRIPTOR = "datapackage.json"
 _TABLES = ("deployments", "media", "observations")
@@ -79,7 +88,8 @@ def find_package(path: Path) -> Path | None:
     if not os.path.isfile(path / _DESCRIPTOR):
         return None
     with (path / _DESCRIPTOR).open("rb") as file:  # Other data come with such a file too.
-        return path / _DESCRIPTOR if b'"observations"' in file.read(MAX_TEXT_BYTES) else None
+        is_named = b'"observations"' in file.read(MAX_TEXT_BYTES)
+    return path / _DESCRIPTOR if is_named or (path / "observations.csv").is_file() else None
 
 
 def read_package(source: DataSource, labelled: bool) -> list[Sample]:
@@ -91,6 +101,11 @@ def read_package(source: DataSource, labelled: bool) -> list[Sample]:
     by_time = not is_ours and any(one.span for one in observations)
     media = [one for table in tables["media"] for one in _read_media(table, by_time)]
     sites = dict(one for table in tables["deployments"] for one in _read_sites(table))
+    if strays := sorted({medium.deployment for medium in media} - sites.keys()):
+        raise OodEdgeError(
+            f"{tables['deployments'][0]} lacks deployments that the media name. Add a row for "
+            f"each:\n{list_some(strays)}"
+        )
     own: defaultdict[str, list[_Seen]] = defaultdict(list)
     for observation in observations:
         own[observation.medium].append(observation.seen)
@@ -101,7 +116,7 @@ def read_package(source: DataSource, labelled: bool) -> list[Sample]:
             mine, shared = own.get(medium.id, []), of_events.get(medium.id, [])
             event = next((seen.event for seen in (*shared, *mine) if seen.event), None)
             group = event and f"{medium.deployment}/{event}"
-            site = sites.get(medium.deployment, medium.deployment)
+            site = sites[medium.deployment]
             for label, is_guess, _ in _about_photo(mine, shared) or [_Seen("", False, "")]:
                 yield Mention(Sample(file, label, group, site), is_guess)
 
@@ -143,14 +158,31 @@ def _find_tables(descriptor: Path) -> dict[str, list[Path]]:
     return tables
 
 
+def _read_table(
+    table: Path,
+    required: tuple[str, ...],
+    optional: tuple[str, ...],
+    parse: Callable[[dict[str, str]], T],
+    named: tuple[str, ...] = (),
+) -> list[T]:
+    """An id is the same in each table, whichever of them a spreadsheet has saved."""
+    columns = (*required, *named, *optional)
+    ids = [column for column in columns if column.endswith("ID")]
+
+    def with_ids(row: dict[str, str]) -> T:
+        return parse(row | {column: name_or_none(row[column]) or "" for column in ids})
+
+    return read_rows(table, columns, required, with_ids, named)
+
+
 def _read_sites(table: Path) -> list[tuple[str, str]]:
     """Deployments at one location are one site."""
     columns = ("locationID", "locationName", "deploymentID")
 
     def site(row: dict[str, str]) -> tuple[str, str]:
-        return row["deploymentID"], next(filter(None, map(row.__getitem__, columns)))
+        return row["deploymentID"], next(filter(None, map(row.__getitem__, columns)), "")
 
-    return read_rows(table, columns, ("deploymentID",), site)
+    return _read_table(table, columns[2:], columns[:2], site)
 
 
 def _read_media(table: Path, by_time: bool) -> list[_Medium]:
@@ -162,7 +194,7 @@ def _read_media(table: Path, by_time: bool) -> list[_Medium]:
         return _Medium(row["mediaID"], row["deploymentID"], time, path, name)
 
     required = ("mediaID", "deploymentID", "filePath")
-    return read_rows(table, (*required, "timestamp", "fileName", "mediaComments"), required, medium)
+    return _read_table(table, required, ("timestamp", "fileName", "mediaComments"), medium)
 
 
 def _read_observations(table: Path) -> list[_Observation]:
@@ -185,11 +217,15 @@ def _read_observations(table: Path) -> list[_Observation]:
         return _Observation(seen, row["deploymentID"], "", span, is_ours)
 
     required = ("deploymentID", "observationLevel", "observationType")
-    optional = ("mediaID", "eventID", "eventStart", "eventEnd", "scientificName")
-    by_whom = ("classificationMethod", "observationTags")
-    return read_rows(
-        table, (*required, *optional, *by_whom), required, observation, ("scientificName",)
+    optional = (
+        "mediaID",
+        "eventID",
+        "eventStart",
+        "eventEnd",
+        "classificationMethod",
+        "observationTags",
     )
+    return _read_table(table, required, optional, observation, named=("scientificName",))
 
 
 def _time(row: dict[str, str], column: str) -> datetime:
@@ -246,7 +282,7 @@ def _locate(media: list[_Medium], folder: Path) -> list[str]:
             places.append(os.path.join(folder, "media", medium.deployment, name))
             if names[name] == 1:
                 places.append(os.path.join(folder, "media", name))
-        files.append(next(filter(os.path.isfile, places), (*places, written)[0]))
+        files.append(next(filter(None, map(on_disk, places)), (*places, written)[0]))
     return files
 
 

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ood_edge.calibrate.data.formats import own_exports, timelapse
+from ood_edge.calibrate.data.formats.layouts import on_disk
 from ood_edge.calibrate.data.formats.mentions import SEVERAL, Mention, settle
 from ood_edge.calibrate.data.formats.table import (
     has_columns,
@@ -57,7 +58,7 @@ def _read_plain(source: DataSource, label: str, labelled: bool, from_review: boo
             os.path.join(path.parent, row[c].replace("\\", "/")) for c in ("file", "mask")
         )
         is_used = (row[label] or not labelled) and not is_video(file)
-        if is_used and not os.path.isfile(file):
+        if is_used and not on_disk(file):
             raise ValueError(f"{file} does not exist; paths are relative to the CSV")
         site, group = name_or_none(row["site"]), name_or_none(row["group"])
         if site and group:  # Cameras number their bursts independently.

@@ -1,6 +1,7 @@
 """What labelling tools' exports have in common: named splits, and paths from another machine."""
 
 import os
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -78,6 +79,12 @@ def locate_files(names: Iterable[str], folders: Sequence[Path]) -> dict[str, str
     return found
 
 
+def on_disk(path: str) -> str | None:
+    """`path` as the drive spells it, if it is a file. macOS writes accents its own way."""
+    forms = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next(filter(os.path.isfile, dict.fromkeys(forms)), None)
+
+
 def _tails(path: str) -> list[str]:
     # Label Studio serves a local file as `/data/local-files/?d=PATH`.
     parts = [part for part in path.replace("?d=", "/").split("/") if part not in ("", ".", "..")]
@@ -86,4 +93,4 @@ def _tails(path: str) -> list[str]:
 
 def _first_file(names: list[str], folders: Sequence[Path]) -> str | None:
     places = (os.path.join(folder, name) for name in names for folder in folders)
-    return next(filter(os.path.isfile, places), None)
+    return next(filter(None, map(on_disk, places)), None)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ood_edge.calibrate.data.formats.layouts import on_disk
 from ood_edge.calibrate.data.samples import DataSource, Sample, label_key, list_some
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.files import is_video
@@ -68,10 +69,10 @@ def settle(
             problem = None
         elif not problem and best.is_guess and not source.trust_guesses:
             problem = _GUESSED
-        if problem or not os.path.isfile(path):
+        if problem or not (file := on_disk(best.sample.path)):
             left_out[problem or _MISSING].append(path)
         else:
-            samples.append(best.sample)
+            samples.append(best.sample if file == best.sample.path else best.at(file).sample)
             guesses += best.is_guess
 
     counts = [f"{len(paths):,} {why} (such as {paths[0]})" for why, paths in left_out.items()]

@@ -2,8 +2,11 @@
 
 import os
 import re
+import unicodedata
 from pathlib import Path
+from typing import NamedTuple
 
+from ood_edge.calibrate.data.formats.layouts import on_disk
 from ood_edge.calibrate.data.formats.mentions import (
     SEVERAL,
     UNIDENTIFIED,
@@ -13,7 +16,9 @@ from ood_edge.calibrate.data.formats.mentions import (
     settle,
 )
 from ood_edge.calibrate.data.formats.table import is_yes, read_rows
-from ood_edge.calibrate.data.samples import DataSource, Sample
+from ood_edge.calibrate.data.samples import DataSource, Sample, label_key
+from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
 from ood_edge.runtime.results.categories import EMPTY, NEEDS_REVIEW
 
 CSV_COLUMNS = ("source", "labelled_by", "model_label")
@@ -29,13 +34,14 @@ _FILES_TRIED = 200
 def read_csv(source: DataSource) -> list[Sample]:
     """A frame has a row for each of its boxes."""
     path = Path(source)
-    own = ("status", "label", "box_label", "others", "unseen", "event", "camera", "replaced")
-    rows = read_rows(path, (*CSV_COLUMNS, *own), (), _parse_row, named=CSV_COLUMNS)
+    named = (*CSV_COLUMNS, "status", "label")
+    own = ("box_label", "others", "unseen", "event", "camera", "replaced")
+    rows = read_rows(path, (*named, *own), ("labelled_by",), _parse_row, named)
     mentions = [mention for row in rows for mention in row]
     # The paths are as they were typed for `run`, in whichever folder that was.
     tried = [one.sample.path for one in mentions[:: max(1, len(mentions) // _FILES_TRIED)]]
     starts = (path.parent, Path(), path.absolute().parent.parent)
-    start = max(starts, key=lambda folder: sum(os.path.isfile(folder / file) for file in tried))
+    start = max(starts, key=lambda folder: sum(bool(on_disk(str(folder / file))) for file in tried))
     return settle(
         (one.at(os.path.join(start, one.sample.path)) for one in mentions),
         source,
@@ -45,39 +51,79 @@ def read_csv(source: DataSource) -> list[Sample]:
 
 
 def _parse_row(written: dict[str, str]) -> list[Mention]:
-    row = {column: _ESCAPED.sub("", cell) for column, cell in written.items()}
-    is_guess = row["labelled_by"].lower() != "human"
+    row = _unescaped(written)
+    is_guess = _is_guess(row)
     file = row["source"].replace("\\", "/")
     if is_yes(row["replaced"]):  # Another photo has that path now.
         file += " (replaced)"
     if is_yes(row["unseen"]):
         labels = [""]
-    elif row["status"].lower() != "accept":
+    elif _choice(row, "status", ("accept", "review", "error")) != "accept":
         labels = ["" if is_guess else UNIDENTIFIED]
     elif row["others"]:
         labels = [SEVERAL]
     else:
-        labels = list(filter(None, (row["label"], row["box_label"]))) or [EMPTY]
+        no_box = "" if row["model_label"] else EMPTY  # Only a detector's frames have no label.
+        labels = list(filter(None, (row["label"], row["box_label"]))) or [no_box]
     group, site = row["event"] or None, row["camera"] or None
     return [Mention(Sample(file, label, group, site), is_guess) for label in labels if file]
 
 
+class _Copy(NamedTuple):
+    folder: str
+    inner: str
+    """The rest of its path."""
+    is_guess: bool
+    is_unseen: bool
+    event: str | None
+    camera: str | None
+
+
 def read_sorted(source: DataSource, files: Filed) -> list[Sample]:
-    """A copy that is not where `convert` put it was moved by a person, so it has their label."""
-
-    def parse(row: dict[str, str]) -> tuple[tuple[str, ...], dict[str, str]]:
-        row = {column: _ESCAPED.sub("", cell) for column, cell in row.items()}
-        return tuple(row["file"].replace("\\", "/").split("/")), row
-
-    listed = dict(read_rows(Path(source) / SORTED, SORTED_COLUMNS, SORTED_COLUMNS[:2], parse))
-    by_ending = {parts[1:]: row for parts, row in listed.items()}
-    mentions = []
+    """A copy that a person moved has their label. Renaming its whole folder is no move."""
+    table = Path(source) / SORTED
+    copies = read_rows(table, SORTED_COLUMNS, SORTED_COLUMNS[:2], _parse_copy)
+    if not copies:
+        raise OodEdgeError(f"{table} lists no copies. Convert again, or delete it.")
+    places = {(copy.folder, copy.inner): copy for copy in copies}
+    by_inner = {copy.inner: copy for copy in copies}
+    folders_left = {NEEDS_REVIEW, *map(_composed, os.listdir(source))}
+    mentions, moved = [], 0
     for path, folders in files.items():
-        parts = (*folders, os.path.basename(path))
-        is_unseen = parts in listed and is_yes(listed[parts]["unseen"])
-        label = "" if not folders or folders[0] == NEEDS_REVIEW or is_unseen else folders[0]
-        is_guess = parts in listed and listed[parts]["labelled_by"].lower() != "human"
-        row = listed.get(parts) or by_ending.get(parts[1:], {})
-        sample = Sample(path, label, row.get("event") or None, row.get("camera") or None)
-        mentions.append(Mention(sample, is_guess))
+        label = "".join(folders[:1])
+        inner = _composed("/".join((*folders[1:], os.path.basename(path))))
+        copy = places.get((_composed(label), inner)) or by_inner.get(inner)
+        is_in_place = copy and (copy.folder == _composed(label) or copy.folder not in folders_left)
+        if label == NEEDS_REVIEW or (copy and is_in_place and copy.is_unseen):
+            label = ""
+        sample = Sample(path, label, copy and copy.event, copy and copy.camera)
+        mentions.append(Mention(sample, bool(copy and is_in_place and copy.is_guess)))
+        moved += bool(label and not is_in_place)
+    if moved:
+        log.info("%s: %d copies were moved or added, so they have your labels.", source, moved)
     return settle(join_copies(mentions), source, picked_by_doubt=True)
+
+
+def _parse_copy(written: dict[str, str]) -> _Copy:
+    row = _unescaped(written)
+    folder, _, inner = _composed(row["file"]).replace("\\", "/").partition("/")
+    event, camera = row["event"] or None, row["camera"] or None
+    return _Copy(folder, inner, _is_guess(row), is_yes(row["unseen"]), event, camera)
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _unescaped(row: dict[str, str]) -> dict[str, str]:
+    return {column: _ESCAPED.sub("", cell) for column, cell in row.items()}
+
+
+def _is_guess(row: dict[str, str]) -> bool:
+    return _choice(row, "labelled_by", ("human", "machine")) == "machine"
+
+
+def _choice(row: dict[str, str], column: str, choices: tuple[str, ...]) -> str:
+    if (cell := label_key(row[column])) not in choices:
+        raise ValueError(f"{column} is {row[column]!r}; make it one of {', '.join(choices)}")
+    return cell

@@ -32,7 +32,7 @@ _TITLES = (
     "soort",
 )
 _TICKS = {"empty": EMPTY, "blank": EMPTY, "person": PERSON, "human": PERSON, "vehicle": VEHICLE}
-_TICKED = re.compile(r"true|false|yes|no|\d+(\.0)?", re.IGNORECASE)
+_TICKED = re.compile(r"true|false|yes|no|\d[\d.,\s]*", re.IGNORECASE)
 _OF_A_MODEL = {"ai", "model", "predicted", "prediction", "classification", "md", "speciesnet"}
 _NO_SPECIES = {"comment", "comments", "note", "notes", "remarks", "site", "station", "location"} | {
     *("camera", "analyst", "observer", "tagger", "sex", "age", "behaviour", "behavior", "episode")

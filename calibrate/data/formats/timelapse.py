@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from ood_edge.calibrate.data.formats.layouts import on_disk
 from ood_edge.calibrate.data.formats.mentions import Mention, settle
 from ood_edge.calibrate.data.formats.species_columns import find_species_columns
 from ood_edge.calibrate.data.formats.table import column_key, name_or_none, read_rows
@@ -87,7 +88,7 @@ def _find_root(path: Path, files: list[tuple[str, str]]) -> Path:
         *(path.parent / name for name in sorted(names)),
         path.absolute().parent.parent,
     ]
-    return max(folders, key=lambda one: sum(os.path.isfile(one / file) for file, _ in tried))
+    return max(folders, key=lambda one: sum(bool(on_disk(str(one / file))) for file, _ in tried))
 
 
 def _stations(files: list[str]) -> list[str | None]:

@@ -101,6 +101,11 @@ def test_the_one_pass_finds_the_events_that_a_search_would(events):
         assert {one.label for one in labels} == around
 
 
+def test_ids_that_a_spreadsheet_gave_a_point_still_match(tmp_path):
+    package(tmp_path, [of_photo(0, FOX).replace("m0", "7.0")], [photo(0).replace("m0", "7")])
+    assert numbered(tmp_path) == {0: "Vulpes vulpes"}
+
+
 def test_a_models_guess_counts_only_when_asked_for(tmp_path, caplog):
     guesses = [of_photo(n, what, "machine") for n, what in enumerate([ELK, ELK, "blank,", ELK])]
     package(
@@ -143,6 +148,7 @@ def test_hosted_photos_are_looked_for_here_and_never_confused(tmp_path, caplog):
         ("observations.csv", "observationLevel", "sequenceID", "needs a header row"),
         ("observations.csv", "event,animal", "event,fox", "line 2: the observationType 'fox'"),
         ("observations.csv", ":02:00Z", ":02:00", "line 2: the eventEnd .* with its zone"),
+        ("deployments.csv", "d1", "d9", "lacks deployments"),
         ("media.csv", ".jpg", ".jpeg", "Nothing is downloaded"),
     ],
 )

@@ -87,3 +87,25 @@ def test_a_copy_that_was_moved_has_a_persons_label(tmp_path, monkeypatch):
     samples = read_samples(folders)
     assert labels(samples) == {"a/0000001.jpg": "elk", "a/0004000.jpg": "elk"}
     assert [sample.group for sample in samples] == ["a0", "a4000"]
+    (folders / "fox").rename(folders / "red fox")
+    assert "red fox" not in labels(read_samples(folders)).values()
+
+
+@pytest.mark.parametrize(
+    ("row", "outcome"),
+    [
+        ("accept,,human,", "empty"),
+        ("accept,'=fox,human,elk", "=fox"),
+        ("accept,,human,elk", "with no label"),
+        ("accept,fox,Ann,elk", "line 2: labelled_by is 'Ann'"),
+        ("ok,fox,human,elk", "line 2: status is 'ok'"),
+    ],
+)
+def test_an_edited_table_is_never_misread(tmp_path, row, outcome):
+    (tmp_path / "1.jpg").touch()
+    (tmp_path / "t.csv").write_text(f"source,status,label,labelled_by,model_label\n1.jpg,{row}")
+    if " " not in outcome:
+        assert read_samples(tmp_path / "t.csv")[0].label == outcome
+        return
+    with pytest.raises(OodEdgeError, match=outcome):
+        read_samples(tmp_path / "t.csv")

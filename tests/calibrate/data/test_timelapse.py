@@ -66,7 +66,12 @@ def test_the_root_folder_stands_for_its_table_which_may_also_lie_above_or_below(
             ["elk", None, "fox", "fox"],
         ),
         ("What,Weather,Notes", ["Red Deer,rain,a fox?", "Okapi,sun,"], None, ["Red Deer", "Okapi"]),
-        ("Deer,Goats,Temperature", ["2,0,5", "0,1,6", "1,1,7", "0,0,7"], None, ["Deer", "Goats"]),
+        (
+            "Deer,Goats,Temperature",
+            ["2,0,5", "0,1 200,6", "1,1,7", "0,0,7"],
+            None,
+            ["Deer", "Goats"],
+        ),
         (
             "Species",
             ['"elk,fox"', '"Deer, mule"', "Deer", "None"],
@@ -106,6 +111,13 @@ def test_what_cannot_be_learnt_from_is_counted(root, caplog):
         assert f"left out 1 images {reason}" in caplog.text
     assert "left out 1 videos" in caplog.text
     assert "left out 1 files that are not there" in caplog.text
+
+
+def test_a_path_is_found_however_its_accents_are_spelt(root):
+    make_files(root, "S\u00fcd/1.JPG")
+    assert labels_of(export(root, "Species", ["elk"], ["Su\u0308d/1.JPG"]), root) == {
+        "S\u00fcd/1.JPG": "elk"
+    }
 
 
 def test_a_command_takes_the_column(bundle, photos, tmp_path):
