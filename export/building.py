@@ -8,13 +8,11 @@ from ood_edge.calibrate.data.formats.coco_writer import write_coco
 from ood_edge.calibrate.data.samples import Data, data_paths
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.data.splits import (
-    ENOUGH_SITES,
     count_groups,
     fair_images,
-    has_enough_sites,
-    split,
 )
 from ood_edge.calibrate.policy import CalibrationOptions, require_usable
+from ood_edge.calibrate.setting_aside import set_aside
 from ood_edge.calibrate.thresholds import groups_needed, require_groups
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.export.bundling import ExportOptions, write_bundle
@@ -102,15 +100,7 @@ def _set_calibration_aside(
     share = min(CALIBRATION_SHARE, MAX_CALIBRATION_IMAGES / max(1, len(fair)))
     # Few groups cost power, so take up to a third of them to reach the advised number.
     wanted = max(groups_needed(*rates), min(groups_advised(*rates), count_groups(fair) // 3))
-    rest, held_out = split(images, share, seed, min_groups=wanted)
-    if has_enough_sites(fair):
-        # Too few sites to count still set thresholds that suit a new camera better.
-        sites = len({image.site for image in fair})
-        enough = max(ENOUGH_SITES, groups_needed(*rates))
-        by_site = split(images, share, seed, wanted, enough if sites >= 2 * enough else 1)
-        if count_groups(by_site[1]) >= min(wanted, count_groups(held_out)):
-            rest, held_out = by_site
-            log.info("Holding out %d whole sites.", len({image.site for image in held_out}))
+    rest, held_out = set_aside(images, share, wanted, seed, options)
     aside = " besides those from review" if biased else ""
     what = f"{name} has {count_groups(fair)} groups{aside}, and can spare at most half. That part"
     require_groups(count_groups(held_out), *rates, what)

@@ -82,3 +82,21 @@ def test_a_site_with_reviewed_frames_or_a_shared_group_is_not_cut(seed):
     assert held
     assert "site 0" not in {one.site for one in held}
     assert not {one.group for one in kept} & {one.group for one in held}
+
+
+@pytest.mark.parametrize(
+    ("defects", "options", "held_groups", "can_promise"),
+    [
+        (200, {}, (150, 150), True),
+        (50, {}, (150, 225), True),
+        (50, {"max_miss": 1}, (113, 113), False),
+        (30, {}, (108, 108), False),
+    ],
+)
+def test_build_holds_out_more_if_that_gives_enough_defects(
+    defects, options, held_groups, can_promise
+):
+    images = [image(n, "good" if n < 400 else "dent", f"g{n}") for n in range(400 + defects)]
+    _, held = _set_calibration_aside(images, "data", 0, CalibrationOptions(**options))
+    assert held_groups[0] <= len(held) <= held_groups[1]
+    assert (sum(one.sample.label == "dent" for one in held) >= 19) == can_promise

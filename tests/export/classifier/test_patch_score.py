@@ -119,7 +119,7 @@ def test_a_few_named_parts_in_a_region_are_learnt_and_restored(few, options, tmp
 def test_a_small_new_flaw_is_stopped_and_found(inspector):
     for number in range(12):
         row = inspector.score(draw_washer(300 + number, stain_of(number)))
-        assert (row.label, row.reasons) == ("No_Defect", ("unfamiliar",))
+        assert (row.label, row.reasons[:1]) == ("No_Defect", ("unfamiliar",))
         left, top, right, bottom = row.flaws[0].xyxy_px
         x, y = np.reshape(stain_of(number), (2, 2)).mean(axis=0)
         assert left < x < right

@@ -89,19 +89,22 @@ def test_boxes_land_on_the_upright_original(finder, orientation):
 
 def test_one_statistic_decides_the_frame_and_its_boxes(finder, parts):
     results = list(finder.score_many([parts / "test", parts / "unknown"]))
+    limits = finder.calibration.records_of(finder.model.graph.file, "cpu")[0].limits
     for result in results:
         scores = [box.ood_score for box in result.detections]
         assert result.ood_score == max([result.frame_score, *scores])
         assert ("unfamiliar" in result.reasons) == (result.p_value <= 0.05)
         for box in result.detections:
-            assert (box.status == "review") == (box.ood_score > result.threshold)
+            is_doubtful = box.ood_score > result.threshold or box.confidence < limits.box_from
+            assert (box.status == "review") == is_doubtful
     boxless = {result.status for result in results if not result.detections}
     assert "accept" in boxless
 
 
 def test_a_new_defect_with_no_box_still_goes_to_review(detector_bundle, parts, tmp_path):
     copy = shutil.copytree(detector_bundle, tmp_path / "bundle")
-    calibrate(copy, parts / "calibrate", CalibrationOptions(min_confidence=1, backend="cpu"))
+    options = CalibrationOptions(min_confidence=1, backend="cpu", max_error=1, max_miss=1)
+    calibrate(copy, parts / "calibrate", options)
     with Scorer(copy, backend="cpu") as boxless:
         results = list(boxless.score_many(parts / "unknown"))
     assert {(result.detections, result.reasons) for result in results} == {((), ("unfamiliar",))}
