@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.samples import Data, Sample, data_paths, list_some, unify_labels
 from ood_edge.calibrate.data.scan import ScannedImage, load_frame, scan
@@ -198,12 +199,12 @@ def _write_copy(
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(bundle.path / name, folder / name)
     hashes = np.array([image.hashes for image in learnt], np.uint64).ravel()
-    known = bundle.array(good_parts.KNOWN_IMAGES)
+    known = bundle.array(KNOWN_IMAGES)
     arrays = {
         **dict(zip(good_parts.APPROVED, approved, strict=True)),
         SEEN: np.union1d(bundle.array(SEEN), hashes),
         # Approved patches cannot be left out, so those images must never calibrate.
-        good_parts.KNOWN_IMAGES: known[~np.isin(known[:, :2].view(np.uint64), hashes).any(axis=1)],
+        KNOWN_IMAGES: known[~np.isin(known[:, :2].view(np.uint64), hashes).any(axis=1)],
     }
     for name, array in arrays.items():
         np.save(folder / name, array, allow_pickle=False)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 from ood_edge.export.good_parts.model import OUTPUTS, VIT_LINKS, GoodParts
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.vit import rewrite_blocks
@@ -46,7 +47,7 @@ def exportable(model: GoodParts, kept: KeptImages) -> Exportable:
         compare=compare,
         limits=LIMITS,
         arrays={
-            predictor.KNOWN_IMAGES: model.known_images.numpy(),
+            KNOWN_IMAGES: model.known_images.numpy(),
             **dict(zip(predictor.APPROVED, approved, strict=True)),
         },
     )

@@ -12,6 +12,7 @@ from ood_edge.runtime.bundle.manifest import (
     CALIBRATION,
     FORMAT_VERSION,
     MANIFEST,
+    OWN_FINDER,
     PAIRS,
     PROBES,
     SEEN,
@@ -59,7 +60,7 @@ class Bundle:
                 f"{folder} is a {bundle.model.kind} and {classifier} is a {second.kind}. "
                 "Give a detector, then --classifier CLASSIFIER."
             )
-        needed = {PROBES, SEEN, *(f for g in manifest.graphs for f in (g.file, g.score_file))}
+        needed = {PROBES, SEEN, *(f for g in manifest.graphs for f in g.files)}
         list(ordered_map(bundle._verify, sorted(needed | manifest.checksums.keys())))
         return bundle
 
@@ -102,6 +103,8 @@ class Bundle:
     def labels(self, policy: Policy) -> list[str]:
         """Every label that a result can have."""
         own = [name for name in self.model.classes if name not in policy.classify]
+        if self.model.animals:
+            return list(dict.fromkeys([*own, "person", "vehicle"]))
         if self.classifier is None:
             return own
         return list(dict.fromkeys(self.classifier.model.classes + own))
@@ -147,6 +150,12 @@ class Bundle:
         preferred = next((g for g in self.manifest.graphs if g.target == target), self.float_graph)
         is_whole = preferred.precision == "fp32" and not preferred.pruned
         return [preferred] if is_whole else [preferred, self.float_graph]
+
+    def accelerated_files(self, graph: Graph) -> list[str]:
+        """Those that any backend can run. A user's finder with no fixed shapes stays on the CPU."""
+        own = self.model.animals.own_finder if self.model.animals else None
+        stays = own is not None and not own.has_fixed_shapes
+        return [file for file in graph.files if not (stays and file == OWN_FINDER)]
 
     def idle_graphs(self, score: str) -> list[str]:
         """Those that may not run while `score` decides: pruning was checked for the default."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.bundle.own_finder import OwnFinderFacts
 from ood_edge.runtime.media.images import Preprocessing
 
 FORMAT_VERSION = 2
@@ -13,6 +14,7 @@ CALIBRATION = "calibration.json"
 PAIRS = "pairs"
 PROBES = "probes.json"
 SEEN = "seen.npy"
+OWN_FINDER = "own-finder.onnx"
 CAE = "cae"
 FUSED = "fused"
 
@@ -37,6 +39,12 @@ class Graph(msgspec.Struct, frozen=True):
     score_scales: dict[str, tuple[float, float]]
     """Each score's mean and standard deviation on them."""
     pruned: bool = False
+    more_files: list[str] = []
+    """A model of animals has a graph for its crops, and perhaps `OWN_FINDER`."""
+
+    @property
+    def files(self) -> list[str]:
+        return [self.file, self.score_file, *self.more_files]
 
 
 class Loss(msgspec.Struct, frozen=True):
@@ -100,6 +108,13 @@ class DetectorFacts(msgspec.Struct, frozen=True):
     """The ViT that the frame score reads too, if training kept one."""
 
 
+class AnimalFacts(msgspec.Struct, frozen=True):
+    crop_px: int
+    visits: dict[str, int]
+    """The groups that each species was learnt from."""
+    own_finder: OwnFinderFacts | None = None
+
+
 class ModelCard(msgspec.Struct, frozen=True):
     """What a checkpoint and its bundle both say about their model."""
 
@@ -120,6 +135,7 @@ class ModelCard(msgspec.Struct, frozen=True):
     pruning: Pruning = Pruning()
     good_classes: list[str] = []
     """Those of a classifier's classes whose patches it remembers, to find small flaws."""
+    animals: AnimalFacts | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -34,7 +34,7 @@ def build_engines(bundle: StrPath, *, rebuild: bool = False) -> dict[str, Path]:
         try:
             with load_verified(opened, graph, backend) as model:
                 assert isinstance(model.backend, TensorRtBackend)
-                for file in (graph.file, graph.score_file):
+                for file in opened.accelerated_files(graph):
                     engines[file] = model.backend.engines.path(opened.manifest.checksums[file])
             log.info("The engine for %s passes the probe check.", graph.file)
         except BackendError as error:
@@ -50,7 +50,7 @@ def cache_entries(bundle: Bundle, graph: Graph, backend: Backend) -> list[tuple[
         (one.engines, bundle.manifest.checksums[file])
         for one in (backend, backend.with_float32_attention())
         if isinstance(one, TensorRtBackend)
-        for file in (graph.file, graph.score_file)
+        for file in bundle.accelerated_files(graph)
     ]
 
 

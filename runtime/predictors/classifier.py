@@ -27,6 +27,11 @@ PATCH_SCORES = (PATCH, FUSED_PATCH)
 """The last scores of a model that has good classes."""
 
 
+def best_guesses(classes: Sequence[str], probabilities: np.ndarray) -> tuple[Guess, ...]:
+    ranked = np.argsort(-probabilities, kind="stable")[:TOP_LABELS]
+    return tuple(Guess(classes[index], round(float(probabilities[index]), 6)) for index in ranked)
+
+
 @dataclass(frozen=True)
 class Classified:
     """The graphs' raw outputs."""
@@ -132,15 +137,10 @@ class Classifier(Predictor):
     def _prediction(self, outputs: Classified) -> Prediction:
         if not outputs.is_finite:
             return Prediction(is_finite=False)
-        probabilities = outputs.probabilities
-        guesses = tuple(
-            Guess(self.card.classes[index], round(float(probabilities[index]), 6))
-            for index in np.argsort(-probabilities, kind="stable")[:TOP_LABELS]
-        )
         return Prediction(
             scores=outputs.scores,
             features=outputs.features,
-            guesses=guesses,
+            guesses=best_guesses(self.card.classes, outputs.probabilities),
             heat=outputs.attention,
             flaw_map=outputs.flaw_map,
         )

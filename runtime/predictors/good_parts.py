@@ -13,19 +13,16 @@ from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
 from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Original, Predictor
+from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES, NOTHING_LEFT_OUT, left_out_for, unforgettable_hashes
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.results.pictures import flaw_picture
 from ood_edge.runtime.results.row import Result
 
 SIGHTS = ("texture", "structure")
-KNOWN_IMAGES = "known-images.npy"
-"""[images, 3]: the two hashes of each training image, and the number of its group."""
 APPROVED = tuple(f"approved-{sight}.npy" for sight in SIGHTS)
 """[rows, width]: patches that were added after training, then rows that are still free."""
 FREE = 100.0
 """Fills a free row. It is far from every patch."""
-
-_NO_GROUP = -1
 
 
 def no_approved_patches(shape: tuple[int, ...]) -> np.ndarray:
@@ -63,7 +60,7 @@ class GoodParts(Predictor):
     picture_option = "heatmaps"
     array_files = (KNOWN_IMAGES, *APPROVED)
 
-    _left_out = _NO_GROUP
+    _left_out = NOTHING_LEFT_OUT
 
     @classmethod
     def knows_only_good_parts(cls, card: ModelCard) -> bool:
@@ -71,8 +68,7 @@ class GoodParts(Predictor):
 
     @classmethod
     def unfair_hashes(cls, bundle: Bundle) -> set[int]:
-        known = bundle.array(KNOWN_IMAGES)[:, :2].view(np.uint64)
-        return bundle.seen_hashes() - set(known.ravel().tolist())
+        return unforgettable_hashes(bundle)
 
     @classmethod
     def default_policy(cls, card: ModelCard) -> Policy:
@@ -89,10 +85,8 @@ class GoodParts(Predictor):
         return [self.arrays[name] for name in APPROVED]
 
     def without(self, hashes: tuple[int, int]) -> "GoodParts":
-        known = self.arrays[KNOWN_IMAGES]
-        groups = known[(known[:, :2].view(np.uint64) == np.array(hashes, np.uint64)).any(axis=1), 2]
         other = copy.copy(self)
-        other._left_out = int(groups[0]) if len(groups) else _NO_GROUP
+        other._left_out = left_out_for(self.arrays[KNOWN_IMAGES], hashes)
         return other
 
     def warm_up(self) -> int:

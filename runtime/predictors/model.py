@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from ood_edge.runtime.backends import Backend, Session
+from ood_edge.runtime.backends import Backend, Session, open_backend
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ProbeOutputs
@@ -37,7 +37,9 @@ class Model:
         bundle, kind = self.bundle, predictor_type(self.card.kind)
         for file in kind.graph_files(self.graph, scores):
             checksum = bundle.manifest.checksums[file]
-            self.sessions.append(self.backend.load(bundle.path / file, checksum))
+            is_accelerated = file in bundle.accelerated_files(self.graph)
+            backend = self.backend if is_accelerated else open_backend("cpu")
+            self.sessions.append(backend.load(bundle.path / file, checksum))
         arrays = {name: bundle.array(name) for name in kind.array_files}
         predictor = kind(self.card, self.sessions, arrays)
         if (width := predictor.warm_up()) != len(self.card.classes):

@@ -39,6 +39,8 @@ class Words:
     """What to do about a known image that looks strange."""
 
     def model(self, card: ModelCard) -> str:
+        if card.animals:
+            return "model of animals"
         return card.kind if self.has_labels else "model of good parts"
 
 
