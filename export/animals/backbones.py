@@ -1,12 +1,12 @@
 """The two frozen ViTs: one searches the frame, and one describes each crop."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
-from ood_edge.export.patches.eyes import VitEye, structure_depth
-from ood_edge.export.training.pretrained import Architecture
+from ood_edge.export.patches.eyes import VitEye, load_vit_eye, structure_depth
+from ood_edge.export.training.pretrained import Architecture, Pretrained
 
 FINDER_GRID = (15, 20)
 """Rows and columns of patches."""
@@ -24,7 +24,7 @@ class FrameTrunk(VitEye):
         self._depths = (blocks // 2, structure_depth(blocks), blocks)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
-        stream, kept = self.embedded(as_image(pixels, self)), []
+        stream, kept = self.embedded(_as_image(pixels, self)), []
         for depth, block in enumerate(self.vit.blocks, start=1):
             stream = block(stream)
             kept += [self.vit.norm(stream)] * self._depths.count(depth)
@@ -39,8 +39,18 @@ class CropTrunk(VitEye):
         super().__init__(architecture, vit, whole=True)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.tokens(as_image(pixels, self))[:, 0].float()
+        return self.tokens(_as_image(pixels, self))[:, 0].float()
 
 
-def as_image(pixels: Tensor, eye: VitEye) -> Tensor:
+Trunk = TypeVar("Trunk", FrameTrunk, CropTrunk)
+
+
+def load_trunk(
+    kind: type[Trunk], source: Pretrained, grid: tuple[int, int]
+) -> tuple[Trunk, Architecture]:
+    eye, architecture = load_vit_eye(source, grid, whole=True)
+    return kind(architecture, eye.vit).eval(), architecture
+
+
+def _as_image(pixels: Tensor, eye: VitEye) -> Tensor:
     return pixels.to(eye.vit.pos_embed.dtype).permute(0, 3, 1, 2)

@@ -65,11 +65,13 @@ class VitEye(_Eye):
         return self.patches(self.tokens(image))
 
     def tokens(self, image: Tensor) -> Tensor:
+        return self.vit.norm(self.vit.blocks(self.embedded(image)))
+
+    def embedded(self, image: Tensor) -> Tensor:
         vit = self.vit
         if image.shape[2:] != tuple(vit.patch_embed.img_size):
             image = interpolate(image, vit.patch_embed.img_size, mode="bilinear")
-        stream = vit.blocks(vit.norm_pre(vit._pos_embed(vit.patch_embed(self.normalised(image)))))
-        return vit.norm(stream)
+        return vit.norm_pre(vit._pos_embed(vit.patch_embed(self.normalised(image))))
 
     def patches(self, tokens: Tensor) -> Tensor:
         patches = tokens[:, self.vit.num_prefix_tokens :]
