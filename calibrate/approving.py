@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.samples import Data, Sample, data_paths, list_some, unify_labels
 from ood_edge.calibrate.data.scan import ScannedImage, load_frame, scan
@@ -25,6 +24,7 @@ from ood_edge.runtime.media.images import SUFFIXES
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors import good_parts
 from ood_edge.runtime.predictors.good_parts import GoodParts, Inspected
+from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.progress import log, track
 from ood_edge.runtime.storage import (

@@ -80,6 +80,12 @@ GoodClass = Annotated[
         "[default: good, ok, pass and the like]",
     ),
 ]
+Finder = Annotated[
+    str | None, Option(metavar="FILE.onnx", help="Find the animals with your own detector.")
+]
+NoFinder = Annotated[
+    bool, Option("--no-finder", help="Classify whole frames, and never look for animals.")
+]
 NoGoodClass = Annotated[
     bool, Option("--no-good-class", help="Classifiers: treat no class as good parts.")
 ]

@@ -8,6 +8,7 @@ require_extra(
     "Training and export need",
 )
 
+from ood_edge.export.animals.options import AnimalOptions  # noqa: E402
 from ood_edge.export.building import build  # noqa: E402
 from ood_edge.export.bundling import ExportOptions, export  # noqa: E402
 from ood_edge.export.classifier.options import ClassifierOptions  # noqa: E402
@@ -16,6 +17,7 @@ from ood_edge.export.good_parts.options import GoodPartsOptions  # noqa: E402
 from ood_edge.export.train import train_classifier, train_detector  # noqa: E402
 
 __all__ = [
+    "AnimalOptions",
     "ClassifierOptions",
     "DetectorOptions",
     "ExportOptions",

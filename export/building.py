@@ -18,6 +18,7 @@ from ood_edge.calibrate.workload import groups_advised
 from ood_edge.export.bundling import ExportOptions, write_bundle
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.kinds import kind_for, kind_of, settle_options
+from ood_edge.export.protocol import Kind
 from ood_edge.export.train import train_on
 from ood_edge.export.training.job import job_id
 from ood_edge.export.training.options import Options
@@ -60,7 +61,7 @@ def build(
         next(candidate_backends(calibration.backend))
     boxes = open_boxes(boxes)
     dataset = kind.read(data, "build", training).with_finds(boxes)
-    training = settle_options(training, dataset)
+    training = settle_options(training, dataset, calibration.score)
     kind = kind_of(training)
     if kind.name == "good_parts":
         calibration.require_no_label_promises()
@@ -69,8 +70,11 @@ def build(
         require_usable(
             calibration.score, training.score_names(classes), training.unusable_scores(len(classes))
         )
-    divide = _calibrate_on_training if kind.can_leave_out else _set_calibration_aside
-    rest, held_out = divide(dataset.images, dataset.name, training.seed, calibration)
+    how = dataset.name, training.seed, calibration
+    if kind.can_leave_out:
+        rest, held_out = dataset.images, _calibrate_on_training(kind, dataset.images, *how)
+    else:
+        rest, held_out = _set_calibration_aside(dataset.images, *how)
     # Frames were split, not crops, so that a detector from the same data holds out the same.
     usable = count_groups(kind.examples(held_out, training))
     what = f"The part of {dataset.name} that is kept for calibration and has boxes"
@@ -113,13 +117,14 @@ def _set_calibration_aside(
 
 
 def _calibrate_on_training(
-    images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
-) -> tuple[list[ScannedImage], list[ScannedImage]]:
+    kind: Kind, images: list[ScannedImage], name: str, seed: int, options: CalibrationOptions
+) -> list[ScannedImage]:
     """Every image trains. Those that also calibrate are each left out while they are scored."""
-    fair = fair_images(images)
+    fair_groups = {image.group for image in fair_images(images)}
+    fair = [image for image in kind.calibrating(images, seed) if image.group in fair_groups]
     groups = sorted({image.group for image in fair})
     require_groups(len(groups), *options.first_rates, name)
     count = min(len(groups), max(LEFT_OUT_GROUPS, groups_advised(*options.first_rates)))
     chosen = set(random.Random(seed).sample(groups, count))
     log.info("%d groups will also calibrate, each scored as if it had not been learnt.", count)
-    return images, [image for image in fair if image.group in chosen]
+    return [image for image in fair if image.group in chosen]

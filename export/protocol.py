@@ -1,7 +1,7 @@
 """What `train`, `export` and `build` need of a kind of model. `kinds.py` lists the kinds."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import msgspec
@@ -24,6 +24,8 @@ class Trained:
     """Enough to build the same network again with no download."""
     model: nn.Module
     """On the CPU, in evaluation mode."""
+    to_keep: KeptImages | None = field(default=None, kw_only=True)
+    """From a kind that chooses for itself which images its checkpoint carries."""
 
 
 class Kind(Protocol):
@@ -44,6 +46,10 @@ class Kind(Protocol):
     def examples(self, frames: list[ScannedImage], options: Any) -> list[ScannedImage]:
         """What the model sees of frames, once they are split: each whole, or pieces of it."""
         return frames
+
+    def calibrating(self, images: list[ScannedImage], seed: int) -> list[ScannedImage]:
+        """If it `can_leave_out`: those of its training images that are worth scoring."""
+        return images
 
     def train(self, job: Job[Any]) -> Trained:
         """Every stage keeps its progress in `job.work`, and resumes from there."""

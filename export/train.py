@@ -52,7 +52,9 @@ def train_on(dataset: Dataset, output: Path, options: Options) -> Checkpoint:
     with workspace(output, identity) as work:
         job = Job(options, dataset, training, validation, device, work)
         trained = kind.train(job)
-        kept = KeptImages.choose(training, validation, trained.card, kind.pack_labels)
+        kept = trained.to_keep or KeptImages.choose(
+            training, validation, trained.card, kind.pack_labels
+        )
         checkpoint = Checkpoint(trained.card, trained.architecture, trained.model, identity, kept)
         checkpoint.save(output)
     return checkpoint

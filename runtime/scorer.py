@@ -80,6 +80,7 @@ class Scorer:
         self.pass_rule = make_pass_rule(self.bundle, self.calibration, pass_classes, pass_empty)
         self._picture_failed = LastingFault()
         self._pictures = _picture_folder(self.bundle, heatmaps=heatmaps, annotate=annotate)
+        self._draws_reviews_only = heatmaps is not None
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
         self.workers = workers or default_workers(self.model.backend.slot_count)
         self._rule = DecisionRule(self.bundle, self.calibration, record, self.pass_rule)
@@ -146,7 +147,7 @@ class Scorer:
         )
 
     def _save_picture(self, original: Original, prediction: Prediction, row: Result) -> str | None:
-        if self._pictures is None:
+        if self._pictures is None or (self._draws_reviews_only and row.status != "review"):
             return None
         picture = self.model.predictor.draw(original, prediction, row)
         if picture is None:
@@ -173,15 +174,18 @@ class Scorer:
 
 
 def _picture_folder(bundle: Bundle, **folders: StrPath | None) -> Path | None:
-    """`folders` are by option. Each kind of model takes one of them."""
-    own = predictor_type(bundle.kind).picture_option
-    for option, folder in folders.items():
-        if folder is not None and option != own:
-            raise OodEdgeError(
-                f"{bundle.path} is a {bundle.model.kind}. Use --{own}, not --{option}."
-            )
-    if (folder := folders[own]) is None:
+    """`folders` are by option. Most kinds of model take only one of them."""
+    own = predictor_type(bundle.kind).picture_options
+    given = {option: folder for option, folder in folders.items() if folder is not None}
+    if misplaced := sorted(given.keys() - set(own)):
+        raise OodEdgeError(
+            f"{bundle.path} is a {bundle.model.kind}. Use --{own[0]}, not --{misplaced[0]}."
+        )
+    if len(given) > 1:
+        raise OodEdgeError("--annotate saves all that --heatmaps does. Give only one of them.")
+    if not given:
         return None
+    (folder,) = given.values()
     require_writable(Path(folder))
     return Path(folder)
 

@@ -218,11 +218,44 @@ def good_parts_bundle(once, washers, good_parts_options):
     )
 
 
-@pytest.fixture(params=["classifier", "detector", "good_parts", "pair"])
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """Drawn visits under `train`, `calibrate`, `test` and `unknown`, with CSVs and `boxes.json`."""
+    from tests.animals import write_survey
+
+    return write_survey(tmp_path_factory.mktemp("survey"))
+
+
+@pytest.fixture(scope="session")
+def animal_options(tiny_vit, tmp_path_factory, trace_once):
+    from tests.animals import TinyAnimals, write_tiny_head
+
+    head = write_tiny_head(tmp_path_factory.mktemp("head"), tiny_vit)
+    return TinyAnimals(backbone=str(tiny_vit), head_file=str(head), image_size=56, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def animal_bundle(once, survey, request):
+    """Built from `survey`, with its checkpoint beside it. Shared, so never change it."""
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.export import build
+
+    def make(folder):
+        options, on_cpu = (
+            request.getfixturevalue("animal_options"),
+            CalibrationOptions(backend="cpu"),
+        )
+        build(survey / "train.csv", folder, options, calibration=on_cpu)
+
+    return once("animals/bundle", make)
+
+
+@pytest.fixture(params=["animals", "classifier", "detector", "good_parts", "pair"])
 def any_kind(request, bundle, detector_bundle, pair_bundle, photos, parts, tmp_path):
     """A copy of a calibrated bundle, its classifier or None, and its folder of data."""
-    if request.param == "good_parts":
-        folder, data = map(request.getfixturevalue, ("good_parts_bundle", "washers"))
+    own = {"animals": ("animal_bundle", "survey"), "good_parts": ("good_parts_bundle", "washers")}
+    if request.param in own:
+        folder, data = map(request.getfixturevalue, own[request.param])
         return shutil.copytree(folder, tmp_path / "bundle"), None, data
     folder, classifier, data = {
         "classifier": (bundle, None, photos),

@@ -24,6 +24,8 @@ def classifier(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    finder: o.Finder = None,
+    no_finder: o.NoFinder = False,
     good_class: o.GoodClass = None,
     no_good_class: o.NoGoodClass = False,
     no_prune: o.NoPrune = False,
@@ -38,11 +40,12 @@ def classifier(
 ) -> None:
     """Train a ViT, its attention CAE and its feature statistics.
 
-    With one class, this makes a model of good parts instead.
+    With one class, this makes a model of good parts instead. From camera-trap photos it makes a
+    model of animals, if cross-validation shows that finding them helps.
 
     If it is interrupted, the same command resumes it.
     """
-    _train("classifier", data, output, context.params)
+    _train("animals" if finder else "classifier", data, output, context.params)
 
 
 def detector(
@@ -169,7 +172,7 @@ def build(
     output: o.NewBundle,
     kind: Annotated[
         str | None,
-        Option(metavar="classifier|detector", help="[default: a detector if the labels are boxes]"),
+        Option(metavar="animals|classifier|detector", help="[default: as the data suggests]"),
     ] = None,
     labels_from: d.LabelsFrom = None,
     trust_guesses: d.TrustGuesses = False,
@@ -187,6 +190,8 @@ def build(
     preset: o.Preset = "default",
     recipe: o.Recipe = None,
     crops: o.Crops = False,
+    finder: o.Finder = None,
+    no_finder: o.NoFinder = False,
     good_class: o.GoodClass = None,
     no_good_class: o.NoGoodClass = False,
     no_prune: o.NoPrune = False,
@@ -213,6 +218,8 @@ def build(
     from ood_edge.calibrate import CalibrationOptions
     from ood_edge.cli.text.summaries import report_new_bundle
 
+    if kind == "classifier":
+        context.params["no_finder"] = True
     library.build(
         [d.source(path, labels_from, trust_guesses) for path in data],
         output,

@@ -13,7 +13,7 @@ from ood_edge.export.animals.looking import Animal
 from ood_edge.export.animals.model import AnimalModel
 from ood_edge.export.graphs.exportable import CropGraph, Exportable
 from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
-from ood_edge.export.training.images import KeptImages, seen_hashes
+from ood_edge.export.training.images import KeptImages, hashes_of
 from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.bundle.manifest import OWN_FINDER, ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
@@ -53,10 +53,15 @@ def keep_images(images: list[ScannedImage], animals: list[Animal], card: ModelCa
     chosen, preprocessing = [animals[index] for index in order], card.preprocessing
     frames = np.stack([load_frame(one.image.sample, preprocessing).pixels for one in chosen])
     crops = np.stack([one.crop(preprocessing, card.animals.crop_px) for one in chosen])
-    hashes = np.array([one.image.hashes for one in chosen], np.uint64)
+    hashes = hashes_of([one.image for one in chosen])
     half = len(chosen) // 2
     return KeptImages(
-        seen_hashes(images), frames[:half], frames[half:], hashes[half:], crops[:half], crops[half:]
+        np.unique(hashes_of(images)),
+        frames[:half],
+        frames[half:],
+        hashes[half:],
+        crops[:half],
+        crops[half:],
     )
 
 
@@ -84,7 +89,9 @@ def exportable(model: AnimalModel, card: ModelCard, kept: KeptImages) -> Exporta
         limits=LIMITS,
         arrays={KNOWN_IMAGES: model.known_images.numpy()},
         crops=CropGraph(model.crops, _rewritten(model.crops), partial(vit_int8, model.crops.vit)),
-        given_graphs={OWN_FINDER: model.own_finder.numpy().tobytes()} if len(model.own_finder) else {},
+        given_graphs={OWN_FINDER: model.own_finder.numpy().tobytes()}
+        if len(model.own_finder)
+        else {},
     )
 
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from ood_edge.export.animals.backbones import FrameTrunk
 from ood_edge.export.animals.finder_head import FinderHead
 from ood_edge.export.animals.prototypes import Prototypes
 from ood_edge.export.training.statistics import Standardiser, log_sum_exp
@@ -45,10 +46,10 @@ class Refinement(nn.Module):
 class Finder(nn.Module):
     """What `FrameTrunk` gives for one frame -> `OUTPUTS`."""
 
-    def __init__(self, width: int, grid: tuple[int, int], folds: int, class_count: int) -> None:
+    def __init__(self, trunk: FrameTrunk, folds: int, class_count: int) -> None:
         super().__init__()
-        self._width = width
-        self.head = FinderHead(3 * width, grid)
+        self._width = width = trunk.vit.embed_dim
+        self.head = FinderHead(3 * width, trunk.vit.patch_embed.grid_size)
         self.refinement = Refinement(folds, width)
         self.scenes = Prototypes(folds, class_count, width)
         self.standard = Standardiser(1)

@@ -1,4 +1,4 @@
-"""The built-in finder's head, and how it is trained. `benchmarks/train_finder.py` made its weights."""
+"""The built-in finder's head and its training. `benchmarks/train_finder.py` made its weights."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, softplus
+from torch.nn.functional import binary_cross_entropy_with_logits
 from torchvision.ops import generalized_box_iou_loss
 
 from ood_edge.export.training.loop import Schedule, fit, warm_cosine

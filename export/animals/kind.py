@@ -22,7 +22,7 @@ from ood_edge.export.animals.survey import Survey, new_finder
 from ood_edge.export.animals.trial import MOST_CLASSES
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.protocol import Kind, Trained
-from ood_edge.export.training.images import Dataset, KeptImages, at_most
+from ood_edge.export.training.images import Dataset, KeptImages, at_most, hashes_of
 from ood_edge.export.training.job import Job
 from ood_edge.export.training.score_selection import FUSED, Choice
 from ood_edge.runtime.bundle.manifest import AnimalFacts, ModelCard
@@ -71,7 +71,7 @@ class AnimalKind(Kind):
         naming = training.fit_naming(job, Survey(animals, classes, folds, preprocessing))
 
         model = AnimalModel(frames, finder, naming.trunk, naming.species).cpu().eval()
-        hashes = np.array([image.hashes for image in every], np.uint64).view(np.int64)
+        hashes = hashes_of(every).view(np.int64)
         model.known_images = torch.column_stack([torch.from_numpy(hashes), folds.numbers(every)])
         if own_finder:
             model.own_finder = torch.frombuffer(bytearray(own_finder.graph), dtype=torch.uint8)
@@ -95,7 +95,10 @@ class AnimalKind(Kind):
         card = msgspec.structs.replace(card, backbone=naming.backbone, training=learnt)
         architecture = AnimalArchitecture(frame_architecture, naming.architecture, folds.count)
         kept = exporting.keep_images(every, animals, card)
-        return Trained(card, architecture, model, kept=kept)
+        return Trained(card, architecture, model, to_keep=kept)
+
+    def pack_labels(self, images: list[ScannedImage], classes: list[str]) -> np.ndarray:
+        return hashes_of(images)
 
     def restore(
         self, card: ModelCard, architecture: AnimalArchitecture, weights: dict[str, Tensor]

@@ -21,7 +21,7 @@ from ood_edge.runtime.progress import track
 from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.storage import atomic_path
 
-_BATCH, _SAVED_AT_ONCE = 4, 128
+_BATCH, _SAVED_AT_ONCE = 4, 32
 
 Item = TypeVar("Item")
 
@@ -78,7 +78,7 @@ def main_animals(
 def describe_crops(
     trunk: CropTrunk, animals: list[Animal], preprocessing: Preprocessing, work: Path | None
 ) -> Tensor:
-    side_px = trunk.vit.patch_embed.img_size[0]
+    side_px = trunk.size_wh[0]
     (features,) = _in_batches(
         animals,
         lambda animal: animal.crop(preprocessing, side_px),
@@ -98,7 +98,8 @@ def _in_batches(
     title: str,
 ) -> list[Tensor]:
     parts = []
-    for start in track(range(0, len(items), _SAVED_AT_ONCE), f"{title}, {_SAVED_AT_ONCE} at a time"):
+    starts = range(0, len(items), _SAVED_AT_ONCE)
+    for start in track(starts, f"{title}, {_SAVED_AT_ONCE} at a time", len(starts)):
         file = work / f"{start}.safetensors" if work else None
         if file and file.exists():
             parts.append([tensor for _, tensor in sorted(load_file(file).items())])

@@ -29,4 +29,6 @@ class AnimalModel(nn.Module):
     def blank(cls, architecture: AnimalArchitecture, class_count: int) -> "AnimalModel":
         frames, crops = FrameTrunk(architecture.frames), CropTrunk(architecture.crops)
         finder = Finder(frames, architecture.folds, class_count)
-        return cls(frames, finder, crops, Species(architecture.folds, class_count, crops.vit.embed_dim))
+        return cls(
+            frames, finder, crops, Species(architecture.folds, class_count, crops.vit.embed_dim)
+        )

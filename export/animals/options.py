@@ -29,6 +29,8 @@ class AnimalOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_range("image-size", self.image_size, 16, 1024)
+        if self.finder and not Path(self.finder).is_file():
+            raise OodEdgeError(f"--finder {self.finder} is not a file. Give an ONNX detector.")
         if self.is_paper or self.epochs:
             option = "--preset paper" if self.is_paper else "--epochs"
             raise OodEdgeError(f"A model of animals tunes no backbone. Leave out {option}.")
@@ -50,6 +52,10 @@ class AnimalOptions(Options):
     @property
     def finder_head(self) -> Path:
         return SHIPPED_HEAD
+
+    @property
+    def more_files(self) -> list[Path]:
+        return [self.finder_head, *([Path(self.finder)] if self.finder else [])]
 
     def score_names(self, classes: list[str]) -> list[str]:
         return SCORE_NAMES

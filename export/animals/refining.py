@@ -19,7 +19,12 @@ _FAR = 30.0
 
 
 def refine(
-    found: Candidates, samples: list[Sample], weights: Tensor, folds: Tensor, roi: Region | None
+    found: Candidates,
+    samples: list[Sample],
+    weights: Tensor,
+    folds: Tensor,
+    count: int,
+    roi: Region | None,
 ) -> Refinement | None:
     """None if cross-validation shows no gain. What helps at one camera may harm at a new one."""
     found = Candidates(*(part[:, :_CANDIDATES].float() for part in found))
@@ -27,7 +32,7 @@ def refine(
     marks = torch.stack([_marks(sample, centres, roi) for sample, centres in pairs])
     if not (marks > 0).any() or not (marks < 0).any():
         return None
-    count, width = int(folds.max()) + 1, found.features.shape[2]
+    width = found.features.shape[2]
     trains = folds[:, None] != torch.arange(count + 1)
     sides = [(sign, marks == sign) for sign in (1, -1)]
 

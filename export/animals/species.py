@@ -17,7 +17,6 @@ OUTPUTS = ["probabilities", "scores"]
 
 _RIDGES = (10.0, 2.0)
 _DISTANCE_WEIGHT = 0.5
-_LEAST_SPREAD = 1e-3
 
 
 class Described(NamedTuple):
@@ -77,7 +76,9 @@ class Species(nn.Module):
         self.sharpness.fill_(min(np.geomspace(1, 40, 33).tolist(), key=loss))
         accuracy = float((cosines.argmax(dim=1) == labels).float() @ weights)
         as_unknown = -cosines.masked_fill(own, -1).amax(dim=1)
-        return loss(float(self.sharpness)), Merit(accuracy, auroc(raw[:, 0].numpy(), as_unknown.numpy()))
+        return loss(float(self.sharpness)), Merit(
+            accuracy, auroc(raw[:, 0].numpy(), as_unknown.numpy())
+        )
 
 
 @torch.no_grad()

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import torch
 
 from ood_edge.calibrate.data.scan import ScannedImage
-from ood_edge.export.animals.backbones import CropTrunk, load_square
+from ood_edge.export.animals.backbones import CropTrunk, FrameTrunk, load_crop_trunk
 from ood_edge.export.animals.finder import Finder
 from ood_edge.export.animals.folds import Folds, thinned
 from ood_edge.export.animals.looking import Animal, main_animals, search_frames
 from ood_edge.export.animals.options import CROP_PX, LARGER_BACKBONE, LARGER_CROP_PX, AnimalOptions
 from ood_edge.export.animals.refining import refine
 from ood_edge.export.animals.species import Merit, Species
-from ood_edge.export.animals.backbones import FrameTrunk
 from ood_edge.export.animals.survey import Survey, frame_weights
 from ood_edge.export.own_finder import TRIAL_FRAMES, PreparedFinder, prepare_finder
 from ood_edge.export.training.images import at_most, samples_of
@@ -50,12 +49,16 @@ def with_own_finds(
         def with_finds(image: ScannedImage) -> ScannedImage:
             sample = image.sample
             try:
-                finds = finder.find(read_file(sample.path)) if sample.finds is None else sample.finds
+                finds = (
+                    finder.find(read_file(sample.path)) if sample.finds is None else sample.finds
+                )
             except ImageError as error:
                 raise OodEdgeError(f"{sample.path}: {error}.") from error
             return replace(image, sample=replace(sample, finds=finds))
 
-        return prepared, list(track(ordered_map(with_finds, images), "Running --finder", len(images)))
+        return prepared, list(
+            track(ordered_map(with_finds, images), "Running --finder", len(images))
+        )
 
 
 def fit_finder(
@@ -89,7 +92,7 @@ def fit_naming(job: AnimalJob, survey: Survey) -> Naming:
     options = job.options
 
     def fitted(source: Pretrained, side_px: int) -> Naming:
-        trunk, architecture = load_square(CropTrunk, source, options.image_size or side_px)
+        trunk, architecture = load_crop_trunk(source, options.image_size or side_px)
         species, merit = survey.fit_crops(trunk.to(job.device), job.work / source.name)
         log.info(
             f"{source.name} names {merit.accuracy:.0%} of animals right, with each "

@@ -4,7 +4,7 @@ from statistics import median
 
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.data.splits import count_groups
-from ood_edge.export.animals.backbones import CropTrunk, load_square
+from ood_edge.export.animals.backbones import load_crop_trunk
 from ood_edge.export.animals.folds import Folds, thinned
 from ood_edge.export.animals.looking import main_animals, search_frames
 from ood_edge.export.animals.options import AnimalOptions
@@ -47,7 +47,7 @@ def crops_help(dataset: Dataset, options: AnimalOptions) -> bool:
     found, scenes = search_frames(trunk, finder, images, preprocessing, None)
     animals = main_animals(images, found.logits.sigmoid(), found.boxes, preprocessing)
     survey = Survey(animals, dataset.classes, folds, preprocessing)
-    crops, _ = load_square(CropTrunk, options.finder_source, _CROP_PX)
+    crops, _ = load_crop_trunk(options.finder_source, _CROP_PX)
     _, cropped = survey.fit_crops(crops.to(device), None)
     _, whole = survey.fit(scenes[[animal.frame for animal in animals]])
     log.info(

@@ -46,6 +46,8 @@ class ClassifierOptions(Options):
     """Their patches are remembered, to find small flaws. By default, those with a usual name."""
     no_good_class: bool = False
     """Remember no patches, whatever the classes are called."""
+    no_finder: bool = False
+    """Classify whole frames, even where finding each animal would do better."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,6 +71,11 @@ class ClassifierOptions(Options):
         if self.crops:
             return "--crops learns boxes of any shape, and not whole parts"
         return ""
+
+    def asks_for_whole_frames(self, classes: list[str]) -> bool:
+        """Whether these options, or a class of good parts, rule out a model of animals."""
+        tunes = self.is_paper or self.recipe or self.epochs or self.cae_epochs
+        return bool(tunes or self.no_finder or self.crops or self.good_classes_among(classes))
 
     def good_classes_among(self, classes: list[str]) -> list[str]:
         known, wanted = set(map(label_key, classes)), set(map(label_key, self.good_class))

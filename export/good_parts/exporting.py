@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 from ood_edge.export.good_parts.model import OUTPUTS, VIT_LINKS, GoodParts
 from ood_edge.export.graphs.exportable import Exportable
 from ood_edge.export.graphs.vit import rewrite_blocks
@@ -18,6 +17,7 @@ from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors import good_parts as predictor
 from ood_edge.runtime.predictors.good_parts import Inspected
+from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES
 
 
 def exportable(model: GoodParts, kept: KeptImages) -> Exportable:

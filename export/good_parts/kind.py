@@ -25,7 +25,7 @@ from ood_edge.export.patches.sights import (
     texture_sight,
 )
 from ood_edge.export.protocol import Kind, Trained
-from ood_edge.export.training.images import Dataset, KeptImages
+from ood_edge.export.training.images import Dataset, KeptImages, hashes_of
 from ood_edge.export.training.job import Job
 from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.export.training.score_selection import FUSED, Choice
@@ -82,7 +82,7 @@ class GoodPartsKind(Kind):
 
     def pack_labels(self, images: list[ScannedImage], classes: list[str]) -> np.ndarray:
         """Their hashes, by which each is left out while it checks a graph."""
-        return np.array([image.hashes for image in images], np.uint64)
+        return hashes_of(images)
 
     def restore(
         self, card: ModelCard, architecture: GoodPartsArchitecture, weights: dict[str, Tensor]

@@ -13,6 +13,19 @@ from torch import Tensor, nn
 from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.manifest import Precision
 
+CROP_OUTPUTS = ["features"]
+Quantiser = Callable[[onnx.ModelProto, np.ndarray], onnx.ModelProto]
+"""A float32 trunk and some training images -> the quantised trunk."""
+
+
+@dataclass(frozen=True)
+class CropGraph:
+    """A second trunk, in a graph of its own: the pixels of a crop -> `features`."""
+
+    trunk: nn.Module
+    rewritten: nn.Module
+    cpu_int8: Quantiser
+
 
 @dataclass(frozen=True)
 class Exportable:
@@ -32,8 +45,7 @@ class Exportable:
     scorer_input: Callable[[dict[str, Tensor]], dict[str, Tensor]]
     """The first graph's outputs -> the second's one input, by name."""
     scorer_outputs: list[str]
-    cpu_int8: Callable[[onnx.ModelProto, np.ndarray], onnx.ModelProto]
-    """The float32 trunk and some training images -> the quantised trunk."""
+    cpu_int8: Quantiser
     answer: Callable[[Any, np.ndarray], Any]
     """This kind's predictor and some pixels -> what `compare` takes."""
     compare: Callable[[list[Any], list[Any]], dict[str, float]]
@@ -41,28 +53,37 @@ class Exportable:
     limits: dict[Precision, dict[str, float]]
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """The predictor's `array_files`."""
+    crops: CropGraph | None = None
+    given_graphs: dict[str, bytes] = field(default_factory=dict)
+    """The user's own ONNX files, which go into the bundle as they are."""
 
     def in_torch(self) -> list[Session]:
-        return self._sessions(self.trunk)
+        return self._sessions(self.trunk, self.crops.trunk if self.crops else None)
 
     def in_half(self) -> list[Session]:
-        """PyTorch, with the trunk's weights and every layer's output rounded to FP16.
+        """PyTorch, with each trunk's weights and every layer's output rounded to FP16.
 
         ONNX Runtime's CPU kernels compute an FP16 graph mostly in float32, so they cannot show
         how far a GPU's rounding moves the answers, nor whether a value overflows. This can.
         """
-        trunk = copy.deepcopy(self.rewritten).half().float()
-        for module in trunk.modules():
-            module.register_forward_hook(
-                lambda _, __, out: out.half().float() if torch.is_tensor(out) else out
-            )
-        return self._sessions(trunk)
+        crops = _rounded_to_half(self.crops.rewritten) if self.crops else None
+        return self._sessions(_rounded_to_half(self.rewritten), crops)
 
-    def _sessions(self, trunk: nn.Module) -> list[Session]:
+    def _sessions(self, trunk: nn.Module, crops: nn.Module | None) -> list[Session]:
         return [
             Computed(_named(lambda pixels: self.heads(*trunk(pixels)), self.outputs)),
             Computed(_named(self.scorer, self.scorer_outputs)),
+            *([Computed(_named(crops, CROP_OUTPUTS))] if crops else []),
         ]
+
+
+def _rounded_to_half(trunk: nn.Module) -> nn.Module:
+    trunk = copy.deepcopy(trunk).half().float()
+    for module in trunk.modules():
+        module.register_forward_hook(
+            lambda _, __, out: out.half().float() if torch.is_tensor(out) else out
+        )
+    return trunk
 
 
 @dataclass

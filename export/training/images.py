@@ -46,6 +46,10 @@ def samples_of(images: list[ScannedImage]) -> list[Sample]:
     return [image.sample for image in images]
 
 
+def hashes_of(images: list[ScannedImage]) -> np.ndarray:
+    return np.array([image.hashes for image in images], np.uint64)
+
+
 def load_pixels(samples: list[Sample], preprocessing: Preprocessing) -> torch.Tensor:
     return torch.from_numpy(np.stack([load_frame(one, preprocessing).pixels for one in samples]))
 
@@ -94,6 +98,9 @@ class KeptImages:
     validation_pixels: np.ndarray
     validation_labels: np.ndarray
     """In whatever form the kind of model packs them."""
+    training_crops: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+    validation_crops: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint8))
+    """For a model that has a graph for crops: one of each frame."""
 
     @classmethod
     def choose(
@@ -103,7 +110,7 @@ class KeptImages:
         card: ModelCard,
         pack_labels: Callable[[list[ScannedImage], list[str]], np.ndarray],
     ) -> "KeptImages":
-        seen = np.unique(np.array([image.hashes for image in train + validation], np.uint64))
+        seen = np.unique(hashes_of(train + validation))
         room = max(16, KEPT_PIXELS // math.prod(card.preprocessing.size_wh))
         train = at_most(train, min(room, KEPT_TRAINING_IMAGES))
         validation = at_most(validation, min(room, KEPT_VALIDATION_IMAGES))

@@ -62,23 +62,7 @@ class Job(Generic[OwnOptions]):
         return width, height
 
     def preprocessing(self, size_px: int, height_px: int | None = None) -> Preprocessing:
-        """The bit depth is the user's, else the least of 10, 12, 14 and 16 that holds all."""
-        used = max(image.bits_used or 0 for image in self.dataset.images)
-        enough = max(10, used + used % 2) if used else 16
-        depth = self.options.bit_depth or enough
-        if used > depth:
-            raise OodEdgeError(
-                f"--bit-depth is {depth}, but some images use {used} bits. Raise it."
-            )
-        if used:
-            log.info("Reading 16-bit images as %d-bit data; --bit-depth changes that.", depth)
-        return Preprocessing(
-            size_px,
-            height_px=height_px,
-            bit_depth=depth,
-            ignore_regions=self.options.ignore_regions,
-            roi=self.options.roi,
-        )
+        return preprocessing_for(self.dataset, self.options, size_px, height_px)
 
     def card(
         self,
@@ -113,6 +97,26 @@ class Job(Generic[OwnOptions]):
         )
 
 
+def preprocessing_for(
+    dataset: Dataset, options: Options, size_px: int, height_px: int | None
+) -> Preprocessing:
+    """The bit depth is the user's, else the least of 10, 12, 14 and 16 that holds all."""
+    used = max(image.bits_used or 0 for image in dataset.images)
+    enough = max(10, used + used % 2) if used else 16
+    depth = options.bit_depth or enough
+    if used > depth:
+        raise OodEdgeError(f"--bit-depth is {depth}, but some images use {used} bits. Raise it.")
+    if used:
+        log.info("Reading 16-bit images as %d-bit data; --bit-depth changes that.", depth)
+    return Preprocessing(
+        size_px,
+        height_px=height_px,
+        bit_depth=depth,
+        ignore_regions=options.ignore_regions,
+        roi=options.roi,
+    )
+
+
 def job_id(images: list[ScannedImage], options: Options) -> str:
     """The same for the same images, labels, groups and options, on any device."""
     weights = Path(options.weights or options.backbone or "no file")
@@ -123,6 +127,7 @@ def job_id(images: list[ScannedImage], options: Options) -> str:
             asdict(options) | {"device": None},
             sha256_file(weights) if weights.is_file() else None,
             *listed_finds(images),
+            *map(sha256_file, options.more_files),
         ]
     )
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 from ood_edge.runtime.errors import OodEdgeError, require_choice, require_range
@@ -82,6 +83,11 @@ class Options(ABC):
     @property
     def backbone_name(self) -> str:
         return self.backbone or self.BACKBONES[self.preset]
+
+    @property
+    def more_files(self) -> list[Path]:
+        """Besides the weights: those whose contents decide what is trained."""
+        return []
 
     @abstractmethod
     def score_names(self, classes: list[str]) -> list[str]:

@@ -48,11 +48,11 @@ class Searched:
     presence: np.ndarray
     xyxy: np.ndarray
     """As `read_finds` takes them."""
-    scene: np.ndarray
-    """[folds]: how strange the whole frame is."""
+    features: np.ndarray
+    scene_score: float
+    """How strange the whole frame is, on the scale of a crop's scores."""
     empty_score: float
     """The frame's score if it holds no animal."""
-    features: np.ndarray
 
     @property
     def is_finite(self) -> bool:
@@ -80,7 +80,7 @@ class Animals(Predictor):
     """
 
     settings = ("review_below",)
-    picture_option = "annotate"
+    picture_options = ("annotate", "heatmaps")
     takes_finds = True
     array_files = (KNOWN_IMAGES,)
 
@@ -137,33 +137,32 @@ class Animals(Predictor):
     def warm_up(self) -> int:
         if self._own_finder:
             self._own_finder.warm_up()
-        searched = self.search(self.card.preprocessing.blank_pixels())
+        self.search(self.card.preprocessing.blank_pixels())
         blank = np.zeros((self._crop_px, self._crop_px, 3), np.uint8)
-        return len(self.name([blank], searched)[0].probabilities)
+        return len(self.name([blank])[0].probabilities)
 
     def search(self, pixels: np.ndarray) -> Searched:
         raw = self.sessions[0].run(pixels[None])
-        presence, empty_score = raw["presence"][self._fold], raw["empty_score"][self._fold]
-        return Searched(presence, raw["boxes"], raw["scene"], float(empty_score), raw["features"][0])
+        scores = (raw[name][self._fold].item() for name in ("scene_score", "empty_score"))
+        return Searched(raw["presence"][self._fold], raw["boxes"], raw["features"][0], *scores)
 
-    def name(self, crops: Sequence[np.ndarray], searched: Searched) -> list[Named]:
+    def name(self, crops: Sequence[np.ndarray]) -> list[Named]:
         outputs = self.sessions[2].run_many([crop[None] for crop in crops])
         features = [raw["features"][0] for raw in outputs]
-        raws = self.sessions[1].run_many([np.append(own, searched.scene) for own in features])
         return [
             Named(
                 raw["probabilities"][self._fold],
                 dict(zip(self.card.scores, raw["scores"][self._fold].tolist(), strict=True)),
                 own,
             )
-            for raw, own in zip(raws, features, strict=True)
+            for raw, own in zip(self.sessions[1].run_many(features), features, strict=True)
         ]
 
     def probe(self, pixels: np.ndarray) -> dict[str, Any]:
         """The crop is fixed, since a rounding could move a box."""
         searched = self.search(pixels)
         crop = np.asarray(Image.fromarray(pixels).resize((self._crop_px, self._crop_px)))
-        (named,) = self.name([crop], searched)
+        (named,) = self.name([crop])
         outputs = {"presence": searched.presence.max(), "probabilities": named.probabilities}
         if self._own_finder:
             outputs["own finder"] = self._own_finder.probe(pixels)
@@ -179,7 +178,7 @@ class Animals(Predictor):
         animals = [find for find in finds if find.category == "animal"]
         looked_at = animals[:MOST_CROPS]
         boxes = [find.xyxy for find in looked_at]
-        named = self.name(cut_out(original, boxes, self.card.preprocessing, self._crop_px), searched)
+        named = self.name(cut_out(original, boxes, self.card.preprocessing, self._crop_px))
         if not all(one.is_finite for one in named):
             return Prediction(is_finite=False)
 
@@ -189,7 +188,9 @@ class Animals(Predictor):
             for find, one in zip(looked_at, named, strict=True)
         ] + [BoxLabel(Guess(find.category, find.confidence)) for find in others]
         box_scores = {
-            name: np.array([one.scores[name] for one in named] + [searched.empty_score] * len(others))
+            name: np.array(
+                [one.scores[name] for one in named] + [searched.scene_score] * len(others)
+            )
             for name in self.card.scores
         }
         shown = looked_at + others
@@ -198,7 +199,7 @@ class Animals(Predictor):
             labels=np.zeros(len(shown), int),
             confidences=np.array([find.confidence for find in shown]),
             box_scores=box_scores,
-            frame_score=min(min(o.scores.values()) for o in named) if named else searched.empty_score,
+            frame_score=searched.scene_score if shown else searched.empty_score,
             crowded=len(animals) > MOST_CROPS,
             is_finite=True,
         )

@@ -40,8 +40,8 @@ class Predictor(ABC):
 
     settings: ClassVar[tuple[str, ...]]
     """The fields of `Policy` that the user may set, besides the score and the rates."""
-    picture_option: ClassVar[Literal["heatmaps", "annotate"]]
-    """The option of `run` that saves what `draw` gives."""
+    picture_options: ClassVar[tuple[Literal["heatmaps", "annotate"], ...]]
+    """The options of `run` that save what `draw` gives."""
 
     takes_finds: ClassVar[bool] = False
     """Whether `with_finds` has any effect, so that `--boxes` is allowed."""

@@ -60,7 +60,7 @@ class Classifier(Predictor):
     """The second graph is the CAE, which is loaded only if its score is wanted."""
 
     settings = ("review_below",)
-    picture_option = "heatmaps"
+    picture_options = ("heatmaps",)
 
     @classmethod
     def score_names(cls, card: ModelCard) -> list[str]:

@@ -23,7 +23,7 @@ class Detector(Predictor):
     """The first graph finds boxes, and the second scores those that reach the cut-off."""
 
     settings: ClassVar[tuple[str, ...]] = ("min_confidence",)
-    picture_option = "annotate"
+    picture_options = ("annotate",)
 
     @classmethod
     def background_frames(cls, card: ModelCard) -> int:

@@ -38,7 +38,10 @@ def read_finds(presence: np.ndarray, xyxy: np.ndarray, roi: Region | None) -> Fi
         best = np.flatnonzero(left)[presence[left].argmax()]
         if finds and presence[best] < _FURTHER:
             break
-        starts, ends = np.maximum(xyxy[:, :2], xyxy[best, :2]), np.minimum(xyxy[:, 2:], xyxy[best, 2:])
+        starts, ends = (
+            np.maximum(xyxy[:, :2], xyxy[best, :2]),
+            np.minimum(xyxy[:, 2:], xyxy[best, 2:]),
+        )
         shared = (ends - starts).clip(0).prod(axis=1)
         agree = left & (shared > _SAME_IOU * (areas + areas[best] - shared))
         agree[best] = True

@@ -13,7 +13,12 @@ from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
 from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Original, Predictor
-from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES, NOTHING_LEFT_OUT, left_out_for, unforgettable_hashes
+from ood_edge.runtime.predictors.known_images import (
+    KNOWN_IMAGES,
+    NOTHING_LEFT_OUT,
+    left_out_for,
+    unforgettable_hashes,
+)
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.results.pictures import flaw_picture
 from ood_edge.runtime.results.row import Result
@@ -57,7 +62,7 @@ class GoodParts(Predictor):
     """The first graph describes each patch, and the second compares them with its memory."""
 
     settings = ("review_below",)
-    picture_option = "heatmaps"
+    picture_options = ("heatmaps",)
     array_files = (KNOWN_IMAGES, *APPROVED)
 
     _left_out = NOTHING_LEFT_OUT
