@@ -1,4 +1,4 @@
-"""A drawn survey, and a tiny finder for it: small coloured animals before each site's own scenery."""
+"""A drawn survey, and a tiny finder for it: coloured animals before each site's own scenery."""
 
 import csv
 import json

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 
 from ood_edge.calibrate.data.scan import ScannedImage, load_frame
 from ood_edge.export.animals import finder, species
@@ -71,7 +72,7 @@ def exportable(model: AnimalModel, card: ModelCard, kept: KeptImages) -> Exporta
     def answer(graphs: Animals, pixels: np.ndarray) -> Answer:
         number = numbers[pixels.tobytes()]
         graphs = graphs.without(tuple(kept.validation_labels[number].tolist()))
-        return Answer(graphs.search(pixels), graphs.name([kept.validation_crops[number]])[0])
+        return Answer(graphs.search(pixels), graphs.name([kept.validation_crops[number]], [1])[0])
 
     return Exportable(
         trunk=model.frames,
@@ -81,7 +82,7 @@ def exportable(model: AnimalModel, card: ModelCard, kept: KeptImages) -> Exporta
         outputs=finder.OUTPUTS,
         scorer=model.species,
         scorer_file="species.onnx",
-        scorer_input=lambda _: {"features": model.species.prototypes.means[0, 0]},
+        scorer_input=lambda _: {"find": torch.ones(model.crops.vit.embed_dim + 1)},
         scorer_outputs=species.OUTPUTS,
         cpu_int8=partial(vit_int8, model.frames.vit),
         answer=answer,

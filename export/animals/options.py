@@ -14,7 +14,7 @@ from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.errors import OodEdgeError, require_range
 
 CROP_PX = 224
-LARGER_BACKBONE, LARGER_CROP_PX = "vit_base_patch14_dinov2.lvd142m", 168
+LARGER_BACKBONE = "vit_base_patch14_dinov2.lvd142m"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,9 @@ OUTPUTS = ["probabilities", "scores"]
 
 _RIDGES = (10.0, 2.0)
 _DISTANCE_WEIGHT = 0.5
+_PRESENCE_WEIGHT = 2.0
+"""A crop that may show only leaves is like no species, and is doubted for its confidence anyway.
+Counted in full, such crops would set the threshold, and clear views of a stranger would pass it."""
 
 
 class Described(NamedTuple):
@@ -26,6 +29,8 @@ class Described(NamedTuple):
     labels: Tensor
     weights: Tensor
     folds: Tensor
+    presence: Tensor
+    """The finder's confidence."""
 
 
 class Merit(NamedTuple):
@@ -40,7 +45,7 @@ class Merit(NamedTuple):
 
 
 class Species(nn.Module):
-    """A crop's features [width] -> `OUTPUTS`, each with a row for each set of prototypes."""
+    """A crop's features, and then its presence -> `OUTPUTS`, with a row for each set."""
 
     def __init__(self, folds: int, class_count: int, width: int) -> None:
         super().__init__()
@@ -48,15 +53,15 @@ class Species(nn.Module):
         self.sharpness = nn.Buffer(torch.ones(()))
         self.standard, self.fused_standard = Standardiser(2), Standardiser(1)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        cosines, distances = (part[0] for part in self.prototypes(features[None]))
+    def forward(self, find: Tensor) -> tuple[Tensor, Tensor]:
+        cosines, distances = (part[0] for part in self.prototypes(find[None, :-1]))
         members = self.standard(_raw_scores(cosines, distances))
-        scores = torch.cat([members, self.fused_standard(_fused(members))], dim=1)
+        scores = torch.cat([members, self.fused_standard(_fused(members, find[-1:]))], dim=1)
         return (self.sharpness * cosines).softmax(dim=1), scores
 
     def fit(self, animals: Described, ridge: float) -> tuple[float, Merit]:
         """Returns its loss and its merit, on animals that were left out."""
-        self.prototypes.fit(*animals, ridge)
+        self.prototypes.fit(animals.features, animals.labels, animals.weights, animals.folds, ridge)
         cosines, distances = self.prototypes.left_out(animals.features, animals.folds)
         own = one_hot(animals.labels, cosines.shape[1]).bool()
         known = cosines[own] >= -1  # The others' classes lie wholly in their folds.
@@ -66,7 +71,7 @@ class Species(nn.Module):
         weights = animals.weights[known] / animals.weights[known].sum()
         raw = _raw_scores(cosines, distances[known])
         self.standard.fit(raw)
-        self.fused_standard.fit(_fused(self.standard(raw)))
+        self.fused_standard.fit(_fused(self.standard(raw), animals.presence[known]))
 
         def loss(sharpness: float) -> float:
             each = cross_entropy(sharpness * cosines, labels, reduction="none")
@@ -96,5 +101,5 @@ def _raw_scores(cosines: Tensor, distances: Tensor) -> Tensor:
     return torch.stack([-cosines.amax(dim=1), distances], dim=1)
 
 
-def _fused(members: Tensor) -> Tensor:
-    return members[:, :1] + _DISTANCE_WEIGHT * members[:, 1:]
+def _fused(members: Tensor, presence: Tensor) -> Tensor:
+    return members[:, :1] + _DISTANCE_WEIGHT * members[:, 1:] + _PRESENCE_WEIGHT * presence[:, None]

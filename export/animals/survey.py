@@ -51,7 +51,7 @@ class Survey:
         images = [animal.image for animal in self.animals]
         numbers = {name: number for number, name in enumerate(self.classes)}
         labels = torch.tensor([numbers[image.sample.label] for image in images])
-        sureness = torch.tensor([max(0.01, animal.find.confidence) for animal in self.animals])
-        weights, folds = sureness * frame_weights(images), self.folds.numbers(images)
-        described = Described(features, labels, weights, folds)
+        presence = torch.tensor([max(0.01, animal.find.confidence) for animal in self.animals])
+        weights, folds = presence * frame_weights(images), self.folds.numbers(images)
+        described = Described(features, labels, weights, folds, presence)
         return fit_species(described, self.folds.count, len(self.classes))

@@ -10,7 +10,7 @@ from ood_edge.export.animals.backbones import CropTrunk, FrameTrunk, load_crop_t
 from ood_edge.export.animals.finder import Finder
 from ood_edge.export.animals.folds import Folds, thinned
 from ood_edge.export.animals.looking import Animal, main_animals, search_frames
-from ood_edge.export.animals.options import CROP_PX, LARGER_BACKBONE, LARGER_CROP_PX, AnimalOptions
+from ood_edge.export.animals.options import CROP_PX, LARGER_BACKBONE, AnimalOptions
 from ood_edge.export.animals.refining import refine
 from ood_edge.export.animals.species import Merit, Species
 from ood_edge.export.animals.survey import Survey, frame_weights
@@ -91,8 +91,8 @@ def fit_naming(job: AnimalJob, survey: Survey) -> Naming:
     """With the user's backbone, or else the one that does better on animals that were left out."""
     options = job.options
 
-    def fitted(source: Pretrained, side_px: int) -> Naming:
-        trunk, architecture = load_crop_trunk(source, options.image_size or side_px)
+    def fitted(source: Pretrained) -> Naming:
+        trunk, architecture = load_crop_trunk(source, options.image_size or CROP_PX)
         species, merit = survey.fit_crops(trunk.to(job.device), job.work / source.name)
         log.info(
             f"{source.name} names {merit.accuracy:.0%} of animals right, with each "
@@ -100,8 +100,8 @@ def fit_naming(job: AnimalJob, survey: Survey) -> Naming:
         )
         return Naming(source.name, trunk, architecture, species, merit)
 
-    first = fitted(options.crop_source, CROP_PX)
+    first = fitted(options.crop_source)
     if options.backbone or options.weights or first.merit.mean >= _GOOD_ENOUGH:
         return first
-    larger = fitted(Pretrained.find(LARGER_BACKBONE, None, ""), LARGER_CROP_PX)
+    larger = fitted(Pretrained.find(LARGER_BACKBONE, None, ""))
     return larger if larger.merit.mean > first.merit.mean else first

@@ -139,30 +139,32 @@ class Animals(Predictor):
             self._own_finder.warm_up()
         self.search(self.card.preprocessing.blank_pixels())
         blank = np.zeros((self._crop_px, self._crop_px, 3), np.uint8)
-        return len(self.name([blank])[0].probabilities)
+        return len(self.name([blank], [1])[0].probabilities)
 
     def search(self, pixels: np.ndarray) -> Searched:
         raw = self.sessions[0].run(pixels[None])
         scores = (raw[name][self._fold].item() for name in ("scene_score", "empty_score"))
         return Searched(raw["presence"][self._fold], raw["boxes"], raw["features"][0], *scores)
 
-    def name(self, crops: Sequence[np.ndarray]) -> list[Named]:
+    def name(self, crops: Sequence[np.ndarray], presence: Sequence[float]) -> list[Named]:
         outputs = self.sessions[2].run_many([crop[None] for crop in crops])
         features = [raw["features"][0] for raw in outputs]
+        pairs = zip(features, presence, strict=True)
+        raws = self.sessions[1].run_many([np.append(own, np.float32(sure)) for own, sure in pairs])
         return [
             Named(
                 raw["probabilities"][self._fold],
                 dict(zip(self.card.scores, raw["scores"][self._fold].tolist(), strict=True)),
                 own,
             )
-            for raw, own in zip(self.sessions[1].run_many(features), features, strict=True)
+            for raw, own in zip(raws, features, strict=True)
         ]
 
     def probe(self, pixels: np.ndarray) -> dict[str, Any]:
         """The crop is fixed, since a rounding could move a box."""
         searched = self.search(pixels)
         crop = np.asarray(Image.fromarray(pixels).resize((self._crop_px, self._crop_px)))
-        (named,) = self.name([crop])
+        (named,) = self.name([crop], [1])
         outputs = {"presence": searched.presence.max(), "probabilities": named.probabilities}
         if self._own_finder:
             outputs["own finder"] = self._own_finder.probe(pixels)
@@ -178,7 +180,8 @@ class Animals(Predictor):
         animals = [find for find in finds if find.category == "animal"]
         looked_at = animals[:MOST_CROPS]
         boxes = [find.xyxy for find in looked_at]
-        named = self.name(cut_out(original, boxes, self.card.preprocessing, self._crop_px))
+        crops = cut_out(original, boxes, self.card.preprocessing, self._crop_px)
+        named = self.name(crops, [find.confidence for find in looked_at])
         if not all(one.is_finite for one in named):
             return Prediction(is_finite=False)
 
@@ -186,7 +189,10 @@ class Animals(Predictor):
         labels = [
             BoxLabel(Guess("animal", find.confidence), self._guesses([find], [one]))
             for find, one in zip(looked_at, named, strict=True)
-        ] + [BoxLabel(Guess(find.category, find.confidence)) for find in others]
+        ]
+        for find in others:
+            category = Guess(find.category, find.confidence)
+            labels.append(BoxLabel(category, (category,)))
         box_scores = {
             name: np.array(
                 [one.scores[name] for one in named] + [searched.scene_score] * len(others)

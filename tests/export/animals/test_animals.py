@@ -49,7 +49,7 @@ def test_each_animal_of_a_frame_gets_its_own_box_and_name(scorer):
     boxes = {box.label: np.divide(box.xyxy_px, SIZE_WH * 2) for box in row.detections}
     assert boxes.keys() == {"fox", "jay"}
     np.testing.assert_allclose([boxes["fox"], boxes["jay"]], [LEFT, RIGHT], atol=0.1)
-    assert row.status == "review"
+    assert row.confidence < 0.7 < min(box.confidence for box in row.detections)
 
 
 def test_a_stranger_beside_a_known_animal_sends_the_frame_to_review(scorer):

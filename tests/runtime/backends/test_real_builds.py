@@ -12,7 +12,7 @@ from tests.runtime.backends.rtx import build_layers, open_rtx
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Use :DeprecationWarning")]
 
 DETECTORS = ["fcos", "retinanet", "faster-rcnn"]
-MODELS = ["classifier", "good_parts", *DETECTORS]
+MODELS = ["animals", "classifier", "good_parts", *DETECTORS]
 NARROW_TYPES = {"fp32": set(), "fp16": {"Half"}, "int8": {"Half", "Int8"}}
 
 
@@ -35,8 +35,8 @@ def trained(request):
         fixture = request.getfixturevalue
         if model in DETECTORS:
             return fixture("detectors")(model)
-        if model == "good_parts":
-            bundle = fixture("good_parts_bundle")
+        if built := {"animals": "animal_bundle", "good_parts": "good_parts_bundle"}.get(model):
+            bundle = fixture(built)
             return bundle.with_suffix(".checkpoint"), bundle
         return fixture("checkpoint"), fixture("bundle")
 
@@ -104,6 +104,13 @@ def test_attention_fuses_and_only_the_trunk_leaves_float32(
 def test_the_second_graph_is_all_float32(model, trained, build):
     bundle = Bundle.open(trained(model)[1])
     assert narrow_types(build(bundle.path / bundle.graphs_for("gpu")[0].score_file), "") == set()
+
+
+def test_the_graph_for_crops_builds_in_half_precision_and_fuses(animal_bundle, build):
+    (file,) = Bundle.open(animal_bundle).graphs_for("gpu")[0].more_files
+    layers = build(animal_bundle / file)
+    assert narrow_types(layers, "trunk.") == NARROW_TYPES["fp16"]
+    assert set() < attentions(animal_bundle / file) <= fused(layers)
 
 
 def test_a_pruned_trunk_still_fuses(checkpoint, build, tmp_path):

@@ -35,7 +35,8 @@ def test_a_prediction_is_what_the_row_says(scoring):
             prediction, row = predict(model, policy, file), scorer.score(file)
             assert list(prediction.scores) == kind.score_names(bundle.model)
             assert prediction.scores[policy.score] == row.ood_score
-            assert (prediction.boxes is None) == (kind.background_frames(bundle.model) is None)
+            gives_boxes = kind.takes_finds or kind.background_frames(bundle.model) is not None
+            assert (prediction.boxes is not None) == gives_boxes
             assert len(prediction.box_labels) == len(row.detections or ())
             assert prediction.features.ndim == 1
             evidence = prediction.evidence(policy.score)
