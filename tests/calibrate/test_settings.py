@@ -18,6 +18,7 @@ from tests.support import another_score, draw, ood_edge
 def test_settings_stay_until_they_are_changed(any_kind):
     folder, classifier, data = any_kind
     own = {
+        "animals": {"review_below": 0.7},
         "classifier": {"review_below": 0.7},
         "detector": {"min_confidence": 0.61},
         "good_parts": {},
