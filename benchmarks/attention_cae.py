@@ -1,10 +1,11 @@
 """The attention CAE under `--preset paper`, other readings of it, and its ablation without tuning.
 
     python -m benchmarks.attention_cae TRAIN TEST UNKNOWN WORK [--backbone NAME] [--epochs N]
-        [--cae-epochs N] [--train-images N] [--test-images N]
+        [--cae-epochs N] [--train-images N] [--test-images N] [--boxes FILE.json]
 
 Training goes through the installed CLI; scores are computed in float32 PyTorch. With no options,
-it has the paper's backbone and schedules, which need a GPU.
+it has the paper's backbone and schedules, which need a GPU. With `--boxes`, each frame that has one
+is first cropped to its largest animal.
 """
 
 import argparse
@@ -14,11 +15,13 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from benchmarks.commands import timed
 from benchmarks.comparing import Contest, print_row, write_labels
 from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.data.scan import scan
 from ood_edge.export import ClassifierOptions
@@ -28,6 +31,9 @@ from ood_edge.export.classifier.encoding import EncodedImages
 from ood_edge.export.classifier.vit import Features, Readout, Trunk, load_backbone
 from ood_edge.export.training.images import Dataset, at_most, set_validation_aside
 from ood_edge.export.training.loop import fit, pick_device
+from ood_edge.runtime.media.boxes import open_boxes
+from ood_edge.runtime.media.regions import area, covering
+from ood_edge.runtime.predictors.finding import crop_around
 
 
 class GreyLevelCae(AttentionCae):
@@ -47,6 +53,17 @@ def two_levels(attention: Tensor) -> Tensor:
     return (attention / attention.amax(dim=(1, 2), keepdim=True)).round()
 
 
+def cropped(samples: list[Sample], folder: Path) -> list[Sample]:
+    folder.mkdir(exist_ok=True)
+    crops = []
+    for number, sample in enumerate(sample for sample in samples if sample.finds):
+        picture, file = Image.open(sample.path), folder / f"{number}.png"
+        box = max((find.xyxy for find in sample.finds or ()), key=area)
+        picture.crop(covering(crop_around(box, picture.size), picture.size)).save(file)
+        crops.append(replace(sample, path=str(file), finds=None))
+    return crops
+
+
 @torch.no_grad()
 def errors(cae: AttentionCae, attention: Tensor) -> np.ndarray:
     device = cae.enlarge.device
@@ -55,7 +72,7 @@ def errors(cae: AttentionCae, attention: Tensor) -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("train", "test", "unknown", "work"):
+    for name in ("train", "test", "unknown", "work", "--boxes"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--backbone")
     for name in ("--epochs", "--cae-epochs", "--train-images", "--test-images"):
@@ -67,7 +84,10 @@ def main() -> None:
     options = ClassifierOptions(preset="paper", **given)
 
     def read(data: Path, most: int | None) -> list[Sample]:
-        images = scan(read_samples(data))
+        samples = read_samples(data)
+        if args.boxes:
+            samples = cropped(with_finds(samples, open_boxes(args.boxes), data), work / data.stem)
+        images = scan(samples)
         return [image.sample for image in at_most(images, most or len(images))]
 
     listing = write_labels(work / "train.csv", read(args.train, args.train_images))

@@ -27,7 +27,7 @@ def default_scores(
     """File -> its row from `evaluate --scores`, plus `score`. Finished steps are not repeated."""
     checkpoint, bundle, scores = (work / name for name in ("checkpoint", "bundle", "scores.csv"))
     if not checkpoint.exists():
-        timed("train", "classifier", train, "-o", checkpoint)
+        timed("train", "classifier", train, "-o", checkpoint, "--no-finder")
     if not bundle.exists():
         timed("export", checkpoint, "-o", bundle, "--target", "cpu", "--calibrate", calibrate)
     if not scores.exists():

@@ -159,12 +159,15 @@ def speed(counts: list[int]) -> None:
                 print(f"| {count:,} of a {kind} |", " | ".join(cells), "|", flush=True)
 
 
-def tally(groups: list[list[str]]) -> str:
+def keys_for(groups: list[list[str]]) -> int:
     """Leaving a visit out counts as two keys. Typing a new class's name is not counted."""
     sizes = [sorted(Counter(group).values(), reverse=True) for group in groups]
-    visits = sum(map(len, groups))
-    keys = sum(1 + 2 * sum(own[done:]) for own in sizes for done in range(1, len(own) + 1))
-    purity = sum(own[0] for own in sizes) / visits
+    return sum(1 + 2 * sum(own[done:]) for own in sizes for done in range(1, len(own) + 1))
+
+
+def tally(groups: list[list[str]]) -> str:
+    visits, keys = sum(map(len, groups)), keys_for(groups)
+    purity = sum(max(Counter(group).values()) for group in groups) / visits
     return (
         f"{visits} visits, {len(groups)} groups, {purity:.1%} pure, {keys / visits:.2f} keys each"
     )

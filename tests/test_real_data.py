@@ -7,9 +7,10 @@ import pytest
 from PIL import Image, ImageDraw
 
 from ood_edge.calibrate import evaluate
-from ood_edge.calibrate.data.formats import read_boxed
+from ood_edge.calibrate.data.formats import read_boxed, read_samples
 from ood_edge.calibrate.data.samples import Sample, class_counts
 from ood_edge.calibrate.data.scan import scan
+from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.runtime import Scorer
 from ood_edge.runtime.media.images import Preprocessing, decode
 
@@ -72,6 +73,29 @@ def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
     assert report.auroc >= 0.94
     assert report.known_flagged <= 0.08
     assert report.unknown_flagged >= 0.6
+
+
+@pytest.mark.slow
+def test_the_shipped_finder_sees_animals_at_a_camera_that_it_never_saw_and_none_on_parts(real_data):
+    from ood_edge.export import AnimalOptions, ClassifierOptions
+    from ood_edge.export.animals.looking import search_frames
+    from ood_edge.export.animals.survey import new_finder
+    from ood_edge.export.kinds import settle_options
+    from ood_edge.export.training.images import Dataset
+
+    images = scan(read_samples(real_data / "camera-trap/train.csv")[::20])
+    trunk, _, finder = new_finder(AnimalOptions(), 1, 2)
+    found, _ = search_frames(trunk, finder, images, Preprocessing(280, height_px=210), None)
+    best = found.logits[:, 0].numpy()
+    is_empty = np.array([image.sample.label == "empty" for image in images])
+    assert auroc(best[is_empty], best[~is_empty]) >= 0.9
+
+    files = {
+        name: sorted(real_data.glob(f"mvtec/{name}/train/good/*"))
+        for name in ("screw", "transistor")
+    }
+    parts = scan([Sample(str(file), name, str(file)) for name in files for file in files[name][:4]])
+    assert settle_options(ClassifierOptions(), Dataset("parts", parts)) == ClassifierOptions()
 
 
 @pytest.mark.slow

@@ -74,7 +74,7 @@ def _advice(standing: Standing) -> Iterator[str]:
         )
     sees_whole_frames = card.kind == "classifier" and not card.crops
     if right < _GOOD_ENOUGH and sees_whole_frames and any(map(names_empty, card.classes)):
-        yield "Build with --boxes, so that it looks at the animal, and not at the whole scene."
+        yield "Build with --kind animals, so that it looks at the animal, and not the whole scene."
     if worst := _worst_classes(standing):
         yield f"Label more visits or parts with {worst}."
     elif right < _GOOD_ENOUGH:
