@@ -116,6 +116,11 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
             f"for the score `{summary.default_score}` only. The slower float32 graph runs instead. "
             "Export with --no-prune for a fast graph that suits any score."
         )
+    if calibration.boxes:
+        parts.append(
+            "These thresholds are for animals that were found by another tool, so `run` and "
+            "`evaluate` need --boxes too."
+        )
     if calibration.classify:
         parts.append(
             f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "

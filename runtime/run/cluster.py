@@ -51,7 +51,9 @@ class Cluster:
                 start_local(options.workers or default_workers())
             else:
                 _connect(str(options.ray))
-        except (OSError, RuntimeError, ValueError) as error:
+        except OodEdgeError:
+            raise
+        except Exception as error:  # Ray raises a bare one when a busy node starts too slowly.
             raise OodEdgeError(
                 f"Cannot use --ray {options.ray}: {str(error).rstrip('.')}. Check the address with "
                 "`ray status`, or use --ray local."

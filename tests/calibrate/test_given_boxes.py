@@ -104,6 +104,7 @@ def test_thresholds_hold_only_for_their_own_way_of_finding(boxed, bundle, photos
     image = data / "red/IMG_0001.jpg"
     with Scorer(bundle) as first, Scorer(boxed, boxes=boxes) as second:
         assert first.score(image).scoring_id != second.score(image).scoring_id
+    assert "need --boxes too" in " ".join(ood_edge_here("inspect", boxed).split())
     with trial_scorer(boxed, "cpu") as scorer:
         assert scorer.score(image).label == "red"
     assert len(calibrate(boxed, unknown=unknown, boxes=boxes).unknown.names) == 19
