@@ -34,7 +34,8 @@ def built(once, options, tmp_path_factory):
         data = tmp_path_factory.mktemp("blotted")
         save_washers(data / "No_Defect", range(80))
         save_blotted(data / "blot", range(400, 440))
-        build(data, folder, options, calibration=CalibrationOptions(backend="cpu"))
+        # The blots are near copies, so too few groups of them are held out to promise 5%.
+        build(data, folder, options, calibration=CalibrationOptions(backend="cpu", max_miss=0.2))
 
     return once("patch-score/bundle", make)
 
