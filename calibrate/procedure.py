@@ -64,6 +64,7 @@ def calibrate(
     """
     options = options or CalibrationOptions()
     opened = Bundle.open(bundle, classifier, camera=camera)
+    opened.require_trained("calibrate")
     if boxes:
         require_takes_boxes(opened.kind, bundle)
     boxes = open_boxes(boxes)

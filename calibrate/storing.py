@@ -38,6 +38,8 @@ def forget_camera(bundle: StrPath, camera: str, *, classifier: StrPath | None = 
 
 def require_own_calibration(bundle: Bundle) -> None:
     """If `bundle` was opened for a camera, that must have thresholds of its own."""
+    if bundle.camera is not None:
+        bundle.require_trained("set for a camera")
     if bundle.camera is not None and bundle.camera not in (own := _general(bundle).cameras):
         raise OodEdgeError(
             f"The camera {bundle.camera!r} has no thresholds of its own in {bundle.path}. Those "

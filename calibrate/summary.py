@@ -68,14 +68,14 @@ def summarize(
     """Verify a bundle and describe it. The calibration is the pair's or the camera's, if given."""
     opened = Bundle.open(bundle, classifier, camera=camera)
     require_own_calibration(opened)
-    manifest = opened.manifest
+    manifest, has_figures = opened.manifest, opened.is_calibrated and not opened.model.is_starter
     return BundleSummary(
         **msgspec.structs.asdict(opened.model),
         bundle_id=manifest.id,
         format_version=manifest.format_version,
         graphs=manifest.graphs,
         notes=manifest.notes,
-        calibration=_summarize_calibration(opened) if opened.is_calibrated else None,
+        calibration=_summarize_calibration(opened) if has_figures else None,
     )
 
 

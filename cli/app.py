@@ -41,6 +41,7 @@ train.command("classifier")(training.classifier)
 train.command("detector")(training.detector)
 
 app.command()(demo.demo)
+app.command()(training.starter)
 app.command()(training.build)
 app.command()(running.run)
 app.command()(reviewing.review)

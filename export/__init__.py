@@ -14,6 +14,7 @@ from ood_edge.export.bundling import ExportOptions, export  # noqa: E402
 from ood_edge.export.classifier.options import ClassifierOptions  # noqa: E402
 from ood_edge.export.detector.options import DetectorOptions  # noqa: E402
 from ood_edge.export.good_parts.options import GoodPartsOptions  # noqa: E402
+from ood_edge.export.starting import starter  # noqa: E402
 from ood_edge.export.train import train_classifier, train_detector  # noqa: E402
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "GoodPartsOptions",
     "build",
     "export",
+    "starter",
     "train_classifier",
     "train_detector",
 ]

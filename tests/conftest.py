@@ -250,6 +250,16 @@ def animal_bundle(once, survey, request):
     return once("animals/bundle", make)
 
 
+@pytest.fixture(scope="session")
+def starter_bundle(once, request):
+    from ood_edge.export import starter
+
+    def make(folder):
+        starter(folder, request.getfixturevalue("animal_options"))
+
+    return once("animals/starter", make)
+
+
 @pytest.fixture(params=["animals", "classifier", "detector", "good_parts", "pair"])
 def any_kind(request, bundle, detector_bundle, pair_bundle, photos, parts, tmp_path):
     """A copy of a calibrated bundle, its classifier or None, and its folder of data."""

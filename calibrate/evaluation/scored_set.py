@@ -200,6 +200,7 @@ def score_set(
     backend: str,
     boxes: BoxFiles | None = None,
 ) -> ScoredSet:
+    bundle.require_trained("evaluate")
     calibration = bundle.calibration()
     policy, groups = calibration.policy, calibration.units
     require_calibrated_way(bundle, policy, bool(boxes))

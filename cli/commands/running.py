@@ -1,5 +1,6 @@
 """The `run` command."""
 
+import shlex
 import signal
 import sys
 import time
@@ -107,6 +108,9 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
         log.warning("%s", note)
     if running.inputs.skipped:
         log.info(describe_skipped(running.inputs.skipped))
+    if running.tally.untrained:
+        step = f"ood-edge review {shlex.quote(str(output))}" if output else "run with -o, to review"
+        log.info("A starter leaves every frame for you to label. Next: %s", step)
 
 
 def stop_on_signals(stop: Callable[[], None]) -> list[int]:

@@ -1,4 +1,4 @@
-"""The commands that need PyTorch: `train`, `export` and `build`."""
+"""The commands that need PyTorch: `train`, `export`, `build` and `starter`."""
 
 from dataclasses import fields
 from pathlib import Path
@@ -237,3 +237,25 @@ def build(
         boxes=boxes,
     )
     report_new_bundle(output)
+
+
+def starter(
+    context: Context,
+    output: o.NewBundle,
+    backbone: Annotated[
+        str | None,
+        Option(
+            metavar="PATH",
+            help="vit_small_patch14_dinov2.lvd142m.safetensors, so that nothing is downloaded.",
+        ),
+    ] = None,
+    ignore_regions: o.IgnoreRegion = None,
+    roi: o.Roi = None,
+    target: o.Target = None,
+) -> None:
+    """Make a first bundle from no labels: it finds animals, and sends every frame to review."""
+    from ood_edge import export as library
+    from ood_edge.cli.text.summaries import starter_steps
+
+    library.starter(output, _training_options("animals", [], context.params), target=target)
+    print(starter_steps(output))

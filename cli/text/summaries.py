@@ -1,5 +1,6 @@
 """Summaries as plain text."""
 
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from ood_edge.runtime.device.bench import Timing
 from ood_edge.runtime.media.regions import region_text
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.words import words_for
-from ood_edge.runtime.printable import printable_copy
+from ood_edge.runtime.printable import printable, printable_copy
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath
 
@@ -38,6 +39,8 @@ def report_new_bundle(path: Path) -> None:
 
 def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
     summary = printable_copy(summary)
+    if summary.is_starter:
+        return _describe_starter(summary, path)
     training, (width, height) = summary.training, summary.preprocessing.size_wh
     counts = ", ".join(f"{name} ({training.train_counts[name]})" for name in summary.classes)
     description = predictor_type(summary.kind).describe(summary)
@@ -53,11 +56,7 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
     }
     if summary.calibration:
         facts["Deciding score"] = summary.calibration.score
-    if roi := summary.preprocessing.roi:
-        facts["Cropped to"] = region_text(roi)
-    if regions := summary.preprocessing.ignore_regions:
-        facts["Masked"] = " and ".join(map(region_text, regions))
-    parts = [table([fact for fact in facts.items() if fact[1]])]
+    parts = [_facts_table(facts, summary)]
     if training.validation_auroc:
         aurocs = [(name, f"{100 * value:.1f}") for name, value in training.validation_auroc.items()]
         parts.append(
@@ -74,6 +73,38 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
     checks = ["Against PyTorch, on validation images:", table(shown, "  "), *summary.notes]
     describe = describe_calibrated if summary.calibration else describe_calibration
     return "\n\n".join([*parts, "\n".join(checks), describe(summary, path)])
+
+
+def _facts_table(facts: dict[str, str], summary: BundleSummary) -> str:
+    roi, masks = summary.preprocessing.roi, summary.preprocessing.ignore_regions
+    facts = facts | {
+        "Cropped to": region_text(roi) if roi else "",
+        "Masked": " and ".join(map(region_text, masks)),
+    }
+    return table([fact for fact in facts.items() if fact[1]])
+
+
+def _describe_starter(summary: BundleSummary, path: StrPath) -> str:
+    facts = {
+        "Bundle": f"{summary.bundle_id}, a starter in format {summary.format_version}",
+        "Backbone": summary.backbone,
+        "Made": summary.training.created_at,
+        "Graphs": ", ".join(graph.file for graph in summary.graphs),
+        "Checked": "against PyTorch, on synthetic images only",
+    }
+    return "\n\n".join([_facts_table(facts, summary), *summary.notes, starter_steps(path)])
+
+
+def starter_steps(path: StrPath) -> str:
+    bundle = printable(shlex.quote(str(path)))
+    return (
+        f"{bundle} finds animals, but names none and promises nothing: every frame goes to review."
+        "\nLabel some visits with it, and build the first model from those:\n"
+        f"  ood-edge run {bundle} CARD -o results.jsonl\n"
+        "  ood-edge review results.jsonl\n"
+        "  ood-edge review results.jsonl --export labelled.csv\n"
+        "  ood-edge build labelled.csv -o MODEL"
+    )
 
 
 def _describe_pruning(summary: BundleSummary) -> str:

@@ -98,18 +98,22 @@ def exportable(model: AnimalModel, card: ModelCard, kept: KeptImages) -> Exporta
 
 def compare(expected: list[Answer], actual: list[Answer]) -> dict[str, float]:
     sides = expected, actual
-    presence = np.array([[one.searched.presence.max() for one in side] for side in sides])
     scores = np.array([[one.scores[FUSED] for one in side] for side in sides])
     probabilities = np.array([[one.named.probabilities for one in side] for side in sides])
     before, after = probabilities.argmax(axis=2)
     confident = probabilities[0].max(axis=1) >= _CONFIDENT
     return {
-        "presence_error": float(np.sqrt(np.mean(np.diff(presence, axis=0) ** 2))),
+        "presence_error": presence_error(*sides),
         "score_error": float(np.sqrt(np.mean(np.diff(scores, axis=0) ** 2))),
         "score_rank_disagreement": rank_disagreement(*scores),
         "labels_changed": float(np.mean(before != after)),
         "confident_labels_changed": float(np.mean((before != after) & confident)),
     }
+
+
+def presence_error(*sides: list[Answer]) -> float:
+    presence = np.array([[one.searched.presence.max() for one in side] for side in sides])
+    return float(np.sqrt(np.mean(np.diff(presence, axis=0) ** 2)))
 
 
 def _rewritten(trunk: Trunk) -> Trunk:

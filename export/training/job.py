@@ -101,7 +101,7 @@ def preprocessing_for(
     dataset: Dataset, options: Options, size_px: int, height_px: int | None
 ) -> Preprocessing:
     """The bit depth is the user's, else the least of 10, 12, 14 and 16 that holds all."""
-    used = max(image.bits_used or 0 for image in dataset.images)
+    used = max((image.bits_used or 0 for image in dataset.images), default=0)
     enough = max(10, used + used % 2) if used else 16
     depth = options.bit_depth or enough
     if used > depth:

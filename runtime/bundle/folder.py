@@ -125,12 +125,22 @@ class Bundle:
         camera = "" if self.camera is None else f" --camera {shlex.quote(self.camera)}"
         return f"ood-edge calibrate {self.path} DATA{partner}{camera}"
 
+    def require_trained(self, verb: str) -> None:
+        if self.model.is_starter:
+            raise OodEdgeError(
+                f"{self.path} is a starter, which names no species, so there is nothing to {verb}. "
+                "Label its results in `ood-edge review`, export them, and give that file to "
+                "`ood-edge build`."
+            )
+
     def calibration(self) -> Calibration:
         if self.camera is not None:
             general = replace(self, camera=None).calibration()
             own = general.cameras.get(self.camera, general)
             return msgspec.structs.replace(own, id=general.id, cameras={})
         remedy = f"Run `{self.calibrate_command}` with held-out known images."
+        if self.model.is_starter:
+            remedy = "Make it again with `ood-edge starter`."
         if not self.is_calibrated:
             together = f" together with {self.classifier.path}" if self.classifier else ""
             raise OodEdgeError(f"{self.path} is not calibrated{together}. {remedy}")

@@ -17,6 +17,7 @@ SEEN = "seen.npy"
 OWN_FINDER = "own-finder.onnx"
 CAE = "cae"
 FUSED = "fused"
+STARTER = "starter"
 
 Target = Literal["cpu", "gpu"]
 Precision = Literal["fp32", "fp16", "int8"]
@@ -136,6 +137,11 @@ class ModelCard(msgspec.Struct, frozen=True):
     good_classes: list[str] = []
     """Those of a classifier's classes whose patches it remembers, to find small flaws."""
     animals: AnimalFacts | None = None
+
+    @property
+    def is_starter(self) -> bool:
+        """It learnt from no images. It finds animals, and sends every frame to review."""
+        return self.training.recipe == STARTER
 
 
 class Manifest(msgspec.Struct, frozen=True):

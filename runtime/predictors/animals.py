@@ -166,6 +166,8 @@ class Animals(Predictor):
         crop = np.asarray(Image.fromarray(pixels).resize((self._crop_px, self._crop_px)))
         (named,) = self.name([crop], [1])
         outputs = {"presence": searched.presence.max(), "probabilities": named.probabilities}
+        if self.card.is_starter:  # Nothing else that it gives depends on the crop.
+            outputs["features"] = named.features
         if self._own_finder:
             outputs["own finder"] = self._own_finder.probe(pixels)
         return outputs | {SCORE + name: value for name, value in named.scores.items()}

@@ -34,6 +34,7 @@ class DecisionRule:
         is_line = only_good_parts or pass_rule is not None
         self._sizes_wh = calibration.images.sizes_wh if is_line else []
         self._calibration, self._pass_rule = calibration, pass_rule
+        self._is_starter = bundle.model.is_starter
         score, units = calibration.policy.score, np.array(calibration.units)
         self._p_values = PValues(record.scores[score], units)
         if boxes := record.boxes:
@@ -90,6 +91,8 @@ class DecisionRule:
         good = self._calibration.good_classes
         evidence = with_labels(doubts, row.top_labels, labels, row.empty_confidence, good)
         reasons = review_reasons(evidence, self.limits)
+        if self._is_starter:  # No confidence would be enough, so that is not the reason.
+            reasons = ("untrained", *(one for one in reasons if one != "low_confidence"))
         return replace(
             row,
             status="review" if reasons else "accept",

@@ -16,6 +16,8 @@ def require_takes_boxes(kind: str, name: object) -> None:
 
 
 def require_calibrated_way(bundle: Bundle, policy: Policy, has_boxes: bool) -> None:
+    if bundle.model.is_starter:  # It has no thresholds.
+        return
     if has_boxes:
         require_takes_boxes(bundle.kind, bundle.path)
     if has_boxes and not policy.boxes:

@@ -105,6 +105,8 @@ def _matching_record(model: Model, calibration: Calibration, bundle: Bundle) -> 
             f"The {model.backend.name} backend does not reproduce the answers that "
             f"{model.graph.file} was calibrated with, on {record.backend_details}: {failures}"
         )
+    if bundle.model.is_starter:
+        raise BackendError(f"{problem}. Use another --backend, or run `ood-edge starter` here.")
     raise BackendError(
         f"{problem}. Calibrate on this machine: `{bundle.calibrate_command} "
         f"--backend {model.backend.name}`."

@@ -14,7 +14,13 @@ from ood_edge.runtime.results.appearance import Appearance
 Status = Literal["accept", "review", "error"]
 Verdict = Literal["pass", "reject", "review", "error"]
 Reason = Literal[
-    "unfamiliar", "low_confidence", "non_finite", "damaged", "crowded", "camera_changed"
+    "unfamiliar",
+    "low_confidence",
+    "non_finite",
+    "damaged",
+    "crowded",
+    "camera_changed",
+    "untrained",
 ]
 Notice = Literal["drift", "clock", "camera_clock", "time_inferred", "not_kept"]
 

@@ -41,7 +41,7 @@ class Cusum:
         def null(record: Record) -> float:
             rate = calibration.rate_in_force(record)
             is_bound = record.threshold_for == "review_rate" and (confidence or 0) >= _SURE
-            return rate if is_bound else rate_bound(rate, groups)
+            return rate if is_bound or not groups else rate_bound(rate, groups)
 
         return cls.at(max(map(null, calibration.records)))
 

@@ -19,6 +19,8 @@ class Tally:
         self._reasons: Counter[str] = Counter()
         self._verdicts: Counter[str] = Counter()
         self._errors: list[str] = []
+        self.untrained: Counter[str] = Counter()
+        """The labels of a starter's rows."""
 
     def add(self, result: Result | None) -> None:
         """`None` stands for an image that an earlier run scored."""
@@ -30,6 +32,8 @@ class Tally:
             return
         self.statuses[result.status] += 1
         self._reasons.update(result.reasons)
+        if "untrained" in result.reasons:
+            self.untrained[str(result.label)] += 1
         if result.verdict:
             self._verdicts[result.verdict] += 1
         if result.status == "accept" and result.detections is not None:
@@ -48,7 +52,7 @@ class Tally:
         ]
         if not total and (self.already_scored or self.repeats):
             lines = ["Scored 0 images, since none is new."]
-        tallies = {"Accepted": self._labels, "Review": self._reasons}
+        tallies = {"Accepted": self._labels, "Review": self._reasons, "Likely": self.untrained}
         if not self._words.has_labels:
             tallies = {"Stopped": self._reasons}
             lines += self._describe_parts()

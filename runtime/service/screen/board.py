@@ -30,6 +30,7 @@ _REASONS = {
     "damaged": "The picture is damaged",
     "crowded": "Too many marks to count",
     "camera_changed": "Wrong picture size",
+    "untrained": "The model is not trained yet",
 }
 
 
