@@ -41,7 +41,9 @@ class Copier:
         """Copy the file of `frames` to `name`, or near it. Return where, or None if it was not."""
         first, source = frames[0], path_of(frames[0].result) or ""
         is_labelled = any(photo.label for photo in frames)
-        if not holds(source, first.result):  # A reused card has another picture there.
+        is_unread = all(photo.result.status == "error" for photo in frames)
+        may_show_anyone = is_unread and self._archive.people.action != "keep"
+        if may_show_anyone or not holds(source, first.result):  # The card may have been reused.
             self._missing.add(source, is_labelled)
             return None
         if not (regions := self._to_blur(frames)):

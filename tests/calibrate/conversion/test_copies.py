@@ -125,10 +125,14 @@ def test_copies_never_go_among_the_originals_and_there_must_be_some(tmp_path):
 
 
 def test_a_package_can_hold_its_media(tmp_path, survey):
-    rows = on_card([*visit("b", 0, "fox"), *visit("b", 100, "hiker")])
+    rows = on_card([*visit("b", 0, "fox"), *visit("b", 100, "hiker"), *visit("b", 200, ())])
+    rows[2] = msgspec.structs.replace(rows[2], status="error")  # Nobody knows who is in it.
     survey = replace(survey, with_media=True)
     package = converted(tmp_path, rows, "camtrap-dp", survey=survey, people="omit")
-    assert cells(package / "media.csv", "filePath") == [("media/b/0000000.jpg",)]
+    assert cells(package / "media.csv", "filePath") == [
+        ("media/b/0000000.jpg",),
+        (Path(rows[2].source).absolute().as_uri(),),
+    ]
     assert contents(package / "media") == {"b/0000000.jpg": Path(rows[0].source).read_bytes()}
 
 
