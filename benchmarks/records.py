@@ -59,15 +59,9 @@ def trial(bundle: Path, image: Path, count: int, work: Path) -> None:
     names.write_text(f"label,scientificName\n{label},Animalia\n")
     survey = ["--deployments", deployments, "--names", names, "--title", "T", "--contact", "C"]
     survey += ["--sampling-design", "targeted"]
-    regrouped = ["--event-gap", "90"]
-    formats = {
-        "csv": [],
-        "events": [],
-        "camtrapr": regrouped,
-        "megadetector": [],
-        "camtrap-dp": survey,
-    }
-    for to, options in formats.items():
+    survey += ["--event-gap", "90"]
+    for to in ("csv", "events", "camtrapr", "megadetector", "camtrap-dp"):
+        options = survey if to == "camtrap-dp" else []
         measure(f"  to {to}", "convert", results, "--to", to, "-o", work / to, *options)
 
 

@@ -28,7 +28,7 @@ def write_events(archive: Archive, path: Path) -> None:
 
 def _row(event: Event, species: Species | None) -> list[object]:
     call = event.call
-    times = [time.isoformat(timespec="seconds") for time in event.span or ()] or [None, None]
+    times = [time.isoformat(timespec="seconds") for time in event.span or ()] or ["", ""]
     guess = species if species and species.method == "machine" else call.best_guess
     counted = species or guess
     return [

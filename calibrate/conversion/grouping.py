@@ -59,7 +59,7 @@ class Grouping:
         start, leaders = 0, self.leaders[self._rows]
         for end in np.flatnonzero(np.diff(leaders, append=-1)) + 1:
             yield self._rows[start:end]
-            start = end
+            start = int(end)
 
 
 class _Table:

@@ -13,11 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from ood_edge.calibrate.conversion.archive import Archive
-from ood_edge.calibrate.conversion.observations import (
-    Observation,
-    ObservedFrame,
-    observe,
-)
+from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame, observe
 from ood_edge.calibrate.conversion.omissions import Omissions
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.results.categories import ANIMAL, NEEDS_REVIEW, PERSON, VEHICLE, names_empty

@@ -42,7 +42,8 @@ class People:
         """By a person's label, or else by the model's best guess, even one under review."""
         if (said := photo.label) is None or not said.decided:
             return self.are_among([photo.result.label]) or bool(self._found(photo.result))
-        return self.are_among(one.label for one in (said, *said.others, *(said.boxes or ())))
+        others, boxes = (one.label for one in said.others), (box.label for box in said.boxes or ())
+        return self.are_among([said.label, *others, *boxes])
 
     def regions(self, photo: Photo) -> list[Region]:
         """Wherever the model or a person boxed someone, as shares of the frame."""
