@@ -125,10 +125,12 @@ def time_page(page: Page, results: Path) -> list[str]:
         try:
             address = next(line for line in server.stderr if "Listening" in line).split()[-1]
             loading = time.perf_counter()
-            page.goto(address)
+            page.goto(address, wait_until="commit")
             page.wait_for_selector(".tile", state="attached")
             now = time.perf_counter()
             cells = [f"{now - started:.1f} ({busy_s():.1f})", f"{now - loading:.2f}"]
+            while server.cpu_percent(1) > 1:  # Its last events are being called.
+                pass
             for action in ACTIONS.values():
                 times = []
                 for turn in range(REPEATS):

@@ -12,6 +12,8 @@ from ood_edge.runtime.storage import StrPath
 
 __all__ = ["Answer", "Filter", "Review", "export_labels", "serve_review"]
 
+_CALLS_AT_FIRST = 1000
+
 
 def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int = 8001) -> None:
     """Serve the page on this machine's loopback, until SIGTERM or Ctrl-C.
@@ -23,8 +25,17 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
     from ood_edge.calibrate.review.app import create_app
     from ood_edge.runtime.service.server import listen, serve_page
 
-    with Review(results, roots=roots) as review, listen("127.0.0.1", port, None) as listener:
+    with (
+        Review(results, roots=roots, calls_at_first=_CALLS_AT_FIRST) as review,
+        listen("127.0.0.1", port, None) as listener,
+    ):
         noun = "visits" if review.has_visits else "frames"
-        log.info("%d %s wait for a label. Labels go to %s.", review.count(), noun, review.file.path)
+        log.info(
+            "%s%d %s wait for a label. Labels go to %s.",
+            "About " if len(review.visits()) > _CALLS_AT_FIRST else "",
+            review.count(),
+            noun,
+            review.file.path,
+        )
         log.info("Open the address below in a browser. Ctrl-C stops; every label is saved.")
         serve_page(create_app(review), listener)

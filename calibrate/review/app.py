@@ -1,5 +1,6 @@
 """The page's routes."""
 
+import asyncio
 import json
 from importlib.resources import files
 from typing import Annotated, Any, Literal
@@ -7,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette.background import BackgroundTask
 
 from ood_edge.calibrate.review.answers import Answer
 from ood_edge.calibrate.review.audit import DEFAULT_EVENTS
@@ -18,6 +20,8 @@ from ood_edge.calibrate.review.visits import MAX_GROUP, Filter
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.regions import WHOLE
 
+_PICTURES_FIRST_S = 0.3
+_CALLS_AT_ONCE = 20
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "txt": "text/plain"}
 
 
@@ -88,7 +92,15 @@ def _add_reading(app: FastAPI, review: Review) -> None:
         else:
             visits = review.group_of(asked.visits, asked.filter)
         views = [describe(visit, blind=asked.filter.status == "audit") for visit in visits]
-        return _json({"summary": summary(review, asked.filter), "visits": views})
+        response = _json({"summary": summary(review, asked.filter), "visits": views})
+        response.background = BackgroundTask(call_events)
+        return response
+
+    async def call_events() -> None:
+        """A few at a time, so that no request waits long."""
+        await asyncio.sleep(_PICTURES_FIRST_S)
+        while review.frames.call_events(_CALLS_AT_ONCE):
+            await asyncio.sleep(0)
 
     @app.get("/api/picture")
     async def picture(id: str, size: Literal["full", "small", "crop"] = "full") -> Response:

@@ -1,8 +1,9 @@
 """Every frame of a results file, as a few numbers each, so that 100,000 can be sifted at once."""
 
+import gc
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -68,14 +69,15 @@ class Frames:
         classes: the names that the models used, commonest first.
         visit: the number of the frame's visit. A part, and a frame that takes boxes, is alone.
         doubted: whether the frame went to review.
-        visit_doubted: whether its visit waits for its label. That follows the call for the event.
+        visit_doubted: whether its visit waits for its label. It begins as `doubted`, and
+            `call_events` makes it follow the call that the exports give the event.
         rank: lowest for the frame to show first.
     """
 
     def __init__(self, results: Path) -> None:
         self.path = results
         self._bytes = self._size()
-        with ExitStack() as stack:
+        with ExitStack() as stack, _no_garbage_collection():
             self._index(self._read(stack))
             self.close = stack.pop_all().close
 
@@ -108,11 +110,26 @@ class Frames:
         self.said = [_names(row) for row in rows]
         self._learn_models(rows)
         self.visit = _numbered(self._visit_keys(rows))[1]
-        self.visit_doubted = self._doubt_visits(rows)
+        self.visit_doubted = self.doubted.copy()
+        uncalled: defaultdict[int, dict[int, _Brief]] = defaultdict(dict)
+        for number, visit in enumerate(self.visit.tolist()):
+            uncalled[visit][number] = rows[number]
+        self._uncalled = list(uncalled.values())
         self.rank = self._rank(rows)
         sketches = (row.looks.sketch if row.looks else b"" for row in rows)
         joined = b"".join(one if len(one) == SKETCH_WIDTH else _NO_SKETCH for one in sketches)
         self.sketches = np.frombuffer(joined, np.int8).reshape(-1, SKETCH_WIDTH)
+
+    def call_events(self, most: int | None = None) -> bool:
+        """Bring `visit_doubted` in line for more visits. Returns whether any was left to do."""
+        taken = self._uncalled[:most]
+        del self._uncalled[:most]
+        for frames in taken:
+            if not _is_doubted(list(frames.values())):
+                self.visit_doubted[list(frames)] = False
+            elif not any(row.status == "review" for row in frames.values()):
+                self.visit_doubted[list(frames)] = True
+        return bool(taken)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -164,14 +181,6 @@ class Frames:
             is_alone = row.bundle_id in lone or row.verdict or row.status == "error"
             yield number if is_alone else group_of(cast(Result, row)) or number
 
-    def _doubt_visits(self, rows: list[_Brief]) -> np.ndarray:
-        events: defaultdict[int, list[_Brief]] = defaultdict(list)
-        for visit, row in zip(self.visit.tolist(), rows, strict=True):
-            events[visit].append(row)
-        doubted = np.array([_is_doubted(own) for own in events.values()], bool)
-        has_doubted_frame = np.bincount(self.visit, self.doubted) > 0
-        return doubted[self.visit] & (self.doubted | ~has_doubted_frame[self.visit])
-
     def _rank(self, rows: list[_Brief]) -> np.ndarray:
         """The strangest first. P-values compare across bundles, and scores break their ties."""
         p_values = np.array([row.p_value or 0.0 for row in rows])
@@ -180,6 +189,18 @@ class Frames:
         starters = np.array([model.is_starter for model in self.models.values()], bool)
         draws = np.random.default_rng(0).random(len(rows))[self.visit]
         return np.lexsort((-scores, np.where(starters[self.bundle], draws, p_values))).argsort()
+
+
+@contextmanager
+def _no_garbage_collection() -> Iterator[None]:
+    """Rows hold no cycles, and looking for some takes a fifth of the time that reading does."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _numbered(keys: Iterable[Hashable]) -> tuple[list, np.ndarray]:

@@ -28,10 +28,14 @@ class Review:
 
     Args:
         roots: where the folders that `run` was given are now, if they have moved.
+        calls_at_first: call only this many events on opening, to be quick. The others wait as
+            their frames do, until `frames.call_events` reaches them or nothing else is left.
     """
 
-    def __init__(self, results: StrPath, *, roots: Sequence[StrPath] = ()) -> None:
-        self.path, self.roots = Path(results), roots
+    def __init__(
+        self, results: StrPath, *, roots: Sequence[StrPath] = (), calls_at_first: int | None = None
+    ) -> None:
+        self.path, self.roots, self._calls_at_first = Path(results), roots, calls_at_first
         self.originals = Originals(self.path, roots)
         with ExitStack() as stack:
             self.frames = Frames(self.path)
@@ -41,6 +45,7 @@ class Review:
             self.close = stack.pop_all().close
 
     def _index(self) -> None:
+        self.frames.call_events(self._calls_at_first)
         self.names = Names(self.frames, self.file.labels)
         self._visits = {by: Visits(self.frames, self.names, by_frame=by) for by in (False, True)}
         self._audit: Audit | None = None
@@ -72,7 +77,10 @@ class Review:
             events = ([key for key in event if key not in passed] for event in self._unaudited())
             return self.group_of(next(filter(None, events), [])[:MAX_GROUP], wanted)
         visits = self._visits[wanted.by_frame]
-        return self._show(visits.group(wanted, self._numbers(passed, visits)), visits)
+        numbers = visits.group(wanted, self._numbers(passed, visits))
+        if not numbers and self.frames.call_events():
+            return self.next_group(wanted, seen=passed)
+        return self._show(numbers, visits)
 
     def group_of(self, identifiers: Iterable[str], wanted: Filter = _WAITING) -> list[Visit]:
         """The visits of these frames, as they are now."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from ood_edge.calibrate.review.frames import Frames
 from ood_edge.calibrate.review.names import Names
+from ood_edge.runtime.results.appearance import SKETCH_WIDTH
 
 MAX_GROUP = 20
 """Visits. A person must be able to see all that a key labels."""
@@ -135,11 +136,14 @@ class Visits:
         frames, blank = self._frames, self._modelled_blank
         counts = ~(blank & self._any(~blank)[self.of_frame])
         counts &= frames.bundle == frames.bundle[self._first][self.of_frame]
-        vectors = _unit(frames.sketches[self._order].astype(np.float32))
-        vectors[~counts[self._order]] = 0
-        return (
-            vectors if len(self) == len(frames) else _unit(np.add.reduceat(vectors, self._starts))
-        )
+        counts &= frames.sketches.any(axis=1)
+        vectors = np.zeros((len(self), SKETCH_WIDTH), np.float32)
+        left = self._order[counts[self._order]]
+        while len(left):  # One frame of each visit at a time is far quicker than `reduceat`.
+            is_first = np.diff(self.of_frame[left], prepend=-1) != 0
+            taken, left = left[is_first], left[~is_first]
+            vectors[self.of_frame[taken]] += _unit(frames.sketches[taken].astype(np.float32))
+        return _unit(vectors)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

@@ -154,6 +154,14 @@ def test_what_waits_is_what_the_exports_leave_under_review(tmp_path_factory, vis
     assert {call.status for call in calls(card).values()} == {"accept"}
 
 
+def test_events_that_were_not_called_on_opening_are_called_before_the_end(card):
+    card.add_visit("agreed", ["deer", "deer"], accepted=(0, 1))
+    torn = card.add_visit("torn", ["deer", "boar"], accepted=(0, 1))
+    with Review(card.results, calls_at_first=1) as review:
+        assert review.count() == 0
+        assert [visit.id for visit in review.next_group()] == [torn]
+
+
 def test_renaming_merges_labels_counts_and_boxes_and_is_one_undo(card):
     both, one = card.add_visit("a", ["deer"]), card.add_visit("b", ["deer"])
     boxed = card.add("c", detections=(), bundle_id="detector").id
