@@ -77,10 +77,12 @@ class Review:
             events = ([key for key in event if key not in passed] for event in self._unaudited())
             return self.group_of(next(filter(None, events), [])[:MAX_GROUP], wanted)
         visits = self._visits[wanted.by_frame]
-        numbers = visits.group(wanted, self._numbers(passed, visits))
-        if not numbers and self.frames.call_events():
-            return self.next_group(wanted, seen=passed)
-        return self._show(numbers, visits)
+        left_out = self._numbers(passed, visits)
+        while (numbers := visits.group(wanted, left_out)) or self.frames.call_events():
+            if group := self._show(numbers, visits):
+                return group
+            left_out += numbers  # Their rows are damaged.
+        return []
 
     def group_of(self, identifiers: Iterable[str], wanted: Filter = _WAITING) -> list[Visit]:
         """The visits of these frames, as they are now."""

@@ -14,6 +14,8 @@ from ood_edge.runtime.results.appearance import SKETCH_WIDTH
 
 MAX_GROUP = 20
 """Visits. A person must be able to see all that a key labels."""
+MAX_FRAMES = 1000
+"""A group of long visits has fewer, so that it comes as quickly. One visit is never cut."""
 MIN_COSINE = 0.7
 """Between a group's first visit and each other one. `docs/reviewing.md` has its origin."""
 
@@ -85,7 +87,7 @@ class Visits:
         if not is_free.any():
             return []
         if wanted.order == "time":
-            return self._in_time[is_free[self._in_time]][:MAX_GROUP].tolist()
+            return self._first_few(self._in_time[is_free[self._in_time]])
         free = self._in_rank[is_free[self._in_rank]]
         kinds, bundles = self._kinds(), self._frames.bundle[self._first]
         seed = free[0]  # One bundle's sketches mean nothing to another's.
@@ -93,7 +95,11 @@ class Visits:
         cosines = (self._vectors @ self._vectors[seed])[others]
         if kinds[seed] == _BY_LOOKS:
             others, cosines = others[cosines >= min_cosine], cosines[cosines >= min_cosine]
-        return [int(seed), *others[np.argsort(-cosines, kind="stable")[: MAX_GROUP - 1]].tolist()]
+        return self._first_few(np.append(seed, others[np.argsort(-cosines, kind="stable")]))
+
+    def _first_few(self, visits: np.ndarray) -> list[int]:
+        frames = np.cumsum((self._ends - self._starts)[visits[:MAX_GROUP]])
+        return visits[: max(1, np.count_nonzero(frames <= MAX_FRAMES))].tolist()
 
     def _with_status(self, status: str) -> np.ndarray:
         frames, names = self._frames, self._names

@@ -1,11 +1,11 @@
 // Start at state.js. `parts/` draws the state, and commands.js lists what can change it.
 
 import { onKeyDown } from "./commands.js";
-import { browse, watchResults } from "./moving.js";
+import { open, watchResults } from "./moving.js";
 import { html, render } from "./parts/basics.js";
 import { Page } from "./parts/page.js";
 import { fetchPictures, isLoading } from "./pictures.js";
-import { WAITING, onChange, state } from "./state.js";
+import { onChange, state } from "./state.js";
 
 onChange(() => {
   fetchPictures();
@@ -25,5 +25,5 @@ window.addEventListener(
   (event) => state.work.drafts.size && event.preventDefault(),
 );
 
-browse(WAITING);
+open();
 watchResults();

@@ -66,6 +66,13 @@ export function browse(filter) {
   ask(() => afresh(filter));
 }
 
+export function open() {
+  ask(async () => {
+    await afresh(state.work.filter);
+    if (state.summary.has_audit) say("An audit has been drawn. “Audit” goes on with it.");
+  });
+}
+
 export function reload() {
   return ask(async () => {
     await post("reload");

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ood_edge.calibrate.conversion.calling import call_event
 from ood_edge.calibrate.review import Answer, Filter, Review, export_labels
+from ood_edge.calibrate.review import visits as visits_module
 from ood_edge.calibrate.review.views import describe
 from ood_edge.calibrate.review.visits import MAX_GROUP
 from ood_edge.runtime import Guess, OodEdgeError
@@ -160,6 +161,17 @@ def test_events_that_were_not_called_on_opening_are_called_before_the_end(card):
     with Review(card.results, calls_at_first=1) as review:
         assert review.count() == 0
         assert [visit.id for visit in review.next_group()] == [torn]
+
+
+def test_a_group_of_long_visits_is_smaller_and_a_damaged_row_hides_no_others(card, monkeypatch):
+    monkeypatch.setattr(visits_module, "MAX_FRAMES", 4)
+    card.add("damaged", look=1, score=20, width="wide")
+    for name, length in (("a", 5), ("b", 2), ("c", 2)):
+        card.add_visit(name, ["deer"] * length, score=length)
+    with Review(card.results) as review:
+        first = review.next_group()
+        second = review.next_group(seen=[first[0].id])
+    assert [[len(visit.frames) for visit in group] for group in (first, second)] == [[5], [2, 2]]
 
 
 def test_renaming_merges_labels_counts_and_boxes_and_is_one_undo(card):

@@ -100,7 +100,6 @@ export class Audit extends Component {
           answers. That tells you how often it is really wrong.
         </p>
         ${!audit && html`<p>${problem ?? "Reading the results…"}</p>`}
-        ${audit?.result && html`<${Result} result=${audit.result} />`}
         ${
           audit?.waiting > 0 &&
           html`
@@ -111,6 +110,7 @@ export class Audit extends Component {
           </div>
         `
         }
+        ${audit?.result && html`<${Result} result=${audit.result} />`}
         ${audit && offer(audit.events + (audit.result?.events_drawn ?? 0))}
       <//>
     `;

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 from ood_edge.runtime import Guess
+from ood_edge.runtime.media.identity import FileFacts
+from ood_edge.runtime.media.video import video_hash
 from ood_edge.runtime.results.appearance import Appearance
 from ood_edge.runtime.results.row import Flaw
+from tests.live import scenes, write_video
 from tests.support import encode
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -130,6 +133,26 @@ def test_a_visit_shows_its_animal_large_and_plays(card, open_page):
     tab.press("p")
     tab.page.wait_for_function("() => source.textContent.includes('a0')", polling=50)
     assert tab("#canvas").bounding_box()["width"] == pytest.approx(stage["width"], abs=1)
+
+
+def test_a_video_is_one_visit_whose_frames_play_in_its_tile(card, open_page):
+    clip = str(write_video(card.folder / "clip.avi", scenes(("red", 5), ("blue", 5))))
+    for frame in (0, 9):
+        file = FileFacts(clip, video_hash(clip))
+        card.add(f"{frame}", id=f"{frame}", source=clip, file=file, frame=frame, looks=None)
+    card.add("still", looks=None, score=1)
+    tab = open_page()
+    assert tab.text(".tile.current .note") == "2 frames"
+    tab.press("Shift+P")
+    shows_blue = """() => {
+        const pen = new OffscreenCanvas(1, 1).getContext("2d");
+        pen.drawImage(document.querySelector(".tile img"), 0, 0, 1, 1);
+        const [red, , blue] = pen.getImageData(0, 0, 1, 1).data;
+        return blue > red;
+    }"""
+    tab.page.wait_for_function(shows_blue, polling=50)
+    tab.press("o", "1")
+    assert card.saved() == {"0": "cat", "9": "cat"}
 
 
 @pytest.mark.parametrize("fields", [{}, {"detections": ()}])
