@@ -12,8 +12,9 @@ from typing import Literal
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.bundle.limits import Limits
 from ood_edge.runtime.labels import Label
+from ood_edge.runtime.media.finds import category_named
 from ood_edge.runtime.predictors.words import words_for_row
-from ood_edge.runtime.results.categories import EMPTY, PERSON, VEHICLE, names_empty
+from ood_edge.runtime.results.categories import ANIMAL, EMPTY, PERSON, VEHICLE, names_empty
 from ood_edge.runtime.results.event_calls import Answer, event_reasons, pool
 from ood_edge.runtime.results.photos import Photo
 from ood_edge.runtime.results.row import Detection, Guess, Result, Status
@@ -120,9 +121,11 @@ def _shared_limits(rows: Sequence[Result]) -> Limits | None:
 
 def _frames_agree(rows: Sequence[Result], species: Iterable[Species]) -> bool:
     """The rule where no limits were calibrated for events."""
-    called = {one.label for one in species}
+    called = [one.label for one in species]
     said = {row.label for row in rows} | {box.label for row in rows for box in row.detections or ()}
-    is_called = all(label is None or label in called or names_empty(label) for label in said)
+    is_called = all(
+        label is None or names_empty(label) or _is_among(label, called) for label in said
+    )
     return is_called and all(row.status == "accept" for row in rows)
 
 
@@ -132,13 +135,13 @@ def _companions(main: Sequence[Species], rows: Sequence[Result]) -> list[Species
     One animal often gets different names in different frames, so a further species must share a
     frame with one of `main`. People and vehicles are told from animals before any is named.
     """
-    known = {label_key(one.label) for one in main}
+    known = [one.label for one in main]
     surest: dict[str, Detection] = {}
     for row in rows:
         boxes = [box for box in row.detections or () if box.status == "accept"]
-        has_main = any(label_key(box.label) in known for box in boxes)
+        has_main = any(_is_among(box.label, known) for box in boxes)
         for box in boxes:
-            is_new = label_key(box.label) not in known and not names_empty(box.label)
+            is_new = not _is_among(box.label, known) and not names_empty(box.label)
             if is_new and (has_main or not _is_animal(box)):
                 rival = surest.get(box.label, box)
                 surest[box.label] = max(box, rival, key=lambda box: box.confidence)
@@ -161,7 +164,7 @@ def _named_by_people(photos: Sequence[Photo]) -> list[Species]:
             if count:
                 counted[key] = max(count, counted.get(key, 0))
     rows = [p.result for p in photos if p.label is None or any(_names_in(p.label))]
-    animals = [key for key in frames if key not in (PERSON, VEHICLE)]
+    animals = [key for key in frames if category_named(key) == ANIMAL]
     return [
         Species(
             spellings[key],
@@ -181,13 +184,19 @@ def _names_in(label: Label) -> list[tuple[str, int | None]]:
 
 def _most_in_a_frame(label: str, rows: Iterable[Result], *, is_only_animal: bool = False) -> int:
     """A frame with no boxes shows one. If `label` is the only animal, every animal's box is its."""
-    key = label_key(label)
 
     def is_it(box: Detection) -> bool:
-        return label_key(box.label) == key or (is_only_animal and _is_animal(box))
+        return _is_among(box.label, [label]) or (is_only_animal and _is_animal(box))
 
     return max([1, *(sum(map(is_it, row.detections or ())) for row in rows)])
 
 
 def _is_animal(box: Detection) -> bool:
-    return label_key((box.detector or box).label) not in (PERSON, VEHICLE)
+    return category_named((box.detector or box).label) == ANIMAL
+
+
+def _is_among(label: str, names: Sequence[str]) -> bool:
+    """A finder's `person` or `vehicle` is also the survey's own word for one, such as `human`."""
+    if label in (PERSON, VEHICLE):
+        return label in map(category_named, names)
+    return label_key(label) in map(label_key, names)

@@ -16,6 +16,7 @@ from ood_edge.calibrate.conversion.archive import Archive
 from ood_edge.calibrate.conversion.observations import Observation, ObservedFrame, observe
 from ood_edge.calibrate.conversion.omissions import Omissions
 from ood_edge.calibrate.data.samples import label_key
+from ood_edge.runtime.media.finds import category_named
 from ood_edge.runtime.results.categories import ANIMAL, NEEDS_REVIEW, PERSON, VEHICLE, names_empty
 from ood_edge.runtime.results.hash_index import text_hash
 from ood_edge.runtime.results.row import Guess
@@ -174,7 +175,7 @@ class _Catalogue:
     def _kind(self, label: str) -> str:
         if self._archive.people.are_among([label]):
             return PERSON
-        return VEHICLE if label_key(label) == VEHICLE else ANIMAL
+        return VEHICLE if category_named(label) == VEHICLE else ANIMAL
 
     def _frame_in_doubt(self) -> Fields:
         nothing_found = Guess(_WHOLE_FRAME, 0.0)

@@ -9,12 +9,12 @@ from PIL import Image
 
 from ood_edge.calibrate.data.samples import label_key
 from ood_edge.runtime.errors import require_choice
+from ood_edge.runtime.media.finds import category_named
 from ood_edge.runtime.media.regions import Region
 from ood_edge.runtime.results.categories import PERSON
 from ood_edge.runtime.results.photos import Photo
 from ood_edge.runtime.results.row import Result
 
-_USUAL_LABELS = (PERSON, "people", "human", "humans", "homo sapiens", "homo_sapiens")
 _MARGIN = 0.15
 """A box often cuts off a head or a hand. It grows by this share on each side."""
 _CELLS = 6
@@ -33,10 +33,13 @@ class People:
 
     @cached_property
     def _keys(self) -> frozenset[str]:
-        return frozenset(map(label_key, (*_USUAL_LABELS, *self.labels)))
+        return frozenset(map(label_key, self.labels))
 
     def are_among(self, labels: Iterable[str | None]) -> bool:
-        return any(label_key(label) in self._keys for label in labels if label)
+        keys = (label_key(label) for label in labels if label)
+        return any(
+            key in self._keys or category_named(key.replace("_", " ")) == PERSON for key in keys
+        )
 
     def are_in(self, photo: Photo) -> bool:
         """By a person's label, or else by the model's best guess, even one under review."""

@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from ood_edge.calibrate.conversion.calling import call_event
+from ood_edge.runtime import Guess
 from ood_edge.runtime.labels import Label, LabelledBox, OtherSpecies
 from ood_edge.runtime.results.photos import Photo
 from tests.calibrate.conversion.rows import GOOD, LIMITS, find, found, labelled, row
@@ -53,6 +54,7 @@ def boxed(*labels, status="accept"):
         ([DEER, found("1", "deer", "fox", "fox")], {"deer": 1, "fox": 2}),
         ([DEER, found("1", "deer", find("fox", "review"))], {"deer": 1}),
         ([FOX, FOX, FOX, found("1", "person")], {"fox": 1, "person": 1}),
+        ([found("1", "person", "person", top_labels=(Guess("human", 0.9),))], {"human": 2}),
         ([FOX, FAILED, DAMAGED], {"fox": 1}),
         ([EMPTY, FAILED], ("review", "empty")),
         ([replace(FOX, status="review", reasons=("damaged",))], ("review", "fox")),
