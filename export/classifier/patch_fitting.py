@@ -13,10 +13,9 @@ from ood_edge.export.classifier.model import Classifier
 from ood_edge.export.classifier.patch_score import PatchScore, TrunkWithEye
 from ood_edge.export.classifier.vit import VitArchitecture
 from ood_edge.export.patches import learning
-from ood_edge.export.patches.eyes import CONV_BACKBONE, ConvEye, load_conv_eye
+from ood_edge.export.patches.eyes import ConvEye, load_conv_eye
 from ood_edge.export.patches.judging import CONV_STRIDES_PX
 from ood_edge.export.patches.sights import Sights, fit_grids, structure_sight, texture_sight
-from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.predictors.classifier import FUSED_PATCH, PATCH_SCORES
@@ -55,8 +54,7 @@ def plan_patches(
         f"The good parts are: {names}. Their patches will be remembered, to find small flaws. "
         "--good-class and --no-good-class change that."
     )
-    source = Pretrained.find(options.conv_backbone or CONV_BACKBONE, None, "*res*", "conv-backbone")
-    eye, eye_architecture = load_conv_eye(source, CONV_STRIDES_PX)
+    eye, eye_architecture = load_conv_eye(options.conv_backbone, CONV_STRIDES_PX)
     # Twice the ViT's side, as in the model of good parts.
     size_px = min(_LARGEST_SIZE_PX, 2 * architecture.arguments["img_size"])
     texture_grid, _ = fit_grids(job.view_size_wh(), size_px)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
 from ood_edge.export.detector.architecture import DEPTH_STRIDES, DetectorArchitecture
-from ood_edge.export.training.pretrained import Pretrained
+from ood_edge.export.training.pretrained import Pretrained, TakesPixels
 from ood_edge.runtime.errors import OodEdgeError
 
 
@@ -27,11 +27,11 @@ def load_backbone(source: Pretrained) -> Any:
     return source.create(features_only=True)
 
 
-class Pyramid(nn.Module):
+class Pyramid(TakesPixels):
     """uint8 pixels [batch, height, width, 3] -> the backbone's depths, and the pyramid's levels."""
 
     def __init__(self, architecture: DetectorArchitecture, backbone: Any = None) -> None:
-        super().__init__()
+        super().__init__(architecture)
         if backbone is None:
             backbone = timm.create_model(
                 architecture.name, features_only=True, **architecture.arguments
@@ -44,11 +44,9 @@ class Pyramid(nn.Module):
         self.fpn = FeaturePyramidNetwork(
             self.channels[self._first :], architecture.width, norm_layer=nn.BatchNorm2d
         )
-        self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
-        self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
 
     def depths(self, pixels: Tensor) -> list[Tensor]:
-        image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
+        image = self.normalised(pixels.to(self.mean.dtype).permute(0, 3, 1, 2))
         return self.backbone(image)[-4:]
 
     def forward(self, pixels: Tensor) -> tuple[list[Tensor], list[Tensor]]:

@@ -101,9 +101,8 @@ def _new_model(job: Job[GoodPartsOptions], given_images: int) -> GoodParts:
     options, count = job.options, len(job.train)
     texture_grid, structure_grid = fit_grids(job.view_size_wh(), options.image_size or SIZE_PX)
     vit_source = Pretrained.find(options.backbone_name, options.weights, "*vit_*")
-    conv_source = Pretrained.find(options.conv_backbone_name, None, "*res*", "conv-backbone")
     vit, vit_architecture = load_vit_eye(vit_source, structure_grid)
-    conv, conv_architecture = load_conv_eye(conv_source, CONV_STRIDES_PX)
+    conv, conv_architecture = load_conv_eye(options.conv_backbone, CONV_STRIDES_PX)
     architecture = GoodPartsArchitecture(
         texture_sight(conv_architecture, texture_grid, sum(conv.channels), count),
         structure_sight(vit_architecture, structure_grid, vit.vit.embed_dim, count),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from ood_edge.export.patches.eyes import CONV_BACKBONE, VIT_BACKBONE
+from ood_edge.export.patches.eyes import VIT_BACKBONE
 from ood_edge.export.training.options import Options
 from ood_edge.export.training.score_selection import FUSED
 from ood_edge.runtime.errors import OodEdgeError, require_range
@@ -25,10 +25,6 @@ class GoodPartsOptions(Options):
         require_range("image-size", self.image_size, 16, 1024)
         if self.is_paper:
             raise OodEdgeError("Neither paper has a model of good parts. Leave out --preset paper.")
-
-    @property
-    def conv_backbone_name(self) -> str:
-        return self.conv_backbone or CONV_BACKBONE
 
     def score_names(self, classes: list[str]) -> list[str]:
         return SCORE_NAMES

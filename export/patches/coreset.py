@@ -25,16 +25,12 @@ def far_keys(distances: Tensor, power: float, random: torch.Generator) -> Tensor
     return power * distances.clamp(min=1e-20).log() - noise.log()
 
 
-def coreset(rows: Tensor, count: int, random: torch.Generator) -> Tensor:
-    """`count` rows, or all if there are fewer, that leave no row far from one of them."""
-    return rows[coreset_indices(rows, count, random)]
-
-
 def coreset_indices(
     rows: Tensor, count: int, random: torch.Generator, rounds: int = _ROUNDS, power: float = 2
 ) -> Tensor:
-    """They are drawn as by k-means++, but many at a time, so that the work is matrix products.
+    """Of `count` rows, or all if there are fewer, that leave no row far from one of them.
 
+    They are drawn as by k-means++, but many at a time, so that the work is matrix products.
     With more `rounds` and a higher `power`, the choice nears that of the farthest row each time.
     """
     if len(rows) <= count:

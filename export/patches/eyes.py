@@ -8,7 +8,7 @@ from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from ood_edge.export.training.pretrained import Architecture, Pretrained
+from ood_edge.export.training.pretrained import Architecture, Pretrained, TakesPixels
 from ood_edge.runtime.errors import OodEdgeError
 
 CONV_BACKBONE = "resnet18.tv_in1k"
@@ -23,17 +23,7 @@ def structure_depth(blocks: int) -> int:
     return round(_VIT_DEPTH * blocks)
 
 
-class _Eye(nn.Module):
-    def __init__(self, architecture: Architecture) -> None:
-        super().__init__()
-        self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
-        self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
-
-    def normalised(self, image: Tensor) -> Tensor:
-        return (image - self.mean) * self.scale
-
-
-class ConvEye(_Eye):
+class ConvEye(TakesPixels):
     """An image [batch, 3, height, width] from 0 to 255 -> a map at each of its strides."""
 
     def __init__(self, architecture: Architecture, network: Any = None) -> None:
@@ -47,7 +37,7 @@ class ConvEye(_Eye):
         return self.network(self.normalised(image))
 
 
-class VitEye(_Eye):
+class VitEye(TakesPixels):
     """An image of any size, as for `ConvEye` -> one map [batch, width, rows, columns]."""
 
     def __init__(self, architecture: Architecture, vit: Any = None, whole: bool = False) -> None:
@@ -78,7 +68,9 @@ class VitEye(_Eye):
         return patches.transpose(1, 2).unflatten(2, self.vit.patch_embed.grid_size)
 
 
-def load_conv_eye(source: Pretrained, strides: tuple[int, ...]) -> tuple[ConvEye, Architecture]:
+def load_conv_eye(name: str | None, strides: tuple[int, ...]) -> tuple[ConvEye, Architecture]:
+    """`name` is what `--conv-backbone` gave, if anything."""
+    source = Pretrained.find(name or CONV_BACKBONE, None, "*res*", "conv-backbone")
     unsuitable = OodEdgeError(
         f"{source.name} is not a convolutional network with features at strides {strides}. "
         f"Choose one such as {CONV_BACKBONE}."

@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 import timm
+import torch
+from torch import Tensor, nn
 
 from ood_edge.runtime.errors import OodEdgeError
 
@@ -22,6 +24,19 @@ class Architecture(msgspec.Struct, frozen=True):
     arguments: dict[str, Any]
     mean: list[float]
     std: list[float]
+
+
+class TakesPixels(nn.Module):
+    """The base of a module that hands images to a pretrained network."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
+        self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
+
+    def normalised(self, image: Tensor) -> Tensor:
+        """`image` is [batch, 3, height, width], from 0 to 255."""
+        return (image - self.mean) * self.scale
 
 
 class _SavedConfig(msgspec.Struct):

@@ -41,7 +41,7 @@ def built(once, options, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def inspector(built):
+def scorer(built):
     with Scorer(built, backend="cpu") as opened:
         yield opened
 
@@ -117,9 +117,9 @@ def test_a_few_named_parts_in_a_region_are_learnt_and_restored(few, options, tmp
 
 
 @pytest.mark.slow
-def test_a_small_new_flaw_is_stopped_and_found(inspector):
+def test_a_small_new_flaw_is_stopped_and_found(scorer):
     for number in range(12):
-        row = inspector.score(draw_washer(300 + number, stain_of(number)))
+        row = scorer.score(draw_washer(300 + number, stain_of(number)))
         assert (row.label, row.reasons[:1]) == ("No_Defect", ("unfamiliar",))
         left, top, right, bottom = row.flaws[0].xyxy_px
         x, y = np.reshape(stain_of(number), (2, 2)).mean(axis=0)
@@ -129,9 +129,9 @@ def test_a_small_new_flaw_is_stopped_and_found(inspector):
 
 
 @pytest.mark.slow
-def test_known_frames_keep_their_labels_and_are_seldom_reviewed(inspector):
-    good = [inspector.score(draw_washer(seed)) for seed in range(500, 540)]
-    blotted = [inspector.score(draw_washer(seed, **BLOT)) for seed in range(600, 620)]
+def test_known_frames_keep_their_labels_and_are_seldom_reviewed(scorer):
+    good = [scorer.score(draw_washer(seed)) for seed in range(500, 540)]
+    blotted = [scorer.score(draw_washer(seed, **BLOT)) for seed in range(600, 620)]
     assert {row.label for row in good} == {"No_Defect"}
     assert {row.label for row in blotted} == {"blot"}
     for rows in good, blotted:
@@ -141,10 +141,10 @@ def test_known_frames_keep_their_labels_and_are_seldom_reviewed(inspector):
 
 
 @pytest.mark.slow
-def test_the_patch_score_of_a_named_defect_is_high_and_does_not_decide(inspector):
-    size_wh = inspector.bundle.model.preprocessing.size_wh
+def test_the_patch_score_of_a_named_defect_is_high_and_does_not_decide(scorer):
+    size_wh = scorer.bundle.model.preprocessing.size_wh
     pixels = np.asarray(Image.fromarray(draw_washer(600, **BLOT)).resize(size_wh))
-    scores = inspector.model.predictor.classify(pixels).scores
+    scores = scorer.model.predictor.classify(pixels).scores
     assert scores["patch"] > 5 + scores["fused_patch"]
 
 

@@ -24,7 +24,7 @@ from tests.good_parts import draw_washer, save_washers, stain_of
 
 
 @pytest.fixture(scope="module")
-def inspector(good_parts_bundle):
+def scorer(good_parts_bundle):
     with Scorer(good_parts_bundle, backend="cpu") as scorer:
         yield scorer
 
@@ -44,10 +44,10 @@ def test_one_class_gives_this_kind_with_every_image_and_the_frames_shape(good_pa
     assert graphs == {"memory.onnx", *(graph.file for graph in bundle.manifest.graphs)}
 
 
-def test_a_stain_is_stopped_and_boxed(inspector):
+def test_a_stain_is_stopped_and_boxed(scorer):
     for number in range(12):
         left, top, right, bottom = stain = stain_of(number)
-        row = inspector.score(draw_washer(500 + number, stain))
+        row = scorer.score(draw_washer(500 + number, stain))
         assert (row.status, row.reasons, row.confidence) == ("review", ("unfamiliar",), None)
         x0, y0, x1, y1 = row.flaws[0].xyxy_px
         assert x0 < (left + right) / 2 < x1
@@ -56,17 +56,17 @@ def test_a_stain_is_stopped_and_boxed(inspector):
         assert row.flaws[0].score == pytest.approx(row.ood_score, abs=0.01)
 
 
-def test_new_good_parts_pass_at_the_promised_rate_and_have_no_flaws(inspector):
-    rows = list(inspector.score_many(draw_washer(seed) for seed in range(1000, 1100)))
+def test_new_good_parts_pass_at_the_promised_rate_and_have_no_flaws(scorer):
+    rows = list(scorer.score_many(draw_washer(seed) for seed in range(1000, 1100)))
     passed = [row for row in rows if row.status == "accept"]
     assert len(passed) >= 88
     assert {(row.label, row.flaws) for row in passed} == {("good", ())}
 
 
-def test_a_training_image_calibrates_as_a_new_one_would(inspector, washers):
-    left_out = inspector.calibration.records_of(inspector.model.graph.file, "cpu")[0]
+def test_a_training_image_calibrates_as_a_new_one_would(scorer, washers):
+    left_out = scorer.calibration.records_of(scorer.model.graph.file, "cpu")[0]
     learnt, new = (
-        np.median([row.ood_score for row in inspector.score_many(washers / part)])
+        np.median([row.ood_score for row in scorer.score_many(washers / part)])
         for part in ("train", "test")
     )
     assert learnt + 0.5 < new < np.median(left_out.scores["fused"]) + 0.5

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ood_edge.export.patches.coreset import coreset, squared_distances
+from ood_edge.export.patches.coreset import coreset_indices, squared_distances
 from ood_edge.export.patches.describing import Projection
 from ood_edge.export.patches.memorising import Memoriser
 from ood_edge.export.patches.memory import MemorySize, PatchMemory, unexplained
@@ -82,7 +82,7 @@ def test_the_detail_keeps_the_rare_patches_of_any_number_of_images():
 def test_a_coreset_reaches_every_cluster():
     centres = 10 * normal(0, 12, 8)
     rows = torch.cat([centres[0] + 0.1 * normal(1, 2000, 8), centres])
-    chosen = coreset(rows, 32, torch.Generator().manual_seed(0))
+    chosen = rows[coreset_indices(rows, 32, torch.Generator().manual_seed(0))]
     assert squared_distances(centres, chosen).max() < 1
 
 
