@@ -19,7 +19,7 @@ from ood_edge.runtime.backends.nvidia import (
     sleep_while_waiting,
 )
 from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
-from ood_edge.runtime.backends.slots import Slots, require_input
+from ood_edge.runtime.backends.slots import Slots, SlottedSession, require_input
 from ood_edge.runtime.backends.turns import Turns
 from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
@@ -103,7 +103,7 @@ class _Slot:
         self._bound = None
 
 
-class CudaSession:
+class CudaSession(SlottedSession):
     def __init__(self, ort: ModuleType, path: Path, slot_count: int, replays: bool) -> None:
         self.build_id = "replayed" if replays else ""
         self._slots, self._pool = [_Slot() for _ in range(slot_count)], Slots()
@@ -115,9 +115,6 @@ class CudaSession:
         except BaseException:
             self.close()
             raise
-
-    def run(self, array: np.ndarray) -> Outputs:
-        return self.run_many([array])[0]
 
     def run_many(self, arrays: Sequence[np.ndarray]) -> list[Outputs]:
         with _turns.shared():

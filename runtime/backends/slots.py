@@ -6,13 +6,14 @@ batch and on the batch's size, and the probes would not vouch for it.
 """
 
 import queue
+from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
 import numpy as np
 
-from ood_edge.runtime.backends.base import Outputs
+from ood_edge.runtime.backends.base import Outputs, Session
 from ood_edge.runtime.errors import BackendError
 
 
@@ -31,6 +32,16 @@ class Slot(Protocol):
 
     def outputs(self) -> Outputs:
         """After `wait`."""
+
+
+class SlottedSession(Session):
+    """A session whose every input goes through its `Slots`."""
+
+    def run(self, array: np.ndarray) -> Outputs:
+        return self.run_many([array])[0]
+
+    @abstractmethod
+    def run_many(self, arrays: Sequence[np.ndarray]) -> list[Outputs]: ...
 
 
 class Slots:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.backends.base import Outputs
-from ood_edge.runtime.backends.slots import Slots, require_input, run_side_by_side
+from ood_edge.runtime.backends.slots import Slots, SlottedSession, require_input, run_side_by_side
 from ood_edge.runtime.backends.trt.device import Buffer, Device
 from ood_edge.runtime.backends.trt.engine_cache import Engine
 from ood_edge.runtime.backends.trt.library import TensorRt
@@ -91,7 +91,7 @@ class _Loaded:
             self.runtime = None
 
 
-class TensorRtSession:
+class TensorRtSession(SlottedSession):
     def __init__(self, trt: TensorRt, device: Device, engine: Engine, slot_count: int) -> None:
         self.build_id = engine.sha256
         self._loaded = loaded = _Loaded(device)
@@ -107,9 +107,6 @@ class TensorRtSession:
         except BaseException:
             self.close()
             raise
-
-    def run(self, array: np.ndarray) -> Outputs:
-        return self.run_many([array])[0]
 
     def run_many(self, arrays: Sequence[np.ndarray]) -> list[Outputs]:
         with self._loaded.device.active():
