@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from importlib import import_module
 
 from ood_edge.runtime.backends.base import Backend, Session
+from ood_edge.runtime.backends.nvidia import NoGpu
 from ood_edge.runtime.errors import BackendError
 from ood_edge.runtime.progress import log
 
@@ -40,8 +41,9 @@ def candidate_backends(name: str) -> Iterator[Backend]:
             backend = open_backend(candidate)
         except BackendError as error:
             missing.append(str(error))
-            # The first sentence is the cause; `doctor` gives the remedies.
-            skipped.setdefault(str(error.__cause__).split(". ")[0], []).append(candidate)
+            if not isinstance(error.__cause__, NoGpu):
+                # The first sentence is the cause; `doctor` gives the remedies.
+                skipped.setdefault(str(error.__cause__).split(". ")[0], []).append(candidate)
         else:
             for cause, names in skipped.items():
                 log.info("Not using %s: %s.", " or ".join(names), cause)

@@ -11,9 +11,15 @@ from ood_edge.runtime.errors import BackendError
 
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 DRIVER_VERSION = Path("/proc/driver/nvidia/version")
+PCI_DEVICES = Path("/sys/bus/pci/devices")
 
+_NVIDIA_VENDOR = "0x10de"
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # CUdevice_attribute
 _BLOCKING_SYNC = 4  # CUctx_flags
+
+
+class NoGpu(BackendError):
+    """There is neither a driver nor a sign of NVIDIA hardware, so nothing is amiss."""
 
 
 class OldDriver(BackendError):
@@ -76,14 +82,19 @@ def _load_driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
 
 
+def _has_nvidia_hardware() -> bool:
+    """Linux lists a card even with no driver, and even in a container that was not given it."""
+    vendors = (file.read_text().strip() for file in PCI_DEVICES.glob("*/vendor"))
+    return TEGRA_RELEASE.exists() or _NVIDIA_VENDOR in vendors
+
+
 def probe_gpu() -> Gpu:
     """Call this before any GPU library: without a driver, TensorRT can crash the process."""
     try:
         driver = _load_driver()
     except OSError as error:
-        raise BackendError(
-            "there is no NVIDIA driver. Install one, or run with --backend cpu."
-        ) from error
+        fault = BackendError if _has_nvidia_hardware() else NoGpu
+        raise fault("there is no NVIDIA driver. Install one, or run with --backend cpu.") from error
 
     def call(name: str, *arguments: object) -> None:
         if code := getattr(driver, name)(*arguments):

@@ -1,5 +1,6 @@
 """Which backend is used, and what happens when one is missing or fails while running."""
 
+import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from ood_edge.runtime import BackendError, Scorer
-from ood_edge.runtime.backends import nvidia, open_backend
+from ood_edge.runtime.backends import candidate_backends, nvidia, open_backend
 from ood_edge.runtime.parallel import MAX_DEFAULT_WORKERS
 from tests.boxed import draw_frames
 from tests.support import ood_edge, rows
@@ -43,6 +44,24 @@ def test_without_a_driver_a_named_backend_stops_before_its_library_is_imported(
         BackendError, match=f"{name} backend is unavailable.*no NVIDIA driver.*--backend cpu"
     ):
         Scorer(bundle, backend=name)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "is_jetson", "said"),
+    [("0x8086", False, False), ("0x10de", False, True), ("0x8086", True, True)],
+)
+def test_a_missing_driver_is_only_mentioned_where_there_is_a_gpu(
+    no_gpu, monkeypatch, tmp_path, caplog, vendor, is_jetson, said
+):
+    (tmp_path / "0000:01:00.0").mkdir()
+    (tmp_path / "0000:01:00.0/vendor").write_text(f"{vendor}\n")
+    if is_jetson:
+        (tmp_path / "release").touch()
+    monkeypatch.setattr(nvidia, "PCI_DEVICES", tmp_path)
+    monkeypatch.setattr(nvidia, "TEGRA_RELEASE", tmp_path / "release")
+    with caplog.at_level(logging.INFO, "ood_edge"):
+        assert next(candidate_backends("auto")).name == "cpu"
+    assert ("Not using tensorrt or cuda: there is no NVIDIA driver" in caplog.text) == said
 
 
 def test_the_real_onnx_runtime_is_caught_falling_back_to_the_cpu(monkeypatch, capfd):
