@@ -15,6 +15,12 @@ class BackendError(OodEdgeError):
     """A backend is missing, cannot load a graph, or does not give the calibrated answers."""
 
 
+class CertificateError(OodEdgeError):
+    """A camera's certificate is not trusted."""
+
+    remedy = "it was sent no password. If it is your camera, give its certificate as --camera-ca"
+
+
 def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise OodEdgeError(f"Unknown --{option} {value!r}. Choose from: {', '.join(choices)}.")

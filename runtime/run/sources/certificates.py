@@ -11,15 +11,11 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.errors import CertificateError, OodEdgeError
 from ood_edge.runtime.storage import StrPath
 from ood_edge.runtime.urls import Url
 
 _RTSPS_PORT = 322
-
-
-class CertificateError(OodEdgeError):
-    remedy = "it was sent no password. If it is your camera, give its certificate as --camera-ca"
 
 
 class CameraTrust:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.errors import CertificateError, OodEdgeError
 from ood_edge.runtime.media.files import is_stream
 from ood_edge.runtime.media.frames import Frame
 from ood_edge.runtime.media.identity import random_id
@@ -18,7 +18,6 @@ from ood_edge.runtime.media.video import require_video
 from ood_edge.runtime.media.video.container import open_container
 from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_pixels
 from ood_edge.runtime.progress import LastingFault
-from ood_edge.runtime.run.sources.certificates import CameraTrust, CertificateError
 from ood_edge.runtime.run.sources.feeds import Lane
 from ood_edge.runtime.run.sources.lag import Lag
 from ood_edge.runtime.storage import StrPath
@@ -138,7 +137,11 @@ class CameraStream(LiveStream):
         self._url = Url.parse(source, ("rtsp", "rtsps")) if is_url(source) else Url(source, source)
         require_video()
         super().__init__(self._url.shown, fps, timeout_s)
-        self._trust = CameraTrust(self._url, ca_file) if self.name.startswith("rtsps:") else None
+        self._trust = None
+        if self.name.startswith("rtsps:"):
+            from ood_edge.runtime.run.sources import certificates  # Its TLS is slow to import.
+
+            self._trust = certificates.CameraTrust(self._url, ca_file)
 
     def _play(self, lane: Lane) -> tuple[str, str]:
         import av

@@ -2,6 +2,7 @@ import signal
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import suppress
 
@@ -144,3 +145,8 @@ def test_ffmpeg_itself_sends_nothing_to_a_stranger(
             stream._connect()
         listener.join()
     assert any(heard) == is_trusted
+
+
+def test_tls_is_not_imported_before_it_is_needed():
+    code = "import sys, ood_edge.cli.app; print('ssl' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
