@@ -22,7 +22,7 @@ class Selected(NamedTuple):
 
 
 def top_class(probabilities: Tensor) -> Tensor:
-    """One-hot rows, with no integer in sight."""
+    """One-hot rows, with no integer in impression."""
     return 1 - (probabilities < probabilities.amax(dim=1, keepdim=True)).float()
 
 

@@ -13,16 +13,16 @@ from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.detector.finetuning import DetectorJob
 from ood_edge.export.detector.frame_score import (
     FrameScore,
-    KnownSights,
+    Impression,
+    KnownImpressions,
     MomentScore,
     Neighbours,
-    Sight,
     moments,
-    texture_sight,
+    texture_impression,
 )
 from ood_edge.export.detector.model import Detector
 from ood_edge.export.detector.score_fitting import MAX_STATISTICS_FRAMES, in_batches
-from ood_edge.export.detector.second_backbone import SecondBackbone, object_sight
+from ood_edge.export.detector.second_backbone import SecondBackbone, object_impression
 from ood_edge.export.training.images import at_most, samples_of
 from ood_edge.export.training.score_selection import (
     FUSED,
@@ -48,7 +48,7 @@ _SECOND = "second backbone"
 
 
 class _Learnt(NamedTuple):
-    known: KnownSights
+    known: KnownImpressions
     wholes: list[Tensor]
     """For the training frames, and then the validation frames."""
     distances: Tensor
@@ -86,23 +86,25 @@ def fit_frame_score(
     train = at_most(job.train, MAX_STATISTICS_FRAMES)
     frames = Frames.of(train, job.validation, job.classes)
 
-    def learn(look: Callable[[Tensor], Sight], title: str) -> _Learnt:
-        def sights(images: list[ScannedImage], title: str) -> Iterator[Sight]:
+    def learn(look: Callable[[Tensor], Impression], title: str) -> _Learnt:
+        def impressions(images: list[ScannedImage], title: str) -> Iterator[Impression]:
             for pixels in in_batches(samples_of(images), preprocessing, title):
                 wholes, patches = look(pixels.to(job.device))
-                yield Sight([whole.cpu() for whole in wholes], patches.cpu())
+                yield Impression([whole.cpu() for whole in wholes], patches.cpu())
 
         return _learn(
-            sights(train, f"Learning {title}"), sights(job.validation, f"Checking {title}"), frames
+            impressions(train, f"Learning {title}"),
+            impressions(job.validation, f"Checking {title}"),
+            frames,
         )
 
     pyramid = model.pyramid.to(job.device).eval()
     described = []
 
-    def look_at_textures(pixels: Tensor) -> Sight:
+    def look_at_textures(pixels: Tensor) -> Impression:
         depths = pyramid.depths(pixels)
         described.append([moments(depth).cpu() for depth in depths])
-        return texture_sight(depths)
+        return texture_impression(depths)
 
     textures = learn(look_at_textures, "textures")
     by_depth = [torch.cat(parts) for parts in zip(*described, strict=True)]
@@ -112,7 +114,7 @@ def fit_frame_score(
     objects = None
     if second is not None and leaves_room(textures.wholes, frames):
         second.to(job.device)
-        objects = learn(lambda pixels: object_sight(*second(pixels)), "objects")
+        objects = learn(lambda pixels: object_impression(*second(pixels)), "objects")
         if not is_clearly_better(objects.wholes, textures.wholes, frames):
             objects = None
     score = FrameScore(looks, textures.known, objects.known if objects else None)
@@ -122,25 +124,27 @@ def fit_frame_score(
     model.cpu()
 
 
-def _learn(train: Iterator[Sight], validation: Iterator[Sight], frames: Frames) -> _Learnt:
+def _learn(
+    train: Iterator[Impression], validation: Iterator[Impression], frames: Frames
+) -> _Learnt:
     random, wholes, sampled = torch.Generator().manual_seed(0), [], []
-    for sight in train:
-        wholes.append(sight.wholes)
-        rows = sight.patches.permute(0, 2, 3, 1).flatten(0, 2)
-        share = len(sight.patches) / frames.training_count
+    for impression in train:
+        wholes.append(impression.wholes)
+        rows = impression.patches.permute(0, 2, 3, 1).flatten(0, 2)
+        share = len(impression.patches) / frames.training_count
         count = math.ceil(share * _SAMPLED_VALUES / rows.shape[1])
         sampled.append(rows[torch.randperm(len(rows), generator=random)[:count]])
     patches, labels = torch.cat(sampled), frames.labels[: frames.training_count]
     widths = [whole.shape[1] for whole in wholes[0]]
-    known = KnownSights(frames.shown.shape[1], widths, patches.shape[1])
+    known = KnownImpressions(frames.shown.shape[1], widths, patches.shape[1])
     for neighbours, parts in zip(known.wholes, zip(*wholes, strict=True), strict=True):
         assert isinstance(neighbours, Neighbours)
         neighbours.fit(torch.cat(parts), labels, KNOWN_FRAMES)
     known.patches.fit(patches, labels.new_zeros(len(patches)), KNOWN_PATCHES)
     measured = []
-    for sight in validation:
-        wholes.append(sight.wholes)
-        measured.append(known.measure(sight)[0])
+    for impression in validation:
+        wholes.append(impression.wholes)
+        measured.append(known.measure(impression)[0])
     distances = torch.cat(measured)
     known.scales.fit(distances)
     joined = [torch.cat(parts) for parts in zip(*wholes, strict=True)]

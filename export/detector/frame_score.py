@@ -19,7 +19,7 @@ _LEADS = {"look": 0.0, "texture": -0.5, "spot": -0.75, "object": 0.5}
 """In standard deviations. They share out the review rate among the ways to be strange."""
 
 
-class Sight(NamedTuple):
+class Impression(NamedTuple):
     """What one backbone makes of some frames."""
 
     wholes: list[Tensor]
@@ -46,9 +46,9 @@ def moments(depth: Tensor) -> Tensor:
     return _root(torch.cat([mean, ((power - mean * mean).relu() + 1e-6).sqrt()], dim=1))
 
 
-def texture_sight(depths: list[Tensor]) -> Sight:
+def texture_impression(depths: list[Tensor]) -> Impression:
     early = depths[:TEXTURE_DEPTHS]
-    return Sight([moments(depth) for depth in early], _root(_blurred(early[-1])))
+    return Impression([moments(depth) for depth in early], _root(_blurred(early[-1])))
 
 
 class Neighbours(nn.Module):
@@ -78,7 +78,7 @@ class Neighbours(nn.Module):
         super()._load_from_state_dict(state, prefix, *more)
 
 
-class KnownSights(nn.Module):
+class KnownImpressions(nn.Module):
     """What one backbone saw in the training frames."""
 
     def __init__(self, class_count: int, whole_widths: list[int], patch_width: int) -> None:
@@ -88,22 +88,22 @@ class KnownSights(nn.Module):
         self.patches = Neighbours(1, patch_width)
         self.scales = Standardiser(len(whole_widths) + 1)
 
-    def measure(self, sight: Sight) -> tuple[Tensor, Tensor]:
+    def measure(self, impression: Impression) -> tuple[Tensor, Tensor]:
         """Distances [frames, wholes + 1], and maps [frames, 1, rows, columns].
 
         The last distance is the map's peak.
         """
-        distances = self.patches(sight.patches.permute(0, 2, 3, 1).flatten(0, 2))
+        distances = self.patches(impression.patches.permute(0, 2, 3, 1).flatten(0, 2))
         # One odd patch is noise, where a flaw moves its neighbours too.
-        maps = _blurred(distances.reshape(-1, 1, *sight.patches.shape[2:]))
+        maps = _blurred(distances.reshape(-1, 1, *impression.patches.shape[2:]))
         wholes = [
-            known(whole).log() for known, whole in zip(self.wholes, sight.wholes, strict=True)
+            known(whole).log() for known, whole in zip(self.wholes, impression.wholes, strict=True)
         ]
         return torch.stack([*wholes, maps.flatten(1).amax(dim=1)], dim=1), maps
 
-    def forward(self, sight: Sight) -> tuple[Tensor, Tensor]:
+    def forward(self, impression: Impression) -> tuple[Tensor, Tensor]:
         """As `measure`, standardised."""
-        distances, maps = self.measure(sight)
+        distances, maps = self.measure(impression)
         return self.scales(distances), (maps - self.scales.centre[-1]) / self.scales.spread[-1]
 
 
@@ -138,7 +138,7 @@ class MomentScore(nn.Module):
 
 
 class FrameScore(nn.Module):
-    """One frame's sights -> its score [1, 1] and its flaw map [1, 1, rows, columns].
+    """One frame's impressions -> its score [1, 1] and its flaw map [1, 1, rows, columns].
 
     The score is the largest of the ways to be strange: a look that is far from every
     class's mean, a texture like that of no training frame, one strange spot, and a new object.
@@ -146,7 +146,7 @@ class FrameScore(nn.Module):
     """
 
     def __init__(
-        self, looks: MomentScore, textures: KnownSights, objects: KnownSights | None
+        self, looks: MomentScore, textures: KnownImpressions, objects: KnownImpressions | None
     ) -> None:
         super().__init__()
         self.looks, self.textures, self.objects = looks, textures, objects
@@ -177,7 +177,7 @@ class FrameScore(nn.Module):
         self.peak.fit(self._overlaid(*(part[:, -1:] for part in distances)))
 
     def forward(
-        self, described: list[Tensor], textures: Sight, objects: Sight | None = None
+        self, described: list[Tensor], textures: Impression, objects: Impression | None = None
     ) -> tuple[Tensor, Tensor]:
         found = [self.textures(textures)]
         if self.objects is not None:

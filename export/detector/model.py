@@ -12,15 +12,15 @@ from ood_edge.export.detector.boxes import pool
 from ood_edge.export.detector.frame_score import (
     TEXTURE_DEPTHS,
     FrameScore,
-    KnownSights,
+    KnownImpressions,
     MomentScore,
     moments,
-    texture_sight,
+    texture_impression,
 )
 from ood_edge.export.detector.heads import HEADS, Head
 from ood_edge.export.detector.pyramid import Pyramid
 from ood_edge.export.detector.scores import FUSED_MEMBERS, BoxScores
-from ood_edge.export.detector.second_backbone import SecondBackbone, object_sight
+from ood_edge.export.detector.second_backbone import SecondBackbone, object_impression
 
 BOX_OUTPUTS = [
     "boxes",
@@ -65,8 +65,8 @@ class Detector(nn.Module):
         early, second = self.pyramid.channels[:TEXTURE_DEPTHS], self.second_backbone
         return FrameScore(
             looks,
-            KnownSights(self.class_count, [2 * channels for channels in early], early[-1]),
-            KnownSights(self.class_count, [second.width], second.width) if second else None,
+            KnownImpressions(self.class_count, [2 * channels for channels in early], early[-1]),
+            KnownImpressions(self.class_count, [second.width], second.width) if second else None,
         )
 
     def set_frame_score(self, score: FrameScore, second: SecondBackbone | None) -> None:
@@ -154,8 +154,8 @@ class Heads(nn.Module):
         outputs = (*self.boxes(logits, offsets, *maps), torch.cat(described, dim=1))
         if isinstance(self.frame_score, MomentScore):
             return (*outputs, self.frame_score(described)[0])
-        objects = object_sight(*second) if second else None
-        score, flaw_map = self.frame_score(described, texture_sight(depths), objects)
+        objects = object_impression(*second) if second else None
+        score, flaw_map = self.frame_score(described, texture_impression(depths), objects)
         return (*outputs, score[0], flaw_map[0, 0])
 
 

@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d
 
-from ood_edge.export.detector.frame_score import Sight
+from ood_edge.export.detector.frame_score import Impression
 from ood_edge.export.patches.eyes import VitEye, load_vit_eye
 from ood_edge.export.training.pretrained import Architecture, Pretrained
 
@@ -11,7 +11,7 @@ _GRID = (12, 12)
 
 
 class SecondBackbone(nn.Module):
-    """uint8 pixels [frames, height, width, 3] -> the two tensors of a `Sight`, in float32."""
+    """uint8 pixels [frames, height, width, 3] -> the two tensors of an `Impression`, in float32."""
 
     def __init__(self, architecture: Architecture, eye: VitEye | None = None) -> None:
         super().__init__()
@@ -33,5 +33,5 @@ class SecondBackbone(nn.Module):
         return tokens[:, 0].float(), self.eye.patches(tokens).float()
 
 
-def object_sight(whole: Tensor, patches: Tensor) -> Sight:
-    return Sight([whole], patches)
+def object_impression(whole: Tensor, patches: Tensor) -> Impression:
+    return Impression([whole], patches)
