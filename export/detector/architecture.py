@@ -30,6 +30,8 @@ class DetectorArchitecture(Architecture, frozen=True, tag="detector"):
     head_depth: int
     patches: bool = False
     """Whether the frame score has them. In checkpoints of version 0.1.0, it does not."""
+    texture_depths: int = 2
+    """How many of the backbone's depths the frame score compares with training frames."""
     second_backbone: Architecture | None = None
 
     @property

@@ -12,15 +12,16 @@ from ood_edge.calibrate.box_metrics import Truth, areas
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.detector.finetuning import DetectorJob
 from ood_edge.export.detector.frame_score import (
+    PATCH_DEPTH,
     FrameScore,
     Impression,
     KnownImpressions,
     MomentScore,
-    Neighbours,
     moments,
     texture_impression,
 )
 from ood_edge.export.detector.model import Detector
+from ood_edge.export.detector.neighbours import NEIGHBOUR_RIDGE, LocalNeighbours
 from ood_edge.export.detector.score_fitting import MAX_STATISTICS_FRAMES, in_batches
 from ood_edge.export.detector.second_backbone import SecondBackbone, object_impression
 from ood_edge.export.training.images import at_most, samples_of
@@ -37,6 +38,8 @@ from ood_edge.runtime.progress import log
 KNOWN_FRAMES = 2048
 KNOWN_PATCHES = 2048
 
+_TEXTURE_RIDGE = 2.0
+"""With much less, INT8's noise at stride 4 reorders faint frames, and the export's check fails."""
 _SAMPLED_VALUES = 20_000_000
 """Of all the training frames' patches, from which the known ones are chosen."""
 _MOST_CONTESTS = 5
@@ -86,7 +89,7 @@ def fit_frame_score(
     train = at_most(job.train, MAX_STATISTICS_FRAMES)
     frames = Frames.of(train, job.validation, job.classes)
 
-    def learn(look: Callable[[Tensor], Impression], title: str) -> _Learnt:
+    def learn(look: Callable[[Tensor], Impression], title: str, ridge: float) -> _Learnt:
         def impressions(images: list[ScannedImage], title: str) -> Iterator[Impression]:
             for pixels in in_batches(samples_of(images), preprocessing, title):
                 wholes, patches = look(pixels.to(job.device))
@@ -96,6 +99,7 @@ def fit_frame_score(
             impressions(train, f"Learning {title}"),
             impressions(job.validation, f"Checking {title}"),
             frames,
+            ridge,
         )
 
     pyramid = model.pyramid.to(job.device).eval()
@@ -104,18 +108,21 @@ def fit_frame_score(
     def look_at_textures(pixels: Tensor) -> Impression:
         depths = pyramid.depths(pixels)
         described.append([moments(depth).cpu() for depth in depths])
-        return texture_impression(depths)
+        return texture_impression(described[-1][: model.architecture.texture_depths], depths)
 
-    textures = learn(look_at_textures, "textures")
+    textures = learn(look_at_textures, "textures", _TEXTURE_RIDGE)
     by_depth = [torch.cat(parts) for parts in zip(*described, strict=True)]
     held_out = [part[len(train) :] for part in by_depth]
     looks = MomentScore(model.class_count, pyramid.channels)
     looks.fit([part[: len(train)] for part in by_depth], frames.labels[: len(train)], held_out)
-    objects = None
-    if second is not None and leaves_room(textures.wholes, frames):
+    # A tuned depth has learnt the classes that are held out, and would tell them too easily.
+    objects, pretrained = None, textures.wholes[: PATCH_DEPTH + 1]
+    if second is not None and leaves_room(pretrained, frames):
         second.to(job.device)
-        objects = learn(lambda pixels: object_impression(*second(pixels)), "objects")
-        if not is_clearly_better(objects.wholes, textures.wholes, frames):
+        objects = learn(
+            lambda pixels: object_impression(*second(pixels)), "objects", NEIGHBOUR_RIDGE
+        )
+        if not is_clearly_better(objects.wholes, pretrained, frames):
             objects = None
     score = FrameScore(looks, textures.known, objects.known if objects else None)
     distances = [learnt.distances for learnt in (textures, objects) if learnt]
@@ -125,7 +132,7 @@ def fit_frame_score(
 
 
 def _learn(
-    train: Iterator[Impression], validation: Iterator[Impression], frames: Frames
+    train: Iterator[Impression], validation: Iterator[Impression], frames: Frames, ridge: float
 ) -> _Learnt:
     random, wholes, sampled = torch.Generator().manual_seed(0), [], []
     for impression in train:
@@ -135,12 +142,13 @@ def _learn(
         count = math.ceil(share * _SAMPLED_VALUES / rows.shape[1])
         sampled.append(rows[torch.randperm(len(rows), generator=random)[:count]])
     patches, labels = torch.cat(sampled), frames.labels[: frames.training_count]
+    groups = torch.from_numpy(frames.groups[: frames.training_count])
     widths = [whole.shape[1] for whole in wholes[0]]
     known = KnownImpressions(frames.shown.shape[1], widths, patches.shape[1])
     for neighbours, parts in zip(known.wholes, zip(*wholes, strict=True), strict=True):
-        assert isinstance(neighbours, Neighbours)
-        neighbours.fit(torch.cat(parts), labels, KNOWN_FRAMES)
-    known.patches.fit(patches, labels.new_zeros(len(patches)), KNOWN_PATCHES)
+        assert isinstance(neighbours, LocalNeighbours)
+        neighbours.fit(torch.cat(parts), labels, groups, KNOWN_FRAMES, ridge)
+    known.patches.remember(patches, labels.new_zeros(len(patches)), KNOWN_PATCHES)
     measured = []
     for impression in validation:
         wholes.append(impression.wholes)
@@ -181,13 +189,15 @@ def _hold_classes_out(candidates: dict[str, list[Tensor]], frames: Frames) -> Ch
         if min(learnt.sum(), unknown.sum(), (~learnt & ~unknown).sum()) < _LEAST_FRAMES:
             continue
         rows = torch.from_numpy(learnt)
-        labels, columns = frames.labels[rows], []
+        labels, groups, columns = frames.labels[rows], torch.from_numpy(frames.groups[learnt]), []
         for wholes in candidates.values():
             fitted = (
-                Neighbours(class_count + 1, w.shape[1]).fit(w[rows], labels, KNOWN_FRAMES)
+                LocalNeighbours(class_count + 1, w.shape[1]).fit(
+                    w[rows], labels, groups, KNOWN_FRAMES
+                )
                 for w in wholes
             )
-            distances = [known(w[~rows]).log() for known, w in zip(fitted, wholes, strict=True)]
+            distances = [known(w[~rows]) for known, w in zip(fitted, wholes, strict=True)]
             columns.append(torch.stack(distances).mean(dim=0).numpy())
         contests.append(Contest(np.column_stack(columns), unknown[~learnt], frames.groups[~learnt]))
     if not contests:

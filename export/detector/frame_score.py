@@ -1,22 +1,28 @@
 """How strange a whole frame is, box or no box, and where. Higher always means stranger."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
 
+from ood_edge.export.detector.neighbours import LocalNeighbours, Neighbours
 from ood_edge.export.detector.scores import RIDGE
-from ood_edge.export.patches.coreset import coreset_indices, squared_distances_of_many
 from ood_edge.export.training.statistics import Mahalanobis, Standardiser, log_sum_exp
 
-TEXTURE_DEPTHS = 2
-"""Strides 4 and 8. They stay pretrained, so they judge alike whatever the training did."""
+TEXTURE_DEPTHS = 3
+"""Strides 4, 8 and 16."""
+PATCH_DEPTH = 1
+"""Stride 8, the last that stays pretrained, and so judges alike whatever the training did."""
 
-_NEIGHBOUR_RIDGE = 0.3
 _DEPTH_SOFTNESS = 2.0
-_LEADS = {"look": 0.0, "texture": -0.5, "spot": -0.75, "object": 0.5}
-"""In standard deviations. They share out the review rate among the ways to be strange."""
+_LEADS = {"look": -0.5, "texture": 0.0, "spot": -1.0, "object": 1.5}
+"""In standard deviations. They share out the review rate among the ways to be strange.
+
+Whatever one way takes of that rate raises the threshold for the rest. There is only an object
+where training has shown that it sees far more than texture does, so it gets nearly all.
+"""
+_SPOT, _OBJECT = map(list(_LEADS).index, ("spot", "object"))
 
 
 class Impression(NamedTuple):
@@ -46,36 +52,9 @@ def moments(depth: Tensor) -> Tensor:
     return _root(torch.cat([mean, ((power - mean * mean).relu() + 1e-6).sqrt()], dim=1))
 
 
-def texture_impression(depths: list[Tensor]) -> Impression:
-    early = depths[:TEXTURE_DEPTHS]
-    return Impression([moments(depth) for depth in early], _root(_blurred(early[-1])))
-
-
-class Neighbours(nn.Module):
-    """Rows -> the distance from each to the nearest known row.
-
-    Rows are first scaled to unit length and whitened, as for Mahalanobis++.
-    """
-
-    def __init__(self, class_count: int, width: int) -> None:
-        super().__init__()
-        self.space = Mahalanobis(class_count, width)
-        self.known: Tensor = nn.Buffer(torch.zeros(1, width))
-
-    def fit(self, rows: Tensor, labels: Tensor, most: int) -> "Neighbours":
-        self.space.fit(rows, labels, _NEIGHBOUR_RIDGE)
-        # The farthest rows first: rare known defects must be remembered, or they set the threshold.
-        white, random = self.space.whiten(rows), torch.Generator().manual_seed(0)
-        self.known = white[coreset_indices(white, most, random, rounds=256, power=30)]
-        return self
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return (squared_distances_of_many(self.space.whiten(rows), self.known) + 1).sqrt()
-
-    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
-        """The number of known rows depends on the training data."""
-        self.known = self.known.new_zeros(len(state[f"{prefix}known"]), self.known.shape[1])
-        super()._load_from_state_dict(state, prefix, *more)
+def texture_impression(described: list[Tensor], depths: list[Tensor]) -> Impression:
+    """`described` holds the `moments` of the depths that count as texture."""
+    return Impression(described, _root(_blurred(depths[PATCH_DEPTH])))
 
 
 class KnownImpressions(nn.Module):
@@ -84,7 +63,9 @@ class KnownImpressions(nn.Module):
     def __init__(self, class_count: int, whole_widths: list[int], patch_width: int) -> None:
         super().__init__()
         # Frames are classed by what they show, which may be nothing.
-        self.wholes = nn.ModuleList(Neighbours(class_count + 1, width) for width in whole_widths)
+        self.wholes = nn.ModuleList(
+            LocalNeighbours(class_count + 1, width) for width in whole_widths
+        )
         self.patches = Neighbours(1, patch_width)
         self.scales = Standardiser(len(whole_widths) + 1)
 
@@ -96,9 +77,7 @@ class KnownImpressions(nn.Module):
         distances = self.patches(impression.patches.permute(0, 2, 3, 1).flatten(0, 2))
         # One odd patch is noise, where a flaw moves its neighbours too.
         maps = _blurred(distances.reshape(-1, 1, *impression.patches.shape[2:]))
-        wholes = [
-            known(whole).log() for known, whole in zip(self.wholes, impression.wholes, strict=True)
-        ]
+        wholes = [known(whole) for known, whole in zip(self.wholes, impression.wholes, strict=True)]
         return torch.stack([*wholes, maps.flatten(1).amax(dim=1)], dim=1), maps
 
     def forward(self, impression: Impression) -> tuple[Tensor, Tensor]:
@@ -162,11 +141,10 @@ class FrameScore(nn.Module):
     def _strangest(self, ways: Tensor) -> Tensor:
         return (self.ways(ways) + self.leads).amax(dim=1, keepdim=True)
 
-    @staticmethod
-    def _overlaid(spots: Tensor, *objects: Tensor) -> Tensor:
+    def _overlaid(self, spots: Tensor, *objects: Tensor) -> Tensor:
         """For maps, and for their peaks."""
         for other in objects:
-            spots = torch.maximum(spots + _LEADS["spot"], other + _LEADS["object"])
+            spots = torch.maximum(spots + self.leads[_SPOT], other + self.leads[_OBJECT])
         return spots
 
     def standardise(self, described: list[Tensor], *distances: Tensor) -> None:

@@ -25,6 +25,7 @@ from ood_edge.export.detector import exporting
 from ood_edge.export.detector.architecture import DetectorArchitecture, fit_geometry
 from ood_edge.export.detector.finetuning import DetectorJob, train_detection
 from ood_edge.export.detector.frame_fitting import fit_frame_score
+from ood_edge.export.detector.frame_score import TEXTURE_DEPTHS
 from ood_edge.export.detector.model import Detector
 from ood_edge.export.detector.options import DetectorOptions
 from ood_edge.export.detector.pyramid import load_backbone
@@ -172,6 +173,7 @@ def _new_detector(job: DetectorJob) -> Detector:
         **fit_geometry(job.train, options.image_size, options.roi or WHOLE),
         **options.head_shape,
         patches=True,
+        texture_depths=TEXTURE_DEPTHS,
     )
     backbone = load_backbone(source)
     torch.manual_seed(options.seed)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ood_edge.export.detector.architecture import DetectorArchitecture
 from ood_edge.export.detector.boxes import pool
 from ood_edge.export.detector.frame_score import (
-    TEXTURE_DEPTHS,
+    PATCH_DEPTH,
     FrameScore,
     KnownImpressions,
     MomentScore,
@@ -62,10 +62,11 @@ class Detector(nn.Module):
         looks = MomentScore(self.class_count, self.pyramid.channels)
         if not self.architecture.patches:
             return looks
-        early, second = self.pyramid.channels[:TEXTURE_DEPTHS], self.second_backbone
+        channels, second = self.pyramid.channels, self.second_backbone
+        widths = [2 * count for count in channels[: self.architecture.texture_depths]]
         return FrameScore(
             looks,
-            KnownImpressions(self.class_count, [2 * channels for channels in early], early[-1]),
+            KnownImpressions(self.class_count, widths, channels[PATCH_DEPTH]),
             KnownImpressions(self.class_count, [second.width], second.width) if second else None,
         )
 
@@ -143,6 +144,7 @@ class Heads(nn.Module):
         self.boxes, self.frame_score = BoxHeads(detector), detector.frame_score
         self._levels = len(detector.architecture.strides_px)
         self._maps = self._levels + len(detector.pyramid.channels)
+        self._texture_depths = detector.architecture.texture_depths
         self.names = [*BOX_OUTPUTS, "features", "frame"]
         if detector.architecture.patches:
             self.names.append("flaw_map")
@@ -155,7 +157,8 @@ class Heads(nn.Module):
         if isinstance(self.frame_score, MomentScore):
             return (*outputs, self.frame_score(described)[0])
         objects = object_impression(*second) if second else None
-        score, flaw_map = self.frame_score(described, texture_impression(depths), objects)
+        textures = texture_impression(described[: self._texture_depths], depths)
+        score, flaw_map = self.frame_score(described, textures, objects)
         return (*outputs, score[0], flaw_map[0, 0])
 
 
