@@ -1,10 +1,13 @@
 """The manual's commands and Python examples work, on tiny stand-ins for the reader's files."""
 
+import shutil
+
 import pytest
 
+from ood_edge.runtime import Bundle
 from tests.manual.examples import Example, commands_in, examples_in, manual_examples
 from tests.manual.parsing import check, check_mention
-from tests.manual.reader import TRAINS, Reader, runnable
+from tests.manual.reader import STARTS, TRAINS, Reader, runnable
 
 EXAMPLES = manual_examples()
 
@@ -29,6 +32,8 @@ def follow(request, tmp_path, monkeypatch):
     def follow_example(example):
         if TRAINS.search(example.text):
             request.getfixturevalue("tiny_training")
+        if STARTS.search(example.text):
+            request.getfixturevalue("tiny_starter")
         with Reader(example, request.getfixturevalue) as reader:
             reader.follow()
 
@@ -51,6 +56,16 @@ def tiny_training(tiny_options, detector_options, good_parts_options, monkeypatc
     impose(tiny_options, (*shared, "cae_epochs"), conv_backbone=good_parts_options.conv_backbone)
     monkeypatch.setattr("ood_edge.export.good_parts.kind.SIZE_PX", good_parts_options.image_size)
     impose(detector_options, shared)
+
+
+@pytest.fixture
+def tiny_starter(starter_bundle, monkeypatch):
+    """`test_starter.py` makes this one. To make it again for each example would be slow."""
+
+    def copy(output, options=None, *, target=None):
+        return Bundle.open(shutil.copytree(starter_bundle, output))
+
+    monkeypatch.setattr("ood_edge.export.starter", copy)
 
 
 @pytest.mark.parametrize("example", of_kind("shell"))

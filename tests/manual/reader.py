@@ -28,7 +28,8 @@ NOT_RUN = re.compile(
     r"|--ray|--host|--modbus \S+:|mqtts://|rtsps://|/dev/|gst:"  # Other machines, and devices.
     r"|--config|--help|--version| [A-Z]{3,}\b"  # A file that is not shown, or a placeholder.
 )
-TRAINS = re.compile(r"ood-edge (build|starter|train|export) |\b(build|starter|train_\w+|export)\(")
+TRAINS = re.compile(r"ood-edge (build|train|export) |\b(build|train_\w+|export)\(")
+STARTS = re.compile(r"ood-edge starter |\bstarter\(")
 # Elsewhere, `bundle` is a classifier and `parts` are class folders.
 _SHOWS_A_DETECTOR = re.compile(r"annotate|pass.empty|--to coco|DetectorOptions|reviewed\.json\b")
 _ADDRESS = re.compile(r"://|\d+\.\d+\.\d+\.\d+")

@@ -40,6 +40,7 @@ class StandIns:
         return {
             "bundle": self._bundle,
             "inspector": lambda path: shutil.copytree(self._fixture("good_parts_bundle"), path),
+            "starter": lambda path: shutil.copytree(self._fixture("starter_bundle"), path),
             "approved": lambda path: save_washers(path, range(3), flawed=True),
             "checkpoint": lambda path: shutil.copytree(self._fixture("checkpoint"), path),
             "photos": self._class_folders,
@@ -49,6 +50,7 @@ class StandIns:
             "instances.json": self._instances,
             "test-parts": lambda path: write_voc(path, draw_frames(BOXED, 20, 2)),
             "train.csv": lambda path: self._table(path, "train"),
+            "labelled.csv": lambda path: self._table(path, "train"),
             "calibrate.csv": lambda path: self._table(path, "calibrate"),
             "held-out.csv": lambda path: self._table(path, "calibrate"),
             "test.csv": lambda path: self._table(path, "test"),
