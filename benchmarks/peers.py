@@ -44,27 +44,37 @@ def in_batches(load: Callable[[str], np.ndarray], compute: Callable[[Any], objec
     return run
 
 
+def open_onnxruntime(path: Path, threads: int) -> Any:
+    ort = import_onnxruntime()
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
 def on_onnxruntime(
     path: Path, load: Callable[[str], np.ndarray], by_core: bool = False
 ) -> Pipeline:
-    ort, pool = import_onnxruntime(), ThreadPoolExecutor(CORES)
-    options = ort.SessionOptions()
-    options.intra_op_num_threads = 1 if by_core else CORES
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    model, pool = open_onnxruntime(path, 1 if by_core else CORES), ThreadPoolExecutor(CORES)
     if by_core:
         return lambda files: list(pool.map(lambda f: model.run(None, {"pixels": load(f)}), files))
     return lambda files: [model.run(None, {"pixels": x}) for x in pool.map(load, files)]
 
 
-def on_openvino(path: Path, load: Callable[[str], np.ndarray]) -> Pipeline:
+def compile_openvino(path: Path, **more: object) -> Any:
     """Set for throughput, so it takes one image a core and picks its own precision."""
     sys.modules["openvino_telemetry"] = None  # Else importing OpenVINO reports that it was.
     import openvino
 
     settings = {"PERFORMANCE_HINT": "THROUGHPUT", "INFERENCE_NUM_THREADS": CORES}
-    requests = openvino.AsyncInferQueue(openvino.Core().compile_model(path, "CPU", settings))
-    pool = ThreadPoolExecutor(CORES)
+    return openvino.Core().compile_model(path, "CPU", settings | more)
+
+
+def on_openvino(path: Path, load: Callable[[str], np.ndarray]) -> Pipeline:
+    compiled = compile_openvino(path)
+    from openvino import AsyncInferQueue
+
+    requests, pool = AsyncInferQueue(compiled), ThreadPoolExecutor(CORES)
 
     def run(files: list[str]) -> None:
         for image in pool.map(load, files):

@@ -54,6 +54,15 @@ def time_cli(bundle: Path, files: list[str], *options: str) -> float:
     return float(re.findall(r"([\d.]+) a second", summary)[0])
 
 
+def print_rates(rates: dict[str, list[float]]) -> None:
+    print(f"{describe_cpu()}, {CORES} cores, median of {len(rates[CLI])} rounds\n")
+    print("| Pipeline | Images/s | Range | `run` is faster by |\n|---|---|---|---|")
+    for name, values in rates.items():
+        median = statistics.median(values)
+        ratio = statistics.median(rates[CLI]) / median
+        print(f"| {name} | {median:.1f} | {min(values):.1f} to {max(values):.1f} | {ratio:.2f}x |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("bundle", type=Path)
@@ -77,12 +86,7 @@ def main() -> None:
                 rates[name].append(float(subprocess.check_output([*again, name, work])))
             passes = math.ceil(SECONDS * rates[name][-1] / len(files))
             rates[CLI].append(time_cli(args.bundle, files * passes))
-    print(f"{describe_cpu()}, {CORES} cores, median of {args.rounds} rounds\n")
-    print("| Pipeline | Images/s | Range | `run` is faster by |\n|---|---|---|---|")
-    for name, values in rates.items():
-        median = statistics.median(values)
-        ratio = statistics.median(rates[CLI]) / median
-        print(f"| {name} | {median:.1f} | {min(values):.1f} to {max(values):.1f} | {ratio:.2f}x |")
+    print_rates(rates)
     if bundle.kind != "good_parts":  # The limit counts the first graph only.
         print(f"\n{describe_limit(bundle, files)}")
 
