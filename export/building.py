@@ -27,12 +27,14 @@ from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.boxes import BoxFiles, open_boxes
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.storage import StrPath, require_new_folder, require_outside
 
 CALIBRATION_SHARE = 0.25
 MAX_CALIBRATION_IMAGES = 3000
 LEFT_OUT_GROUPS = 400
 """Enough to fix a 5% rate to within about a point."""
+LEFT_OUT_ANIMALS = 150
 HELD_OUT = "held-out.json"
 
 
@@ -124,7 +126,11 @@ def _calibrate_on_training(
     fair = [image for image in kind.calibrating(images, seed) if image.group in fair_groups]
     groups = sorted({image.group for image in fair})
     require_groups(len(groups), *options.first_rates, name)
-    count = min(len(groups), max(LEFT_OUT_GROUPS, groups_advised(*options.first_rates)))
+    wanted = max(LEFT_OUT_GROUPS, groups_advised(*options.first_rates))
+    # Where most frames are empty, it takes more of them to draw enough animals.
+    occupied = {image.group for image in fair if not names_empty(image.sample.label)}
+    for_animals = LEFT_OUT_ANIMALS * len(groups) // max(1, len(occupied))
+    count = min(len(groups), max(wanted, min(for_animals, MAX_CALIBRATION_IMAGES)))
     chosen = set(random.Random(seed).sample(groups, count))
     log.info("%d groups will also calibrate, each scored as if it had not been learnt.", count)
     return [image for image in fair if image.group in chosen]

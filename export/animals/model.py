@@ -2,7 +2,7 @@
 
 import msgspec
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from ood_edge.export.animals.backbones import CropTrunk, FrameTrunk
 from ood_edge.export.animals.finder import Finder
@@ -20,9 +20,9 @@ class AnimalModel(nn.Module):
     def __init__(self, frames: FrameTrunk, finder: Finder, crops: CropTrunk, species: Species):
         super().__init__()
         self.frames, self.finder, self.crops, self.species = frames, finder, crops, species
-        self.known_images = nn.Buffer(torch.zeros(0, 3, dtype=torch.long))
+        self.known_images: Tensor = nn.Buffer(torch.zeros(0, 3, dtype=torch.long))
         """The runtime's `KNOWN_IMAGES`."""
-        self.own_finder = nn.Buffer(torch.zeros(0, dtype=torch.uint8))
+        self.own_finder: Tensor = nn.Buffer(torch.zeros(0, dtype=torch.uint8))
         """The bytes of the user's ONNX detector, if they gave one."""
 
     @classmethod

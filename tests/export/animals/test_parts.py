@@ -5,13 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import normalize
 
+from ood_edge.calibrate import CalibrationOptions
 from ood_edge.calibrate.data.samples import Sample
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export import AnimalOptions, ClassifierOptions
 from ood_edge.export.animals.finder import Candidates
 from ood_edge.export.animals.folds import Folds, thinned
+from ood_edge.export.animals.kind import AnimalKind
 from ood_edge.export.animals.prototypes import Prototypes
 from ood_edge.export.animals.refining import refine
+from ood_edge.export.building import _calibrate_on_training
 from ood_edge.export.kinds import settle_options
 from ood_edge.export.training.images import Dataset
 from ood_edge.runtime import OodEdgeError
@@ -37,6 +40,12 @@ def test_folds_never_cut_a_group_and_hold_out_sites_when_there_are_enough(sites,
 def test_a_species_of_one_visit_trains_but_does_not_calibrate():
     images = [image(n, "rare" if n < 2 else "common", f"g{n // 2}") for n in range(20)]
     assert Folds.of(images, 0).checkable(images) == [False] * 2 + [True] * 18
+
+
+def test_enough_animals_calibrate_in_a_survey_of_mostly_empty_frames():
+    images = [image(n, "empty" if n % 20 else "fox", f"g{n}") for n in range(4000)]
+    chosen = _calibrate_on_training(AnimalKind(), images, "d", 0, CalibrationOptions())
+    assert 130 <= sum(one.sample.label == "fox" for one in chosen) <= 170
 
 
 def test_a_long_visit_is_thinned_from_end_to_end():
