@@ -1,10 +1,10 @@
-"""Train the built-in finder's head, and measure it at sites that it was not trained on.
+"""Train the built-in finder's heads, and measure each at sites that it was not trained on.
 
     python -m benchmarks.train_finder DATA WORK
 
 It learns from the training files of two sets, both from LILA BC under CDLA-Permissive 1.0:
 Missouri Camera Traps (Zhang, He, Cao and Cao, 2016) and Caltech Camera Traps (Beery, Van Horn and
-Perona, 2018). Only the head's weights are kept. WORK holds the features, so that a second run is
+Perona, 2018). Only the heads' weights are kept. WORK holds the features, so that a second run is
 quick.
 """
 
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save, save_file
 from torchvision.ops import box_iou
 
 from ood_edge.calibrate.data.formats import read_samples
@@ -23,7 +23,7 @@ from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.scan import load_frame
 from ood_edge.calibrate.evaluation.metrics import auroc
 from ood_edge.export.animals.backbones import FINDER_GRID, FrameTrunk, load_trunk
-from ood_edge.export.animals.finder_head import SHIPPED_HEAD, train_head
+from ood_edge.export.animals.finder_head import HEADS, SHIPPED_HEAD, Committee, train_head
 from ood_edge.export.patches.eyes import VIT_BACKBONE
 from ood_edge.export.training.pretrained import Pretrained
 from ood_edge.runtime.media.boxes import open_boxes
@@ -32,7 +32,7 @@ from ood_edge.runtime.predictors.finding import FOUND, read_finds
 from ood_edge.runtime.results.categories import names_empty
 
 FILES = ("missouri/train.csv", "night/train.csv", "night/spare.csv")
-VIEWS, EPOCHS, FOLDS = 3, 6, 3
+VIEWS, EPOCHS = 3, 6
 CREDIT = (
     "Trained on Missouri Camera Traps (Zhang, He, Cao and Cao, 2016) and Caltech Camera Traps "
     "(Beery, Van Horn and Perona, 2018), from LILA BC, under CDLA-Permissive 1.0."
@@ -105,19 +105,18 @@ def main(data, work):
     work.mkdir(exist_ok=True)
     frames = read_frames(data)
     patches, boxes = describe(frames, work / "patches.safetensors")
-    folds = np.array([zlib.crc32(frame.site.encode()) % FOLDS for frame in frames])
+    folds = np.array([zlib.crc32(frame.site.encode()) % HEADS for frame in frames])
 
     def trained(name, chosen):
         rows = np.flatnonzero(np.tile(chosen, VIEWS))
         own = [boxes[row] for row in rows]
         return train_head(patches[rows], own, FINDER_GRID, EPOCHS, work / f"{name}.safetensors")
 
-    head = trained("all", folds >= 0)
-    save_file(head.state_dict(), SHIPPED_HEAD, {"credit": CREDIT, "backbone": VIT_BACKBONE})
-    plain = list(zip(patches, folds, strict=False))
-    report("Trained on", [best_find(head, own) for own, _ in plain], boxes[: len(frames)])
-    heads = [trained(f"fold-{fold}", folds != fold) for fold in range(FOLDS)]
-    report("New sites", [best_find(heads[fold], own) for own, fold in plain], boxes[: len(frames)])
+    heads = [trained(f"fold-{fold}", folds != fold) for fold in range(HEADS)]
+    notes = {"credit": CREDIT, "backbone": VIT_BACKBONE}
+    SHIPPED_HEAD.write_bytes(save(Committee(heads).state_dict(), notes))
+    finds = [best_find(heads[fold], own) for own, fold in zip(patches, folds, strict=False)]
+    report("Each head at the sites that it never saw", finds, boxes[: len(frames)])
 
 
 if __name__ == "__main__":

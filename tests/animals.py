@@ -2,6 +2,7 @@
 
 import csv
 import json
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from safetensors.torch import save_file
 
 from ood_edge.export import AnimalOptions
 from ood_edge.export.animals.backbones import FrameTrunk, load_trunk
-from ood_edge.export.animals.finder_head import train_head
+from ood_edge.export.animals.finder_head import HEADS, Committee, train_head
 
 COATS = {
     "fox": (235, 30, 30),
@@ -110,5 +111,7 @@ def write_tiny_head(folder, backbone):
         patches, _ = trunk(torch.from_numpy(pixels))
     boxes = [torch.tensor([box for _, box in own]).reshape(-1, 4) for own in frames]
     head = train_head(patches, boxes, GRID, 12, folder / "state.safetensors")
-    save_file(head.state_dict(), folder / "head.safetensors")
+    save_file(
+        Committee([deepcopy(head) for _ in range(HEADS)]).state_dict(), folder / "head.safetensors"
+    )
     return folder / "head.safetensors"

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ood_edge.export.animals.backbones import FrameTrunk
-from ood_edge.export.animals.finder_head import FinderHead
+from ood_edge.export.animals.finder_head import HEADS, Committee, FinderHead
 from ood_edge.export.animals.prototypes import Prototypes
 from ood_edge.export.training.statistics import Standardiser, log_sum_exp
 
@@ -49,7 +49,8 @@ class Finder(nn.Module):
     def __init__(self, trunk: FrameTrunk, folds: int, class_count: int) -> None:
         super().__init__()
         self._width = width = trunk.vit.embed_dim
-        self.head = FinderHead(3 * width, trunk.vit.patch_embed.grid_size)
+        grid = trunk.vit.patch_embed.grid_size
+        self.head = Committee([FinderHead(3 * width, grid) for _ in range(HEADS)])
         self.refinement = Refinement(folds, width)
         self.scenes = Prototypes(folds, class_count, width)
         self.standard = Standardiser(1)

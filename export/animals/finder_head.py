@@ -12,7 +12,10 @@ from torchvision.ops import generalized_box_iou_loss
 from ood_edge.export.training.loop import Schedule, fit, warm_cosine
 
 SHIPPED_HEAD = Path(__file__).with_name("finder-head.safetensors")
+HEADS = 3
 
+_BELOW_MEAN = 0.6
+"""How far the least of their logits lies below their mean, as a rule."""
 _CHANNELS = 48
 _DROPPED = 0.3
 _REACH = 0.12
@@ -52,6 +55,23 @@ class FinderHead(nn.Module):
         reach = _REACH * (raw.relu() + (1 + (-raw.abs()).exp()).log())  # Softplus, for TensorRT.
         corners = self.centres - reach[..., :2], self.centres + reach[..., 2:]
         return answers[..., 0], torch.cat(corners, dim=2)
+
+
+class Committee(nn.Module):
+    """As `FinderHead`, from several that each learnt without some sites. The least sure decides.
+
+    One head is far too sure of the scenes that it learnt from, and thresholds that were set on
+    those would lose many animals elsewhere. Every scene is new to one of these.
+    """
+
+    def __init__(self, heads: Sequence[FinderHead]) -> None:
+        super().__init__()
+        self.heads = nn.ModuleList(heads)
+        self.centres = nn.Buffer(heads[0].centres.clone(), persistent=False)
+
+    def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        logits, boxes = zip(*(head(patches) for head in self.heads), strict=True)
+        return torch.stack(logits).amin(dim=0) + _BELOW_MEAN, torch.stack(boxes).mean(dim=0)
 
 
 def train_head(

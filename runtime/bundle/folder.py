@@ -103,7 +103,7 @@ class Bundle:
     def labels(self, policy: Policy) -> list[str]:
         """Every label that a result can have."""
         own = [name for name in self.model.classes if name not in policy.classify]
-        if self.model.animals:
+        if self.model.animals and (policy.boxes or self.model.animals.own_finder):
             return list(dict.fromkeys([*own, "person", "vehicle"]))
         if self.classifier is None:
             return own

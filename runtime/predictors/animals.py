@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
-from ood_edge.runtime.media.finds import Find, Finds, category_named
+from ood_edge.runtime.media.finds import Find, Finds, category_named, surest_first
 from ood_edge.runtime.media.regions import area
 from ood_edge.runtime.predictors.base import (
     REVIEW_BELOW,
@@ -23,7 +23,14 @@ from ood_edge.runtime.predictors.base import (
     Predictor,
 )
 from ood_edge.runtime.predictors.classifier import best_guesses
-from ood_edge.runtime.predictors.finding import FOUND, cut_out, finds_within, read_finds
+from ood_edge.runtime.predictors.finding import (
+    FOUND,
+    after_nearer_view,
+    cut_out,
+    finds_within,
+    nearer_view,
+    read_finds,
+)
 from ood_edge.runtime.predictors.known_images import (
     KNOWN_IMAGES,
     NOTHING_LEFT_OUT,
@@ -178,7 +185,37 @@ class Animals(Predictor):
         searched = self.search(pixels)
         if not searched.is_finite:
             return Prediction(is_finite=False)
-        finds = self._finds(searched, original)
+        if finds := self._given_finds(original):
+            return self._named_finds(finds, searched, original)
+
+        best, *further = read_finds(searched.presence, searched.xyxy, self.card.preprocessing.roi)
+        if (view := nearer_view(best, original, self.card.preprocessing)) is not None:
+            nearer = self.search(view)
+            if not nearer.is_finite:
+                return Prediction(is_finite=False)
+            best = after_nearer_view(best, nearer.presence.max())
+        # Behind the user's finder, the built-in one only says how sure `empty` is.
+        is_found = finds is None and best.confidence >= FOUND
+        # A model that was shown no empty frame can vouch for none, so it names its best find.
+        if is_found or self._empty is None:
+            return self._named_finds(surest_first([best, *further]), searched, original)
+        nothing = _detected([], {name: [] for name in self.card.scores}, searched.empty_score)
+        return Prediction(
+            scores=nothing.scores,
+            features=searched.features,
+            guesses=(Guess(self._empty, round(1 - best.confidence, 6)),),
+            boxes=nothing,
+        )
+
+    def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
+        return boxes_picture(original, self.card.preprocessing, row)
+
+    def _given_finds(self, original: Original) -> Finds | None:
+        if self._given is not None:
+            return finds_within(self._given, self.card.preprocessing.roi)
+        return self._own_finder.find(original) if self._own_finder else None
+
+    def _named_finds(self, finds: Finds, searched: Searched, original: Original) -> Prediction:
         animals = [find for find in finds if find.category == "animal"]
         looked_at = animals[:MOST_CROPS]
         boxes = [find.xyxy for find in looked_at]
@@ -195,44 +232,18 @@ class Animals(Predictor):
         for find in others:
             category = Guess(find.category, find.confidence)
             labels.append(BoxLabel(category, (category,)))
-        box_scores = {
-            name: np.array(
-                [one.scores[name] for one in named] + [searched.scene_score] * len(others)
-            )
+        scores = {
+            name: [one.scores[name] for one in named] + [searched.scene_score] * len(others)
             for name in self.card.scores
         }
-        shown = looked_at + others
-        detected = Detected(
-            xyxy=np.reshape([find.xyxy for find in shown], (-1, 4)),
-            labels=np.zeros(len(shown), int),
-            confidences=np.array([find.confidence for find in shown]),
-            box_scores=box_scores,
-            frame_score=searched.scene_score if shown else searched.empty_score,
-            crowded=len(animals) > MOST_CROPS,
-            is_finite=True,
-        )
+        detected = _detected(looked_at + others, scores, searched.scene_score)
         return Prediction(
             scores=detected.scores,
             features=named[0].features if named else searched.features,
-            guesses=self._guesses(looked_at, named) if named else self._no_animal(others, searched),
-            boxes=detected,
+            guesses=self._guesses(looked_at, named) if named else (self._as_class(others[0]),),
+            boxes=replace(detected, crowded=len(animals) > MOST_CROPS),
             box_labels=tuple(labels),
         )
-
-    def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
-        return boxes_picture(original, self.card.preprocessing, row)
-
-    def _finds(self, searched: Searched, original: Original) -> Finds:
-        roi = self.card.preprocessing.roi
-        built_in = read_finds(searched.presence, searched.xyxy, roi)
-        if self._given is not None:
-            finds = finds_within(self._given, roi)
-        elif self._own_finder:
-            finds = self._own_finder.find(original)
-        else:
-            finds = built_in if built_in[0].confidence >= FOUND else ()
-        # A model that was shown no empty frame can vouch for none, so it names its best find.
-        return finds or (() if self._empty else built_in[:1])
 
     def _guesses(self, finds: Sequence[Find], named: Sequence[Named]) -> tuple[Guess, ...]:
         """Near animals count most. Two species in one frame leave neither sure."""
@@ -245,10 +256,19 @@ class Animals(Predictor):
             if not names_empty(guess.label)
         )
 
-    def _no_animal(self, others: Sequence[Find], searched: Searched) -> tuple[Guess, ...]:
-        if not others:
-            assert self._empty is not None
-            return (Guess(self._empty, round(1 - float(searched.presence.max()), 6)),)
-        category = others[0].category
-        own_names = (name for name in self.card.classes if category_named(name) == category)
-        return (Guess(next(own_names, category), others[0].confidence),)
+    def _as_class(self, find: Find) -> Guess:
+        """A person or a vehicle, under the user's own name for those if they have one."""
+        own_names = (name for name in self.card.classes if category_named(name) == find.category)
+        return Guess(next(own_names, find.category), find.confidence)
+
+
+def _detected(finds: list[Find], scores: dict[str, list[float]], frame_score: float) -> Detected:
+    return Detected(
+        xyxy=np.reshape([find.xyxy for find in finds], (-1, 4)),
+        labels=np.zeros(len(finds), int),
+        confidences=np.array([find.confidence for find in finds]),
+        box_scores={name: np.array(own) for name, own in scores.items()},
+        frame_score=frame_score,
+        crowded=False,
+        is_finite=True,
+    )

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from ood_edge.runtime.media.finds import Find, Finds
 from ood_edge.runtime.media.images import Preprocessing, decode_crops, size_of
-from ood_edge.runtime.media.regions import WHOLE, Region, overlap, to_frame
+from ood_edge.runtime.media.regions import WHOLE, Region, overlap, to_frame, to_region
 from ood_edge.runtime.predictors.base import Original
 
 FOUND = 0.2
@@ -22,6 +22,9 @@ _MARGIN = 1.3
 _LEAST_SIDE = 0.12
 """Of the frame's width. A smaller crop would show noise."""
 _CLIPPED_PERCENT = 0.5
+_DOUBTED = (0.01, 0.97)
+_NEARER_MARGIN, _NEAREST = 2.2, 0.45
+_NEARER_WEIGHT = 0.6
 
 
 def read_finds(presence: np.ndarray, xyxy: np.ndarray, roi: Region | None) -> Finds:
@@ -52,6 +55,25 @@ def read_finds(presence: np.ndarray, xyxy: np.ndarray, roi: Region | None) -> Fi
     return tuple(finds)
 
 
+def nearer_view(find: Find, original: Original, preprocessing: Preprocessing) -> np.ndarray | None:
+    """The surroundings of a doubtful find, for the finder to search again. None if it is clear."""
+    if not _DOUBTED[0] < find.confidence < _DOUBTED[1]:
+        return None
+    roi = preprocessing.roi or WHOLE
+    starts, ends = to_region(find.xyxy, roi).reshape(2, 2)
+    side = np.clip(_NEARER_MARGIN * (ends - starts).max(), _NEAREST, 1)
+    corner = ((starts + ends - side) / 2).clip(0, 1 - side)
+    region = tuple(to_frame(np.append(corner, corner + side), roi).clip(0, 1).tolist())
+    return _stretched(decode_crops(original, preprocessing, [region])[0])
+
+
+def after_nearer_view(find: Find, presence: float) -> Find:
+    """The two views' odds are joined, the nearer counting a little more."""
+    both = np.clip([find.confidence, presence], 1e-6, 1 - 1e-6)
+    logit = np.log(both / (1 - both)) @ (1 - _NEARER_WEIGHT, _NEARER_WEIGHT)
+    return find._replace(confidence=round(float(1 / (1 + np.exp(-logit))), 6))
+
+
 def finds_within(finds: Finds, roi: Region | None) -> Finds:
     return tuple(find for find in finds if overlap(find.xyxy, roi or WHOLE))
 
@@ -73,8 +95,9 @@ def cut_out(
     size_wh = size_of(original)
     square = replace(preprocessing, size_px=side_px, height_px=None)
     crops = decode_crops(original, square, [crop_around(box, size_wh) for box in boxes])
-    pictures = map(Image.fromarray, crops)
-    return [
-        np.asarray(ImageOps.autocontrast(picture, _CLIPPED_PERCENT, preserve_tone=True))
-        for picture in pictures
-    ]
+    return [_stretched(crop) for crop in crops]
+
+
+def _stretched(pixels: np.ndarray) -> np.ndarray:
+    picture = ImageOps.autocontrast(Image.fromarray(pixels), _CLIPPED_PERCENT, preserve_tone=True)
+    return np.asarray(picture)

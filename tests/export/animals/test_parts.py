@@ -18,7 +18,15 @@ from ood_edge.export.building import _calibrate_on_training
 from ood_edge.export.kinds import settle_options
 from ood_edge.export.training.images import Dataset
 from ood_edge.runtime import OodEdgeError
-from ood_edge.runtime.predictors.finding import crop_around, read_finds
+from ood_edge.runtime.media.finds import Find
+from ood_edge.runtime.media.images import Preprocessing
+from ood_edge.runtime.predictors.finding import (
+    FOUND,
+    after_nearer_view,
+    crop_around,
+    nearer_view,
+    read_finds,
+)
 
 
 def image(number, label, group, site=None, finds=None):
@@ -84,6 +92,24 @@ def test_the_finder_is_refined_only_where_empty_frames_teach_it_something(has_ro
         return
     presence = refined(logits, found.features)[:, -1].amax(dim=1).sigmoid()
     assert presence[is_empty].max() < 0.25 < presence[~is_empty].min()
+
+
+def test_only_a_doubtful_find_gets_a_nearer_view_and_that_stays_in_the_region():
+    frame = np.zeros((100, 200, 3), np.uint8)
+    frame[:, :100], frame[40:60, 104:116] = 255, 60
+    find, preprocessing = (
+        Find("animal", 0.3, (0.52, 0.4, 0.58, 0.6)),
+        Preprocessing(45, roi=(0.5, 0, 1, 1)),
+    )
+    view = nearer_view(find, frame, preprocessing)
+    assert np.mean(view > 128) == pytest.approx(12 * 20 / 45**2, abs=0.02)
+    assert nearer_view(find._replace(confidence=0.99), frame, preprocessing) is None
+    assert (
+        after_nearer_view(find, 0.02).confidence
+        < FOUND
+        < 0.7
+        < after_nearer_view(find, 0.95).confidence
+    )
 
 
 def test_overlapping_candidates_vote_for_one_box_and_a_faint_second_is_dropped():
