@@ -199,7 +199,7 @@ def test_rows_that_run_appends_are_offered_and_a_failed_save_is_shown(card, open
     tab.press("1")
     tab.click("Load new results")
     assert "late.jpg" in tab.text("#source")
-    tab.page.route("**/api/labels", lambda route: route.abort(), times=1)
+    tab.page.evaluate("() => { window.fetch = () => Promise.reject(new TypeError()); }")
     tab.press("1")
     assert "does not answer" in tab.text("#message")
     assert tab.text("#progress") == "1 of 3 frames done"
