@@ -109,7 +109,7 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
     if running.inputs.skipped:
         log.info(describe_skipped(running.inputs.skipped))
     if running.tally.untrained:
-        step = f"ood-edge review {shlex.quote(str(output))}" if output else "run with -o, to review"
+        step = f"ood-edge review {shlex.quote(str(output))}" if output else "run it with -o FILE"
         log.info("A starter leaves every frame for you to label. Next: %s", step)
 
 
