@@ -198,5 +198,5 @@ def _is_animal(box: Detection) -> bool:
 def _is_among(label: str, names: Sequence[str]) -> bool:
     """A finder's `person` or `vehicle` is also the survey's own word for one, such as `human`."""
     if label in (PERSON, VEHICLE):
-        return label in map(category_named, names)
+        return any(category_named(name) == label for name in names)
     return label_key(label) in map(label_key, names)

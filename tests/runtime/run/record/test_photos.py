@@ -171,7 +171,7 @@ def test_a_frame_that_only_now_goes_to_review_gets_its_flaws(empty, monkeypatch)
     empty.put("1.jpg", picture(1, "red"))
     assert [(row.status, row.flaws) for row in empty.run()] == [("accept", ())]
     calibrate(empty.bundle, options=CalibrationOptions(review_below=1))
-    monkeypatch.setattr("ood_edge.runtime.predictors.decision._label_confidence", lambda _: 0.9)
+    monkeypatch.setattr("ood_edge.runtime.results.reasons._is_sure", lambda *_: False)
     (row,) = empty.run()
     assert row.flaws
     assert row.looks.flaw_map
