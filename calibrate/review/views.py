@@ -26,8 +26,8 @@ REASONS = {
     "damaged": "The file is damaged, so the picture may be garbled.",
     "camera_changed": "Its size is not that of the frames that the model was built from.",
     "crowded": "There was no room for every box, so some may be missing.",
+    "untrained": "This bundle only finds animals, so every visit waits for you.",
 }
-_STARTER = "This bundle only finds animals, so every visit waits for you."
 _OF_THE_PHOTO = ("id", "source", "frame", "width", "height", "captured_at", "camera", "error")
 _OF_THE_MODEL = ("status", "detections", "flaws", "threshold")
 _EDGE = 0.05
@@ -114,7 +114,7 @@ def _frame(frame: ShownFrame, visit: Visit, blind: bool) -> dict[str, Any]:
             "ood_score": None if visit.model.is_starter else row.ood_score,
             "label": row.label if visit.model.has_labels else None,
             "blank": names_empty(row.label),
-            "why": [_STARTER] if visit.model.is_starter else reasons,
+            "why": reasons,
             "crop": crop_of(row, visit.model),
             "heat": msgspec.to_builtins(looks and looks.heat),
             "flaw_tint": _tint(looks.flaw_map) if looks and looks.flaw_map else None,
