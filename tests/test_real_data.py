@@ -54,7 +54,7 @@ def test_real_voc_folders_are_read_whole(real_data):
 
 
 @pytest.mark.slow
-def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
+def test_a_classifier_of_whole_frames_on_camera_trap_photos(real_data, tmp_path):
     """The floors leave room for half the data, and for another processor's rounding."""
     from ood_edge.export import ClassifierOptions, ExportOptions, export, train_classifier
 
@@ -66,7 +66,12 @@ def test_the_defaults_on_camera_trap_photos(real_data, tmp_path):
         return tmp_path / f"{split}.csv"
 
     train_classifier(half_of("train"), tmp_path / "ck", ClassifierOptions(cae_epochs=1))
-    export(tmp_path / "ck", tmp_path / "b", ExportOptions("cpu"), calibrate=half_of("calibrate"))
+    export(
+        tmp_path / "ck",
+        tmp_path / "b",
+        ExportOptions("cpu", "fp32"),
+        calibrate=half_of("calibrate"),
+    )
     evaluation = evaluate(tmp_path / "b", half_of("test"), half_of("unknown"))
     report = evaluation.scores[evaluation.deciding_score]
     assert evaluation.accuracy >= 0.9

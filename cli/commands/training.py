@@ -104,8 +104,9 @@ def _training_options(name: str | None, data: list[Path], parameters: dict[str, 
     kind = kind_named(name) if name else kind_for(data, given)
     own = {field.name for field in fields(kind.options_type)}
     if misplaced := sorted(given.keys() - own):
+        model = "model of animals" if kind.name == "animals" else kind.name
         raise OodEdgeError(
-            f"--{misplaced[0].replace('_', '-')} does not apply to a {kind.name}, which is what "
+            f"--{misplaced[0].replace('_', '-')} does not apply to a {model}, which is what "
             f"{data[0]} would give. Leave it out, or choose with --kind."
         )
     if "prune" in own:

@@ -10,7 +10,7 @@ from ood_edge.export import ExportOptions, export
 from ood_edge.export.bundling import write_bundle
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.classifier import exporting
-from ood_edge.export.graphs import rules, tracing, vit, writer
+from ood_edge.export.graphs import rules, tracing, trunks, vit
 from ood_edge.export.graphs.fusing import fuse_attention, fuse_gelu
 from ood_edge.export.graphs.quantizing import dynamic_int8
 from ood_edge.export.graphs.ranges import outputs_on
@@ -75,7 +75,7 @@ def test_gpu_int8_is_in_tensorrts_form(checkpoint, tmp_path):
 
 def test_int8_that_disagrees_is_dropped_or_refused(checkpoint, tmp_path, monkeypatch):
     monkeypatch.setattr(vit, "dynamic_int8", lambda trunk, _: spoiled(trunk))
-    monkeypatch.setattr(writer, "static_int8", lambda half, _: spoiled(half))
+    monkeypatch.setattr(trunks, "static_int8", lambda half, _: spoiled(half))
     bundle = export(checkpoint, tmp_path / "default", ExportOptions("cpu"))
     assert [file.name for file in bundle.path.glob("*/*")] == ["classifier.fp32.onnx"]
     assert "does not agree with PyTorch" in bundle.manifest.notes[0]
@@ -86,8 +86,8 @@ def test_int8_that_disagrees_is_dropped_or_refused(checkpoint, tmp_path, monkeyp
 
 
 def test_a_wrong_float_graph_stops_the_export(checkpoint, tmp_path, monkeypatch):
-    trace_trunk = writer.GraphWriter._trace_trunk
-    monkeypatch.setattr(writer.GraphWriter, "_trace_trunk", lambda *a: spoiled(trace_trunk(*a)))
+    trace_trunk = trunks.TrunkGraphs._trace
+    monkeypatch.setattr(trunks.TrunkGraphs, "_trace", lambda *a: spoiled(trace_trunk(*a)))
     with pytest.raises(OodEdgeError, match=r"fp32\.onnx does not agree"):
         export(checkpoint, tmp_path / "b")
     assert not list(tmp_path.iterdir())

@@ -116,7 +116,7 @@ def test_a_slow_model_gives_one_error_and_no_late_pass(line, inbox, monkeypatch)
     model = line.engine.part_types.inspectors[0].scorer.model
     predict, entered, release = model.predict, threading.Event(), threading.Event()
     monkeypatch.setattr(
-        model, "predict", lambda *a: entered.set() or (release.wait() and predict(*a))
+        model, "predict", lambda *a, **k: entered.set() or (release.wait() and predict(*a, **k))
     )
     line.trigger()
     photograph(inbox / "slow.png", GOOD)

@@ -64,7 +64,7 @@ def test_bad_requests_are_refused_and_free_their_place(scorer):
 
 
 def test_a_failing_backend_is_not_ready_until_it_recovers(scorer, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise BackendError("the GPU fell off the bus")
 
     with serving(scorer) as port:
