@@ -55,7 +55,6 @@ def crops_help(dataset: Dataset, options: AnimalOptions) -> bool:
         f"{100 * cropped.auroc:.0f}), and whole frames {whole.accuracy:.0%} "
         f"({100 * whole.auroc:.0f})."
     )
-    # In a tie, only a finder keeps a new species from being called empty, and only its model can
-    # both train and calibrate on the same few visits.
-    wins_ties = any(map(names_empty, dataset.classes)) or count_groups(dataset.images) < _FEW_GROUPS
+    # With few groups a tie is enough, since only this model both trains and calibrates on each.
+    wins_ties = count_groups(dataset.images) < _FEW_GROUPS
     return cropped.mean > whole.mean + (-_MARGIN if wins_ties else _MARGIN)

@@ -11,7 +11,7 @@ from ood_edge.runtime.media.images import Preprocessing, decode_crops, size_of
 from ood_edge.runtime.media.regions import WHOLE, Region, overlap, to_frame, to_region
 from ood_edge.runtime.predictors.base import Original
 
-FOUND = 0.2
+FOUND = 0.5
 """The least confidence with which the finder says that a frame holds an animal."""
 
 _FURTHER = 0.8
