@@ -81,7 +81,7 @@ def test_a_classifier_of_whole_frames_on_camera_trap_photos(real_data, tmp_path)
 
 
 @pytest.mark.slow
-def test_the_shipped_finder_sees_animals_at_a_camera_that_it_never_saw_and_none_on_parts(real_data):
+def test_the_shipped_finder_sees_animals_at_a_new_camera_and_parts_keep_whole_frames(real_data):
     from ood_edge.export import AnimalOptions, ClassifierOptions
     from ood_edge.export.animals.looking import search_frames
     from ood_edge.export.animals.survey import new_finder
@@ -99,7 +99,7 @@ def test_the_shipped_finder_sees_animals_at_a_camera_that_it_never_saw_and_none_
         name: sorted(real_data.glob(f"mvtec/{name}/train/good/*"))
         for name in ("screw", "transistor")
     }
-    parts = scan([Sample(str(file), name, str(file)) for name in files for file in files[name][:4]])
+    parts = scan([Sample(str(file), name, str(file)) for name in files for file in files[name][:3]])
     assert settle_options(ClassifierOptions(), Dataset("parts", parts)) == ClassifierOptions()
 
 

@@ -55,6 +55,12 @@ def crops_help(dataset: Dataset, options: AnimalOptions) -> bool:
         f"{100 * cropped.auroc:.0f}), and whole frames {whole.accuracy:.0%} "
         f"({100 * whole.auroc:.0f})."
     )
+    return cropped.mean > whole.mean + _margin(dataset)
+
+
+def _margin(dataset: Dataset) -> float:
+    """By how much crops must win."""
+    if not any(map(names_empty, dataset.classes)):
+        return 2 * _MARGIN  # These may be parts, which the finder can take for animals.
     # With few groups a tie is enough, since only this model both trains and calibrates on each.
-    wins_ties = count_groups(dataset.images) < _FEW_GROUPS
-    return cropped.mean > whole.mean + (-_MARGIN if wins_ties else _MARGIN)
+    return -_MARGIN if count_groups(dataset.images) < _FEW_GROUPS else _MARGIN
