@@ -41,6 +41,8 @@ def touch(tab, *moments):
     kinds = ["touchStart", *["touchMove"] * (len(moments) - 1), "touchEnd"]
     for kind, points in zip(kinds, [*moments, []], strict=True):
         fingers = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(points)]
+        if kind == "touchEnd":  # Fingers that leave at speed are a fling, which a tap only stops.
+            tab.page.wait_for_timeout(250)
         device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
 
 
