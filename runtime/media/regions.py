@@ -34,6 +34,12 @@ def area(region: Region) -> float:
     return (right - left) * (bottom - top)
 
 
+def shared_areas(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+    """How much of `box` each of `boxes`, [count, 4], covers."""
+    starts, ends = np.maximum(boxes[:, :2], box[:2]), np.minimum(boxes[:, 2:], box[2:])
+    return (ends - starts).clip(0).prod(axis=1)
+
+
 def covering(region: Region, size_wh: tuple[int, int]) -> tuple[int, int, int, int]:
     """Every pixel that `region` touches, and at least one."""
     width, height = size_wh

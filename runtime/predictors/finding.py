@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from ood_edge.runtime.media.finds import Find, Finds
 from ood_edge.runtime.media.images import Preprocessing, decode_crops, size_of
-from ood_edge.runtime.media.regions import WHOLE, Region, overlap, to_frame, to_region
+from ood_edge.runtime.media.regions import WHOLE, Region, overlap, shared_areas, to_frame, to_region
 from ood_edge.runtime.predictors.base import Original
 
 FOUND = 0.5
@@ -41,11 +41,7 @@ def read_finds(presence: np.ndarray, xyxy: np.ndarray, roi: Region | None) -> Fi
         best = np.flatnonzero(left)[presence[left].argmax()]
         if finds and presence[best] < _FURTHER:
             break
-        starts, ends = (
-            np.maximum(xyxy[:, :2], xyxy[best, :2]),
-            np.minimum(xyxy[:, 2:], xyxy[best, 2:]),
-        )
-        shared = (ends - starts).clip(0).prod(axis=1)
+        shared = shared_areas(xyxy, xyxy[best])
         agree = left & (shared > _SAME_IOU * (areas + areas[best] - shared))
         agree[best] = True
         votes = presence[agree] ** 2 + 1e-12

@@ -11,7 +11,14 @@ from ood_edge.runtime.bundle.own_finder import FinderLayout, OwnFinderFacts
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.finds import MAX_FINDS, Find, Finds, surest_first
 from ood_edge.runtime.media.images import Preprocessing, decode, size_of
-from ood_edge.runtime.media.regions import WHOLE, Region, covering_size, to_frame, to_region
+from ood_edge.runtime.media.regions import (
+    WHOLE,
+    Region,
+    covering_size,
+    shared_areas,
+    to_frame,
+    to_region,
+)
 from ood_edge.runtime.predictors.base import Original
 
 _BAR_GREY = 114
@@ -129,7 +136,6 @@ def _distinct(xyxy: np.ndarray, same_iou: float) -> list[int]:
     while len(left) and len(kept) < MAX_FINDS:
         best, left = left[0], left[1:]
         kept.append(int(best))
-        starts = np.maximum(xyxy[left, :2], xyxy[best, :2])
-        shared = (np.minimum(xyxy[left, 2:], xyxy[best, 2:]) - starts).clip(0).prod(axis=1)
+        shared = shared_areas(xyxy[left], xyxy[best])
         left = left[shared <= same_iou * (areas[left] + areas[best] - shared)]
     return kept
