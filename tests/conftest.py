@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 from tests.boxed import draw_frames, write_tiny_resnet, write_voc
 from tests.good_parts import write_washers
@@ -19,6 +20,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that share their cores all sl
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws constants from whichever of our modules are imported, whatever its seed.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_addoption(parser):

@@ -75,5 +75,7 @@ def _read_plain(source: DataSource, label: str, labelled: bool, from_review: boo
         )
 
     columns = ("file", label, *_OPTIONAL, *(["others"] if from_review else []))
-    samples = read_rows(path, columns, ("file",), sample, named=(label,) if labelled else ())
+    # Each row that `review` exports has a label, so even `NA` is one that a person typed.
+    as_written = (label,) if from_review else ()
+    samples = read_rows(path, columns, ("file",), sample, (label,) if labelled else (), as_written)
     return settle(map(Mention, unify_labels(samples)), source, keep_unlabelled=not labelled)

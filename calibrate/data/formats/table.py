@@ -59,12 +59,14 @@ def read_rows(
     required: tuple[str, ...],
     parse: Callable[[dict[str, str]], T],
     named: tuple[str, ...] = (),
+    as_written: tuple[str, ...] = (),
 ) -> list[T]:
     """Parse each row of a CSV as people save it. `parse` rejects one by raising `ValueError`.
 
     Args:
         required: the columns that every row must fill.
         named: further columns that the header must have.
+        as_written: columns in which `NA`, `-` and their like are names, and no empty cell.
     """
     lines = _lines(path)
     start, delimiter, header = _find_header(path, lines, [(*required, *named)])
@@ -74,7 +76,8 @@ def read_rows(
         written = dict.fromkeys(columns, "")
         written.update((column, cells[at]) for column, at in places.items() if at < len(cells))
         row = {
-            column: "" if _NO_VALUE.fullmatch(cell) else cell for column, cell in written.items()
+            column: "" if column not in as_written and _NO_VALUE.fullmatch(cell) else cell
+            for column, cell in written.items()
         }
         if not any(row.values()):
             continue

@@ -26,14 +26,16 @@ AWKWARD = st.text("=+-@'\",;|\\/ #\ufeff<a사", min_size=1).filter(lambda name: 
 @example("=1+1")
 @example("'=quoted")
 @example("no")
+@example("-")
+@example("NA")
 def test_any_label_reads_back_exactly_and_is_no_formula(tmp_path_factory, name):
     card = Card(tmp_path_factory.mktemp("export"))
-    card.add(' =a\\,"\udcff.jpg ', event=name)
+    card.add(' =a\\,"\udcff.jpg ', event=f"{name}e")
     card.label(' =a\\,"\udcff.jpg ', name)
     output = card.results.with_name("=out.csv")
     assert export_labels(card.results, output) == 1
     (sample,) = read_samples(output)
-    assert (sample.label, sample.group, sample.reviewed) == (name, name, False)
+    assert (sample.label, sample.group, sample.reviewed) == (name, f"{name}e", False)
     with output.open(encoding="utf-8-sig", newline="") as file:
         header, cells = csv.reader(file)
     assert header[:4] == ["file", "label", "group", "reviewed"]
