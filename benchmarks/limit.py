@@ -65,7 +65,7 @@ def multiplications(path: Path) -> int:
 
 
 def describe_limit(bundle: Bundle, files: list[str]) -> str:
-    """For the unpruned graph."""
+    """Without any first look."""
     count, rate = multiplications(bundle.path / bundle.float_graph.file), int8_rate()
     contents = [Path(file).read_bytes() for file in files]
     preprocessing = bundle.model.preprocessing

@@ -8,12 +8,13 @@ import numpy as np
 from ood_edge.calibrate.box_metrics import Matches, Outcome, Truth, named_boxes
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.scoring import predict_images
-from ood_edge.runtime.backends import Backend, candidate_backends, open_backend
+from ood_edge.runtime.backends import Backend, open_backend
 from ood_edge.runtime.bundle.calibration import BoxRecord, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph
 from ood_edge.runtime.bundle.probes import probe_failures
 from ood_edge.runtime.errors import BackendError
+from ood_edge.runtime.predictors.loading import bundle_backends
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.progress import log
@@ -27,7 +28,7 @@ def record_graphs(
     bundle: Bundle, images: list[ScannedImage], policy: Policy, backend: str, kept: list[Record]
 ) -> list[Record]:
     """`kept`, with new records of the graphs that `backend` runs, and of any that has none."""
-    chosen = next(candidate_backends(backend))
+    chosen = next(bundle_backends(bundle, backend))
     records = {(record.graph, record.backend): record for record in kept}
 
     def record_on(backend: Backend, graph: Graph) -> None:

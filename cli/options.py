@@ -67,8 +67,8 @@ ConvBackbone = Annotated[
     str | None,
     Option(
         metavar="NAME|PATH",
-        help="For good parts, the second backbone, which sees fine texture.  [default: "
-        "resnet18.tv_in1k]",
+        help="The second backbone. For good parts it sees fine texture (resnet18.tv_in1k), and "
+        "for other classifiers it takes the first look (MobileNetV4).",
     ),
 ]
 GoodClass = Annotated[
@@ -152,9 +152,12 @@ Device = Annotated[str, Option(metavar="NAME", help="Where to train: auto, cpu o
 Seed = Annotated[int, Option(help="Seeds the splits and the training.")]
 
 NoPrune = Annotated[
-    bool, Option("--no-prune", help="Classifiers: use no lossy speed-up but checked INT8.")
+    bool, Option("--no-prune", help="Classifiers: no first look. The ViT sees every frame.")
 ]
-Target = Annotated[str | None, Option(metavar="cpu|gpu", help="Export for one target only.")]
+Target = Annotated[
+    str | None,
+    Option(metavar="cpu|gpu", help="A small bundle, for one target only."),
+]
 Precision = Annotated[
     str | None,
     Option(

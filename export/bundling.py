@@ -14,8 +14,10 @@ from ood_edge.calibrate.procedure import calibrate_images
 from ood_edge.export.checkpoint import Checkpoint
 from ood_edge.export.graphs.writer import GraphRejected, GraphWriter
 from ood_edge.export.kinds import kind_named
+from ood_edge.runtime.bundle.first_look import FirstLookFacts
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import (
+    FUSED,
     MANIFEST,
     PROBES,
     SEEN,
@@ -47,11 +49,11 @@ PRECISIONS: dict[Target, tuple[Precision, ...]] = {
 @dataclass(frozen=True)
 class ExportOptions:
     target: str | None = None
-    """By default, both."""
+    """By default, both, and the float32 graph that either can fall back on."""
     precision: str | None = None
     """For each target that has it. If that graph fails its check, the export stops."""
     prune: bool = True
-    """Use the lossy steps that training showed to be harmless."""
+    """Use a classifier's first look, if training kept one."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
@@ -111,8 +113,10 @@ def write_bundle(
     calibration: CalibrationOptions,
 ) -> Bundle:
     """The bundle appears at `output` whole, or not at all."""
-    if calibration.score not in (None, checkpoint.card.default_score):
-        options = replace(options, prune=False)  # It was checked for the default score only.
+    if not options.prune:
+        checkpoint = _without_first_look(checkpoint, "--no-prune was given")
+    elif calibration.score not in (None, FUSED):
+        checkpoint = _without_first_look(checkpoint, f"it gives only the score `{FUSED}`")
     with atomic_path(output) as staged:
         staged.mkdir()
         graphs, notes = _write_graphs(checkpoint, staged, options)
@@ -126,25 +130,22 @@ def write_bundle(
     return Bundle.open(output)
 
 
+def _without_first_look(checkpoint: Checkpoint, reason: str) -> Checkpoint:
+    if checkpoint.card.first_look.gate is None:
+        return checkpoint
+    card = msgspec.structs.replace(checkpoint.card, first_look=FirstLookFacts(note=reason))
+    return replace(checkpoint, card=card)
+
+
 def _write_graphs(
     checkpoint: Checkpoint, folder: Path, options: ExportOptions
 ) -> tuple[list[Graph], list[str]]:
-    card, kept = checkpoint.card, checkpoint.kept
-    writer = GraphWriter(checkpoint.exportable(), card, kept, folder)
-    float_graph = writer.write("cpu", "fp32")
-    pruned = None
-    if options.prune and card.pruning.steps:
-        pruned = GraphWriter(checkpoint.exportable(pruned=True), card, kept, folder)
+    writer = GraphWriter(checkpoint.exportable(), checkpoint.card, checkpoint.kept, folder)
+    # It is most of a bundle's size, so a bundle for one device goes without it.
+    fallback = None if options.target else writer.write("cpu", "fp32")
     graphs, notes = [], []
     for target in options.targets:
         precision = options.precision_for(target)
-        if pruned and (target, precision) != ("cpu", "fp32"):
-            try:
-                graphs.append(msgspec.structs.replace(pruned.write(target, precision), pruned=True))
-                continue
-            except GraphRejected as error:
-                notes.append(f"Pruned, {error} The {target} target is not pruned.")
-                log.warning(notes[-1])
         if precision != "fp32":
             try:
                 graphs.append(writer.write(target, precision))
@@ -156,9 +157,8 @@ def _write_graphs(
                     ) from error
                 notes.append(f"{error} The {target} target uses float32 instead.")
                 log.warning(notes[-1])
-        if target != "cpu":
+        if target != "cpu" or fallback is None:
             graphs.append(writer.write(target, "fp32"))
-    probes = writer.probes | (pruned.probes if pruned else {})
-    (folder / PROBES).write_bytes(msgspec.json.encode(probes))
-    graphs.append(float_graph)
+    (folder / PROBES).write_bytes(msgspec.json.encode(writer.probes))
+    graphs += [fallback] if fallback else []
     return sorted(graphs, key=lambda graph: graph.target), notes

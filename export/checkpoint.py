@@ -45,8 +45,8 @@ class Checkpoint(Trained):
     """Identifies the data and options that it was trained with."""
     kept: KeptImages
 
-    def exportable(self, pruned: bool = False) -> Exportable:
-        return kind_named(self.card.kind).exportable(self.model, self.card, self.kept, pruned)
+    def exportable(self) -> Exportable:
+        return kind_named(self.card.kind).exportable(self.model, self.card, self.kept)
 
     def save(self, folder: Path) -> None:
         with atomic_path(folder) as staged:

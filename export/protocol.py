@@ -60,5 +60,4 @@ class Kind(Protocol):
     def restore(self, card: ModelCard, architecture: Any, weights: dict[str, Tensor]) -> Trained:
         """Raises `RuntimeError` or `KeyError` if the weights do not fit."""
 
-    def exportable(self, model: Any, card: ModelCard, kept: KeptImages, pruned: bool) -> Exportable:
-        """`pruned` is asked for only if the card names pruning steps."""
+    def exportable(self, model: Any, card: ModelCard, kept: KeptImages) -> Exportable: ...

@@ -33,7 +33,7 @@ class _Unrounded(ExportOptions):
 
 
 class _Untrained(Checkpoint):
-    def exportable(self, pruned: bool = False) -> Exportable:
+    def exportable(self) -> Exportable:
         assert isinstance(self.model, AnimalModel)
         return exportable(self.model, self.card, self.kept)
 

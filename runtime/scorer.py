@@ -116,6 +116,7 @@ class Scorer:
             row = self._rule.judge(prediction.fill(row, policy.score, decoded.size_wh))
 
             if row.status == "review" and prediction.is_finite:
+                prediction = self.model.predictor.for_reviewer(prediction, decoded.pixels)
                 looks = Appearance.of(
                     prediction.features, prediction.heat, prediction.flaw_map, prediction.region
                 )

@@ -13,7 +13,7 @@ from hypothesis.internal.conjecture import providers
 
 from tests.boxed import draw_frames, write_tiny_resnet, write_voc
 from tests.good_parts import write_washers
-from tests.support import draw_colours, write_tiny_vit
+from tests.support import draw_colours, draw_flat_colours, write_tiny_vit
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # Workers that share their cores all slow down.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -219,6 +219,20 @@ def good_parts_bundle(once, washers, good_parts_options):
         "good-parts/bundle",
         lambda to: build(washers / "train", to, good_parts_options, calibration=on_cpu),
     )
+
+
+@pytest.fixture(scope="session")
+def first_look_bundle(once, tmp_path_factory, tiny_options, good_parts_options):
+    """Of flat colours, with its checkpoint beside it. Shared, so never change it."""
+    from ood_edge.calibrate import CalibrationOptions
+    from ood_edge.export import build
+
+    def make(folder):
+        data = draw_flat_colours(tmp_path_factory.mktemp("flat"), 60, seed=0)
+        options = replace(tiny_options, conv_backbone=good_parts_options.conv_backbone)
+        build(data, folder, options, calibration=CalibrationOptions(backend="cpu"))
+
+    return once("first-look/bundle", make)
 
 
 @pytest.fixture(scope="session")

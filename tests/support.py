@@ -47,6 +47,19 @@ def draw_colours(root, kinds, count, seed):
             )
 
 
+def draw_flat_colours(root, count, seed):
+    """Four classes that any network tells apart."""
+    random = np.random.default_rng(seed)
+    for name, colour in (_COLOURS | {"grey": (120, 120, 120)}).items():
+        (root / name).mkdir(parents=True)
+        for number in range(count):
+            pixels = random.normal(random.normal(colour, random.uniform(1, 10)), 1, (16, 16, 3))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+                root / name / f"{number}.png"
+            )
+    return root
+
+
 def encode(image, kind="PNG", **options):
     buffer = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(

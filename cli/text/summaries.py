@@ -10,7 +10,7 @@ from ood_edge.calibrate.evaluation.ending import calibration_ending
 from ood_edge.cli.text.calibrations import describe_calibration
 from ood_edge.cli.text.endings import describe_calibrated
 from ood_edge.cli.text.tables import table
-from ood_edge.runtime.bundle.manifest import Loss, Pruning
+from ood_edge.runtime.bundle.first_look import FirstLookFacts
 from ood_edge.runtime.device.bench import Timing
 from ood_edge.runtime.media.regions import region_text
 from ood_edge.runtime.predictors.kinds import predictor_type
@@ -63,8 +63,12 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
             f"Validation AUROC, {description.auroc_against}:\n{table(aurocs, '  ')}\n"
             "Only a clear win in resamples displaces `fused`."
         )
-    if summary.pruning != Pruning():
-        parts.append(_describe_pruning(summary))
+    if pruned := [graph.file for graph in summary.graphs if graph.pruned]:
+        parts.append(
+            f"Lossy speed-ups: {', '.join(summary.pruning.steps)}, in {', '.join(pruned)}."
+        )
+    if summary.first_look != FirstLookFacts():
+        parts.append(_describe_first_look(summary.first_look))
     graphs = [("Graph", description.check_title, "Score rank correlation")]
     for graph in summary.graphs:
         correlation = 1 - graph.checks["score_rank_disagreement"]
@@ -107,20 +111,19 @@ def starter_steps(path: StrPath) -> str:
     )
 
 
-def _describe_pruning(summary: BundleSummary) -> str:
-    pruning, pruned = summary.pruning, [graph.file for graph in summary.graphs if graph.pruned]
-    kept = f"{', '.join(pruning.steps)}, in {', '.join(pruned)}" if pruned else "none"
-    rows = [("Step", "Images", "AUROC lost", "Accuracy lost", "")]
-    for trial in pruning.trials:
-        end = "passed" if trial.passed else "refused"
-        rows.append((trial.step, str(trial.images), _loss(trial.auroc), _loss(trial.accuracy), end))
-    rule = "A step passes if its 95% intervals end within 0.5 AUROC and 1 point of accuracy."
-    evidence = [table(rows, "  "), rule] if pruning.trials else []
-    return "\n".join([f"Lossy speed-ups: {kept}. {pruning.note}".strip(), *evidence])
-
-
-def _loss(loss: Loss) -> str:
-    return f"{100 * loss.value:.2f} ({100 * loss.low:.2f} to {100 * loss.high:.2f})"
+def _describe_first_look(facts: FirstLookFacts) -> str:
+    outcome = "a small network settles easy frames." if facts.gate else f"none, as {facts.note}."
+    if not facts.trials:
+        return f"First look: {outcome}"
+    rows = [("Score up to", "Confidence from", "Settled", "Unknowns caught", "Right labels", "")]
+    for trial in facts.trials:
+        limits = f"{trial.gate.max_score:g}", f"{trial.gate.min_confidence:g}"
+        losses = trial.catch_lost, trial.accuracy_lost
+        changes = [f"{0 - 100 * lost:+.1f} points" for lost in losses]
+        in_use = "in use" if trial.gate == facts.gate else ""
+        rows.append((*limits, f"{trial.settled:.0%}", *changes, in_use))
+    method = "Cross-validated against the ViT alone, with known classes hidden as unknowns."
+    return "\n".join([f"First look: {outcome}", table(rows, "  "), method])
 
 
 def describe_timings(timings: list[Timing]) -> str:

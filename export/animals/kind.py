@@ -108,9 +108,7 @@ class AnimalKind(Kind):
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 
-    def exportable(
-        self, model: AnimalModel, card: ModelCard, kept: KeptImages, pruned: bool
-    ) -> Exportable:
+    def exportable(self, model: AnimalModel, card: ModelCard, kept: KeptImages) -> Exportable:
         return exporting.exportable(model, card, kept)
 
 

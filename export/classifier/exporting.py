@@ -6,18 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from ood_edge.export.classifier.first_look.model import OUTPUTS as FIRST_LOOK_OUTPUTS
 from ood_edge.export.classifier.model import OUTPUTS, Classifier, HeadsWithPatches
 from ood_edge.export.classifier.patch_score import VIT_LINKS, TrunkWithEye
 from ood_edge.export.classifier.vit import Encoded, Trunk
 from ood_edge.export.graphs.agreement import relative_error
-from ood_edge.export.graphs.exportable import Exportable
+from ood_edge.export.graphs.exportable import Exportable, FloatGraph
 from ood_edge.export.graphs.vit import rewrite_blocks, vit_int8
 from ood_edge.export.patches.exporting import LIMITS as PATCH_LIMITS
 from ood_edge.export.patches.exporting import compare_patches, sights_int8
 from ood_edge.export.patches.judging import CONV_LINKS
 from ood_edge.export.training.images import KeptImages
 from ood_edge.export.training.score_selection import FUSED
-from ood_edge.runtime.bundle.manifest import ModelCard, Precision
+from ood_edge.runtime.bundle.manifest import FIRST_LOOK, ModelCard, Precision
 from ood_edge.runtime.bundle.probes import rank_disagreement
 from ood_edge.runtime.predictors import classifier as predictor
 from ood_edge.runtime.predictors.classifier import Classified
@@ -33,6 +34,7 @@ LIMITS: dict[Precision, dict[str, float]] = {
         "score_rank_disagreement": 0.03,
     },
 }
+FIRST_LOOK_LIMITS = {"first_look_logit_error": 0.002, "first_look_score_error": 0.01}
 _CONFIDENT = 0.8
 
 
@@ -52,6 +54,12 @@ def exportable(model: Classifier, card: ModelCard, kept: KeptImages) -> Exportab
         compare=partial(compare, card.default_score, kept.validation_labels),
         limits=LIMITS,
     )
+    if card.first_look.gate and model.first_look:
+        return replace(
+            plain,
+            first_look=FloatGraph(FIRST_LOOK, model.first_look, FIRST_LOOK_OUTPUTS),
+            limits={precision: own | FIRST_LOOK_LIMITS for precision, own in LIMITS.items()},
+        )
     if model.eye is None or model.patch_score is None:
         return plain
 
@@ -78,7 +86,7 @@ def compare(
     confident = np.array([outputs.probabilities.max() >= _CONFIDENT for outputs in expected])
     # One image is forgiven: a small validation set always has some that sit on the fence.
     lost = max(0, int(np.sum(before == labels) - np.sum(after == labels)) - 1)
-    return {
+    return _compare_first_looks(expected, actual) | {
         "logit_error": relative_error(*logits),
         "attention_error": relative_error(*attention),
         "score_error": relative_error(*scores),
@@ -86,6 +94,18 @@ def compare(
         "labels_changed": float(np.mean(before != after)),
         "confident_labels_changed": float(np.mean((before != after) & confident)),
         "accuracy_lost": lost / len(labels),
+    }
+
+
+def _compare_first_looks(expected: list[Classified], actual: list[Classified]) -> dict[str, float]:
+    sides = [[one.glance for one in side if one.glance] for side in (expected, actual)]
+    if not sides[0]:
+        return {}
+    logits = np.array([[one.logits for one in side] for side in sides], float)
+    scores = np.array([[one.score for one in side] for side in sides])
+    return {
+        "first_look_logit_error": relative_error(*logits),
+        "first_look_score_error": relative_error(*scores),
     }
 
 

@@ -1,6 +1,5 @@
 """The classifier as a `Kind`. Its `train` gives the order of the stages."""
 
-import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,8 @@ from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
 from ood_edge.export.classifier import exporting, finetuning
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages, class_numbers, examples_of
+from ood_edge.export.classifier.first_look.model import FirstLook, QuickHeads
+from ood_edge.export.classifier.first_look.training import try_first_look
 from ood_edge.export.classifier.model import Classifier, Heads
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.classifier.patch_fitting import (
@@ -22,7 +23,6 @@ from ood_edge.export.classifier.patch_fitting import (
     plan_patches,
     with_patch_scores,
 )
-from ood_edge.export.classifier.pruning import SIDE_SHARES, PruningTrials
 from ood_edge.export.classifier.score_fitting import fit_heads
 from ood_edge.export.classifier.scores import PATCH, ScoreHeads
 from ood_edge.export.classifier.vit import Readout, Trunk, VitArchitecture, load_backbone
@@ -31,6 +31,7 @@ from ood_edge.export.patches.eyes import ConvEye
 from ood_edge.export.protocol import Kind, Trained
 from ood_edge.export.training.images import Dataset, KeptImages, samples_of
 from ood_edge.export.training.job import Job
+from ood_edge.runtime.bundle.first_look import FirstLookFacts
 from ood_edge.runtime.bundle.manifest import ModelCard, Pruning
 from ood_edge.runtime.progress import log
 
@@ -79,9 +80,10 @@ class ClassifierKind(Kind):
         if plan:
             learn_patches(job, plan, model, encoded, validation)
             architecture = replace(architecture, sights=plan.sights)
-            pruning = Pruning(note="No step was tried: a smaller input would hide small flaws.")
+            first_look = FirstLookFacts(note="it would miss small flaws")
         else:
-            pruning, model.pruned_heads = PruningTrials(job, trunk, encoded, fitted).run(vit)
+            first_look, model.first_look, eye = try_first_look(job, encoded, fitted)
+            architecture = replace(architecture, first_look=eye)
         card = job.card(
             recipe,
             fitted.accuracy,
@@ -91,7 +93,7 @@ class ClassifierKind(Kind):
             preprocessing=preprocessing,
             scores=model.heads.scores.names,
             crops=options.crops,
-            pruning=pruning,
+            first_look=first_look,
         )
         if plan:
             card = with_patch_scores(card, plan.good_classes)
@@ -106,12 +108,13 @@ class ClassifierKind(Kind):
     def restore(
         self, card: ModelCard, architecture: VitArchitecture, weights: dict[str, Tensor]
     ) -> Trained:
-        if not SIDE_SHARES.keys() >= set(card.pruning.steps):
-            # Its pruned heads were fitted to all the steps together, so none can be used alone.
-            steps = ", ".join(card.pruning.steps)
-            note = f"The model is unpruned: this version cannot apply what training kept ({steps})."
-            log.warning(note)
-            card = replace(card, pruning=replace(card.pruning, steps=[], note=note))
+        if card.pruning.steps:
+            log.warning(
+                "This version does not prune, so it exports the whole model, without: %s. Train "
+                "again to get a first look instead.",
+                ", ".join(card.pruning.steps),
+            )
+            card = replace(card, pruning=Pruning())
             weights = {k: v for k, v in weights.items() if not k.startswith("pruned_heads.")}
         vit, count = architecture.create(), len(card.classes)
         patches = count == 1 and PATCH in card.scores
@@ -121,18 +124,14 @@ class ClassifierKind(Kind):
         )
         cae = AttentionCae(vit.patch_embed.grid_size[0], architecture.arguments["img_size"])
         model = Classifier(Trunk(vit, architecture, patches), heads, cae)
-        model.pruned_heads = copy.deepcopy(heads) if card.pruning.steps else None
+        if architecture.first_look:
+            eye = ConvEye(architecture.first_look)
+            model.first_look = FirstLook(eye, QuickHeads(count, *eye.channels))
         if sights := architecture.sights:
             good = [card.classes.index(name) for name in card.good_classes]
             add_patch_score(model, ConvEye(sights.texture.backbone), sights, good)
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 
-    def exportable(
-        self, model: Classifier, card: ModelCard, kept: KeptImages, pruned: bool
-    ) -> Exportable:
-        if pruned:
-            assert model.pruned_heads is not None
-            trunk = model.trunk.shrunk(SIDE_SHARES[card.pruning.steps[0]])
-            model = Classifier(trunk, model.pruned_heads, model.cae)
+    def exportable(self, model: Classifier, card: ModelCard, kept: KeptImages) -> Exportable:
         return exporting.exportable(model, card, kept)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ood_edge.export.classifier.cae import AttentionCae
+from ood_edge.export.classifier.first_look.model import FirstLook
 from ood_edge.export.classifier.patch_score import PatchScore
 from ood_edge.export.classifier.scores import ScoreHeads
 from ood_edge.export.classifier.vit import Encoded, Readout, Trunk
@@ -46,13 +47,12 @@ class HeadsWithPatches(nn.Module):
 
 
 class Classifier(nn.Module):
-    """uint8 pixels [batch, height, width, 3] -> `OUTPUTS`. `cae` and `patch_score` run apart."""
+    """uint8 pixels [batch, height, width, 3] -> `OUTPUTS`. Its other parts run apart."""
 
     def __init__(self, trunk: Trunk, heads: Heads, cae: AttentionCae) -> None:
         super().__init__()
         self.trunk, self.heads, self.cae = trunk, heads, cae
-        self.pruned_heads: Heads | None = None
-        """Trained again behind a shrunk trunk, if that was shown to be harmless."""
+        self.first_look: FirstLook | None = None
         self.eye: ConvEye | None = None
         self.patch_score: PatchScore | None = None
         """It has both of these if it remembers good parts."""

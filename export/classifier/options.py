@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from ood_edge.calibrate.data.samples import label_key, names_good_parts
@@ -37,11 +38,11 @@ class ClassifierOptions(Options):
     """Tune the last block's `attention` (default), the `full` ViT, or a `frozen` one's head."""
     cae_epochs: int | None = None
     prune: bool = True
-    """Try steps that make the model faster, and keep those that lose next to nothing."""
+    """Try a first look that settles easy frames, and keep it if it loses next to nothing."""
     crops: bool = False
     """Learn from the inside of each box of boxed data, to work behind a detector."""
     conv_backbone: str | None = None
-    """As in `GoodPartsOptions`, which these become if there is one class."""
+    """The network of the first look or, with good parts, as in `GoodPartsOptions`."""
     good_class: tuple[str, ...] = ()
     """Their patches are remembered, to find small flaws. By default, those with a usual name."""
     no_good_class: bool = False
@@ -71,6 +72,10 @@ class ClassifierOptions(Options):
         if self.crops:
             return "--crops learns boxes of any shape, and not whole parts"
         return ""
+
+    @property
+    def has_own_weights(self) -> bool:
+        return bool(self.weights) or Path(self.backbone_name).exists()
 
     def asks_for_whole_frames(self, classes: list[str]) -> bool:
         """Whether these options, or a class of good parts, rule out a model of animals."""

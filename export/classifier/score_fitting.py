@@ -62,15 +62,19 @@ def fit_heads(
 
 
 def _fit_temperature(readout: Readout, logits: Tensor, labels: Tensor) -> None:
-    """Scale the head so that confidences match accuracy on held-out `logits`."""
-    # Smoothing keeps a small, flawless validation set from asking for certainty.
-    smoothing = min(0.5, 2 / len(labels))
-    scale = min(
-        np.geomspace(0.25, 4, 41).tolist(),
-        key=lambda scale: float(cross_entropy(logits * scale, labels, label_smoothing=smoothing)),
-    )
+    scale = logit_scale(logits, labels, np.geomspace(0.25, 4, 41).tolist())
     for parameter in readout.head.parameters():
         parameter.mul_(scale)
+
+
+def logit_scale(logits: Tensor, labels: Tensor, choices: list[float]) -> float:
+    """The one that makes confidences match accuracy on held-out `logits`."""
+    # Smoothing keeps a small, flawless validation set from asking for certainty.
+    smoothing = min(0.5, 2 / len(labels))
+    return min(
+        choices,
+        key=lambda scale: float(cross_entropy(logits * scale, labels, label_smoothing=smoothing)),
+    )
 
 
 def choose_by_held_out_classes(

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import timm
 import torch
-from timm.layers import resample_abs_pos_embed
 from timm.models.vision_transformer import VisionTransformer
 from torch import Tensor, nn
 from torch.nn.functional import avg_pool2d, interpolate
@@ -22,6 +21,7 @@ _LARGEST_DEFAULT_SIZE_PX = 224
 class VitArchitecture(Architecture, frozen=True, tag="classifier"):
     sights: Sights | None = None
     """Of its memory of good parts, if it has one."""
+    first_look: Architecture | None = None
 
     def create(self) -> Any:
         return timm.create_model(self.name, pretrained=False, num_classes=0, **self.arguments)
@@ -72,8 +72,6 @@ class Trunk(nn.Module):
     """uint8 pixels [batch, height, width, 3] -> `Encoded`."""
 
     vit: Any
-    stand_ins: Tensor | None
-    """In a shrunk trunk: for each token of the full grid, the one that stands in for it."""
 
     def __init__(self, vit: Any, architecture: Architecture, keep_patches: bool = False) -> None:
         super().__init__()
@@ -85,8 +83,6 @@ class Trunk(nn.Module):
         self.vit.norm = self.vit.fc_norm = self.vit.attn_pool = nn.Identity()
         self.mean = nn.Buffer(255 * torch.tensor(architecture.mean)[:, None, None])
         self.scale = nn.Buffer(1 / (255 * torch.tensor(architecture.std)[:, None, None]))
-        self.register_buffer("stand_ins", None)
-        self.shrunk_side_px: int | None = None
 
     def forward(self, pixels: Tensor) -> Encoded:
         return self.encode(pixels)[0]
@@ -96,8 +92,6 @@ class Trunk(nn.Module):
         vit = self.vit
         image = (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) * self.scale
         image = _squeezed(image, vit.patch_embed.img_size[0])
-        if self.shrunk_side_px:
-            image = interpolate(image, self.shrunk_side_px, mode="bilinear")
         stream = middle = deep = vit.norm_pre(vit._pos_embed(vit.patch_embed(image)))
         for depth, block in enumerate(vit.blocks, start=1):
             stream = block(stream)
@@ -109,25 +103,7 @@ class Trunk(nn.Module):
         if not self.keep_patches:
             patches = patches.mean(dim=1, keepdim=True)
         cls, tokens = stream[:, 0], self.last_norm(stream)
-        if self.stand_ins is not None:
-            tokens = tokens.index_select(1, self.stand_ins)
         return Encoded(cls.float(), tokens.float(), patches), deep[:, vit.num_prefix_tokens :]
-
-    def shrunk(self, side_share: float) -> "Trunk":
-        """A copy that shrinks the image first. Its input and outputs keep their shapes."""
-        trunk = copy.deepcopy(self)
-        vit, prefix = trunk.vit, trunk.vit.num_prefix_tokens
-        full = vit.patch_embed.grid_size[0]
-        side = int(full * side_share)
-        embedded_prefix = 0 if vit.no_embed_class else prefix
-        positions = resample_abs_pos_embed(vit.pos_embed, [side, side], None, embedded_prefix)
-        vit.pos_embed = nn.Parameter(positions.detach())
-        vit.patch_embed.strict_img_size = False
-        trunk.shrunk_side_px = side * vit.patch_embed.patch_size[0]
-        nearest = (2 * torch.arange(full) + 1) * side // (2 * full)
-        patches = prefix + (side * nearest[:, None] + nearest).flatten()
-        trunk.stand_ins = torch.cat([torch.arange(prefix), patches]).to(self.mean.device)
-        return trunk
 
 
 def _squeezed(image: Tensor, side_px: int) -> Tensor:

@@ -132,9 +132,7 @@ class DetectorKind(Kind):
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 
-    def exportable(
-        self, model: Detector, card: ModelCard, kept: KeptImages, pruned: bool
-    ) -> Exportable:
+    def exportable(self, model: Detector, card: ModelCard, kept: KeptImages) -> Exportable:
         return exporting.exportable(model, card, kept)
 
 

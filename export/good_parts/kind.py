@@ -91,9 +91,7 @@ class GoodPartsKind(Kind):
         model.load_state_dict(weights)
         return Trained(card, architecture, model.eval())
 
-    def exportable(
-        self, model: GoodParts, card: ModelCard, kept: KeptImages, pruned: bool
-    ) -> Exportable:
+    def exportable(self, model: GoodParts, card: ModelCard, kept: KeptImages) -> Exportable:
         return exporting.exportable(model, kept)
 
 

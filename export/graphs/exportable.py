@@ -28,6 +28,15 @@ class CropGraph:
 
 
 @dataclass(frozen=True)
+class FloatGraph:
+    """A network that takes the same pixels as the trunk, in one float32 file for every target."""
+
+    file: str
+    module: nn.Module
+    outputs: list[str]
+
+
+@dataclass(frozen=True)
 class Exportable:
     """The first graph is `trunk` and then `heads`; the second is `scorer`.
 
@@ -54,6 +63,7 @@ class Exportable:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     """The predictor's `array_files`."""
     crops: CropGraph | None = None
+    first_look: FloatGraph | None = None
     given_graphs: dict[str, bytes] = field(default_factory=dict)
     """The user's own ONNX files, which go into the bundle as they are."""
 
@@ -70,10 +80,12 @@ class Exportable:
         return self._sessions(_rounded_to_half(self.rewritten), crops)
 
     def _sessions(self, trunk: nn.Module, crops: nn.Module | None) -> list[Session]:
+        first = self.first_look
         return [
             Computed(_named(lambda pixels: self.heads(*trunk(pixels)), self.outputs)),
             Computed(_named(self.scorer, self.scorer_outputs)),
             *([Computed(_named(crops, CROP_OUTPUTS))] if crops else []),
+            *([Computed(_named(first.module, first.outputs))] if first else []),
         ]
 
 

@@ -50,7 +50,12 @@ class GraphWriter:
         self._heads = tracing.trace(model.heads, linked, model.outputs, "heads.")
         outputs = dict(zip(model.outputs, model.heads(*linked.values()), strict=True))
         scored = model.scorer_input(outputs)
-        self._scorer = tracing.trace(model.scorer, scored, model.scorer_outputs, "scorer.")
+        scorer = tracing.trace(model.scorer, scored, model.scorer_outputs, "scorer.")
+        self._shared = {model.scorer_file: scorer}
+        """By file, the graphs that every target uses."""
+        if first := model.first_look:
+            inputs = {"pixels": example}
+            self._shared[first.file] = tracing.trace(first.module, inputs, first.outputs, "first.")
         for name, array in model.arrays.items():
             np.save(folder / name, array, allow_pickle=False)
         for name, content in model.given_graphs.items():
@@ -60,25 +65,26 @@ class GraphWriter:
     def write(self, target: Target, precision: Precision) -> Graph:
         """Raises `GraphRejected` if the graph strays from PyTorch on the validation images."""
         file, *crop_files = own = list(graphs := self._graphs(target, precision))
-        score_file = self._model.scorer_file
+        score_file, *first_look_files = self._shared
         # Only the CPU's INT8 graph never meets TensorRT.
         checked = [] if (target, precision) == ("cpu", "int8") else list(graphs.values())
-        broken = [rule for graph in (*checked, self._scorer) for rule in rules.violations(graph)]
+        checked += self._shared.values()
+        broken = [rule for graph in checked for rule in rules.violations(graph)]
         if target == "gpu" and precision != "fp32":
             broken += [problem for trunk in self._trunks for problem in trunk.fp16_overflows()]
         if broken:
             raise GraphRejected(f"{file} fails the TensorRT graph check: {'; '.join(broken[:5])}.")
         (self._folder / target).mkdir(exist_ok=True)
-        for name, graph in (graphs | {score_file: self._scorer}).items():
+        for name, graph in (graphs | self._shared).items():
             onnx.save(graph, self._folder / name)
-        sessions = [self._load(name) for name in (file, score_file, *crop_files)]
+        sessions = [self._load(name) for name in (file, score_file, *crop_files, *first_look_files)]
         checks = self._check(sessions, own, precision)
         if precision == "fp16":
             self._check(self._model.in_half(), own, precision)
         self.probes[file] = self._probe(sessions)
         equals = [self._probe(other) for other in self._equals(sessions, precision)]
         tolerances = agreement.measure_tolerances(self.probes[file], equals, precision)
-        more_files = [*crop_files, *self._model.given_graphs]
+        more_files = [*crop_files, *first_look_files, *self._model.given_graphs]
         scales = self._score_scales()
         return Graph(
             file, target, precision, score_file, tolerances, checks, scales, more_files=more_files

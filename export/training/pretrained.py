@@ -1,6 +1,7 @@
 """Finding a pretrained timm model, by name or in local files."""
 
 import difflib
+import logging
 import sys
 from contextlib import redirect_stderr
 from dataclasses import dataclass
@@ -87,6 +88,8 @@ class Pretrained:
     def create(self, **more: Any) -> Any:
         name, file = self.name, self.file
         overlay = {"file": str(file), "custom_load": file.suffix == ".npz"} if file else None
+        # It warns of the unused head whenever only a network's features are asked for.
+        logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
         try:
             with redirect_stderr(sys.__stderr__):  # The command line would escape the hub's bar.
                 return timm.create_model(

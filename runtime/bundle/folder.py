@@ -22,7 +22,7 @@ from ood_edge.runtime.bundle.manifest import (
     ProbeOutputs,
     Target,
 )
-from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.errors import BackendError, OodEdgeError
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.storage import StrPath, read_document, sha256_file
 
@@ -151,15 +151,27 @@ class Bundle:
         return calibration
 
     @property
-    def float_graph(self) -> Graph:
-        """The float32 graph, which any backend can run. It is never pruned."""
-        return next(g for g in self.manifest.graphs if (g.target, g.precision) == ("cpu", "fp32"))
+    def float_graph(self) -> Graph | None:
+        """The float32 graph, which any backend can run. A bundle for one target may have none."""
+        graphs = self.manifest.graphs
+        return next((g for g in graphs if (g.target, g.precision) == ("cpu", "fp32")), None)
+
+    def suits(self, target: Target) -> bool:
+        """A CPU can run any graph, and a GPU any but the CPU's INT8 one."""
+        has_own = any(graph.target == target for graph in self.manifest.graphs)
+        return target == "cpu" or has_own or self.float_graph is not None
 
     def graphs_for(self, target: Target) -> list[Graph]:
         """The graph that a backend for `target` prefers, then the float32 one if that differs."""
-        preferred = next((g for g in self.manifest.graphs if g.target == target), self.float_graph)
+        if not self.suits(target):
+            raise BackendError(
+                f"{self.path} was exported for a CPU only. Use --backend cpu, or export it again "
+                "with --target gpu."
+            )
+        graphs, fallback = self.manifest.graphs, self.float_graph
+        preferred = next((g for g in graphs if g.target == target), fallback or graphs[0])
         is_whole = preferred.precision == "fp32" and not preferred.pruned
-        return [preferred] if is_whole else [preferred, self.float_graph]
+        return [preferred] if is_whole or fallback is None else [preferred, fallback]
 
     def accelerated_files(self, graph: Graph) -> list[str]:
         """Those that any backend can run. A user's finder with no fixed shapes stays on the CPU."""

@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from ood_edge.runtime.bundle.first_look import FirstLookFacts
 from ood_edge.runtime.bundle.own_finder import OwnFinderFacts
 from ood_edge.runtime.media.images import Preprocessing
 
@@ -15,6 +16,7 @@ PAIRS = "pairs"
 PROBES = "probes.json"
 SEEN = "seen.npy"
 OWN_FINDER = "own-finder.onnx"
+FIRST_LOOK = "first-look.onnx"
 CAE = "cae"
 FUSED = "fused"
 STARTER = "starter"
@@ -40,8 +42,10 @@ class Graph(msgspec.Struct, frozen=True):
     score_scales: dict[str, tuple[float, float]]
     """Each score's mean and standard deviation on them."""
     pruned: bool = False
+    """Only in format 1: see `Pruning`."""
     more_files: list[str] = []
-    """A model of animals has a graph for its crops, and perhaps `OWN_FINDER`."""
+    """A model of animals has a graph for its crops, and perhaps `OWN_FINDER`. A classifier may
+    have `FIRST_LOOK`."""
 
     @property
     def files(self) -> list[str]:
@@ -65,7 +69,7 @@ class PruningTrial(msgspec.Struct, frozen=True):
 
 
 class Pruning(msgspec.Struct, frozen=True):
-    """The lossy steps that training kept, and the evidence."""
+    """Only in format 1: the lossy steps that training kept, and the evidence."""
 
     steps: list[str] = []
     trials: list[PruningTrial] = []
@@ -134,6 +138,7 @@ class ModelCard(msgspec.Struct, frozen=True):
     crops: bool = False
     """A classifier that learnt from the insides of boxes, not from whole frames."""
     pruning: Pruning = Pruning()
+    first_look: FirstLookFacts = FirstLookFacts()
     good_classes: list[str] = []
     """Those of a classifier's classes whose patches it remembers, to find small flaws."""
     animals: AnimalFacts | None = None

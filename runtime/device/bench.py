@@ -68,7 +68,8 @@ def bench(bundle: StrPath, sources: Sequence[StrPath] = (), seconds: float = 5.0
 
 def time_backend(bundle: Bundle, backend: str, files: list[str], seconds: float) -> list[Timing]:
     timings = []
-    for plain in (False, True) if backend in _PLAIN else (False,):
+    has_plain = backend in _PLAIN and bundle.float_graph is not None
+    for plain in (False, True) if has_plain else (False,):
         log.info("Timing %s%s.", "plain ONNX Runtime on " if plain else "", backend)
         job = _Job(str(bundle.path.absolute()), files, backend, plain, seconds)
         try:
@@ -85,6 +86,7 @@ def _time_scorer(job: _Job) -> Timing:
 
 def _time_plain(job: _Job) -> Timing:
     bundle = Bundle.open(job.bundle)
+    assert bundle.float_graph is not None
     size_wh, file = bundle.model.preprocessing.size_wh, bundle.float_graph.file
     open_backend(job.backend)  # Loads the CUDA libraries, and proves that the provider starts.
     session = import_onnxruntime().InferenceSession(

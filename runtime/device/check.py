@@ -10,6 +10,7 @@ import msgspec
 
 from ood_edge.runtime.backends import BACKENDS, open_backend
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.bundle.probes import probe_errors
 from ood_edge.runtime.device.apart import run_apart, serve_job
 from ood_edge.runtime.device.bench import Timing, time_backend
@@ -106,7 +107,11 @@ def check(bundle: StrPath, sources: Sequence[StrPath] = (), seconds: float = 5.0
         diagnoses = _diagnoses()
         working = {one.name for one in diagnoses if one.state == "ok"}
         for backend in (name for name in BACKENDS if f"backend {name}" in working):
-            own = opened.graphs_for("cpu" if backend == "cpu" else "gpu")
+            target: Target = "cpu" if backend == "cpu" else "gpu"
+            if not opened.suits(target):
+                log.warning("Not checking %s: %s was exported for a CPU only.", backend, bundle)
+                continue
+            own = opened.graphs_for(target)
             checks = [
                 _check_graph(_Probe(path, backend, g.file)) for g in own if g.file not in idle
             ]

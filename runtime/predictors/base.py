@@ -119,6 +119,10 @@ class Predictor(ABC):
         """Exactly what `predict` gives for each. A kind may hand them to a GPU together."""
         return [self.predict(crop, crop, policy) for crop in crops]
 
+    def for_reviewer(self, prediction: Prediction, pixels: np.ndarray) -> Prediction:
+        """The same answer, with any `features` and `heat` that it was given without."""
+        return prediction
+
     @abstractmethod
     def draw(self, original: Original, prediction: Prediction, row: Result) -> Image.Image | None:
         """A picture for the reviewer, or None if this judged row needs none."""

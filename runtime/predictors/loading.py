@@ -1,6 +1,6 @@
 """Choosing a backend and graph whose answers match a calibration record."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -21,6 +21,15 @@ from ood_edge.runtime.storage import atomic_path, cache_dir, short_hash
 T = TypeVar("T")
 
 
+def bundle_backends(bundle: Bundle, name: str) -> Iterator[Backend]:
+    """The candidates, fastest first. `auto` leaves out those that the bundle has no graph for."""
+    for backend in candidate_backends(name):
+        if name != "auto" or bundle.suits(backend.target):
+            yield backend
+        else:
+            log.warning("Not using %s: %s was exported for a CPU only.", backend.name, bundle.path)
+
+
 def load_calibrated(
     bundle: Bundle, calibration: Calibration, backend_name: str, *, every_score: bool = False
 ) -> tuple[Model, Record]:
@@ -33,7 +42,7 @@ def load_calibrated(
     scores = None if every_score else {policy.score, policy.classifier_score or policy.score}
     check = partial(matching_record, calibration=calibration)
     problems = []
-    for backend in candidate_backends(backend_name):
+    for backend in bundle_backends(bundle, backend_name):
         for graph in bundle.graphs_for(backend.target):
             if graph.file in bundle.idle_graphs(policy.score):
                 log.info(

@@ -195,10 +195,8 @@ def held_out_for(name):
 def test_a_checkpoint_exports_a_bundle_with_the_same_answers(name):
     calibration = held_out_for(name)
     Path(name).rename("old-bundle")
-    ood_edge_here("export", f"{name}.checkpoint", "-o", name, "--target", "cpu", *calibration)
-    if name == "smaller":
-        assert json.loads(ood_edge_here("inspect", name, "--json"))["graphs"][0]["pruned"]
-    fall_back_on_float32(calibration_file(name))
+    float32 = "--target", "cpu", "--precision", "fp32"
+    ood_edge_here("export", f"{name}.checkpoint", "-o", name, *float32, *calibration)
     found = rows(ood_edge_here(*run_command(name)))
     for new, old in by_frame(found, stored_rows(f"float32/{name}.jsonl")):
         assert_same_predictions(new, old)

@@ -106,7 +106,7 @@ def test_a_few_named_parts_in_a_region_are_learnt_and_restored(few, options, tmp
     width, height = trained.card.preprocessing.size_wh
     assert trained.card.good_classes == ["sound"]
     assert width / height == pytest.approx(120 / 32, rel=0.15)
-    assert "small flaws" in trained.card.pruning.note
+    assert "small flaws" in trained.card.first_look.note
     before, after = (
         model.exportable().in_torch()[0].run(trained.kept.validation_pixels[:1])
         for model in (trained, Checkpoint.load(tmp_path / "model"))

@@ -1,4 +1,3 @@
-import copy
 import shutil
 import tracemalloc
 from dataclasses import replace
@@ -6,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from msgspec import structs
 from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate, evaluate
@@ -19,7 +17,6 @@ from ood_edge.export.classifier.vit import load_backbone
 from ood_edge.export.train import train_on
 from ood_edge.export.training import loop
 from ood_edge.runtime import OodEdgeError
-from ood_edge.runtime.bundle.manifest import Pruning
 from ood_edge.runtime.media.images import Preprocessing
 from tests.support import draw, draw_colours, interrupt_after
 
@@ -76,19 +73,6 @@ def test_weights_that_do_not_fit_the_model_are_refused(checkpoint, tmp_path):
     loaded.save(tmp_path / "other")
     with pytest.raises(OodEdgeError, match=r"other was trained with another.*train again"):
         Checkpoint.load(tmp_path / "other")
-
-
-def test_a_checkpoint_with_steps_that_are_not_offered_loads_unpruned(checkpoint, tmp_path):
-    whole = Checkpoint.load(checkpoint)
-    pruned = Checkpoint.load(checkpoint)
-    pruned.model.pruned_heads = copy.deepcopy(pruned.model.heads)
-    pruned.model.pruned_heads.scores.final.centre += 1
-    card = structs.replace(whole.card, pruning=Pruning(["smaller input", "dropped tokens"]))
-    replace(pruned, card=card).save(tmp_path / "pruned")
-    loaded = Checkpoint.load(tmp_path / "pruned")
-    assert_same_model(loaded, whole)
-    assert loaded.card.pruning.steps == []
-    assert "kept (smaller input, dropped tokens)" in loaded.card.pruning.note
 
 
 def test_a_rare_class_is_learnt(tiny_options, tmp_path):

@@ -113,19 +113,8 @@ def test_the_graph_for_crops_builds_in_half_precision_and_fuses(animal_bundle, b
     assert set() < attentions(animal_bundle / file) <= fused(layers)
 
 
-def test_a_pruned_trunk_still_fuses(checkpoint, build, tmp_path):
-    import torch
-
-    from ood_edge.export.checkpoint import Checkpoint
-    from ood_edge.export.classifier.exporting import for_export
-    from ood_edge.export.graphs.tracing import trace
-
-    loaded = Checkpoint.load(checkpoint)
-    trunk = for_export(loaded.model.trunk.shrunk(0.75)).half()
-    pixels = torch.from_numpy(loaded.kept.validation_pixels[:1].copy())
-    graph = tmp_path / "pruned.onnx"
-    onnx.save(trace(trunk, {"pixels": pixels}, loaded.exportable().links, "trunk."), graph)
-    assert fused(build(graph)) >= attentions(graph) != set()
+def test_a_first_look_builds_in_float32(first_look_bundle, build):
+    assert narrow_types(build(first_look_bundle / "first-look.onnx"), "") == set()
 
 
 def test_float32_attention_leaves_the_other_products_in_fp16(bundle, build):
