@@ -19,6 +19,8 @@ def prepare(bundle: Bundle, work: Path, checkpoint: Path | None) -> None:
 
     if checkpoint is None:
         sys.exit("PyTorch needs the detector's weights: give --checkpoint.")
+    if bundle.float_graph is None:
+        sys.exit("The plain exports need the float32 graph: export without --target.")
     shutil.copytree(checkpoint, work / "checkpoint")
     for name, graph in (("plain", bundle.float_graph), ("bare", bundle.graphs_for("cpu")[0])):
         source, target = str(bundle.path / graph.file), str(work / f"{name}.onnx")

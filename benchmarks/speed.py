@@ -87,7 +87,7 @@ def main() -> None:
             passes = math.ceil(SECONDS * rates[name][-1] / len(files))
             rates[CLI].append(time_cli(args.bundle, files * passes))
     print_rates(rates)
-    if bundle.kind != "good_parts":  # The limit counts the first graph only.
+    if bundle.kind != "good_parts" and bundle.float_graph:  # The limit counts that graph only.
         print(f"\n{describe_limit(bundle, files)}")
 
 

@@ -115,13 +115,13 @@ def _describe_first_look(facts: FirstLookFacts) -> str:
     outcome = "a small network settles easy frames." if facts.gate else f"none, as {facts.note}."
     if not facts.trials:
         return f"First look: {outcome}"
-    rows = [("Score up to", "Confidence from", "Settled", "Unknowns caught", "Right labels", "")]
+    rows = [["Score up to", "Confidence from", "Settled", "Unknowns caught", "Right labels", ""]]
     for trial in facts.trials:
         limits = f"{trial.gate.max_score:g}", f"{trial.gate.min_confidence:g}"
         losses = trial.catch_lost, trial.accuracy_lost
         changes = [f"{0 - 100 * lost:+.1f} points" for lost in losses]
         in_use = "in use" if trial.gate == facts.gate else ""
-        rows.append((*limits, f"{trial.settled:.0%}", *changes, in_use))
+        rows.append([*limits, f"{trial.settled:.0%}", *changes, in_use])
     method = "Cross-validated against the ViT alone, with known classes hidden as unknowns."
     return "\n".join([f"First look: {outcome}", table(rows, "  "), method])
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from ood_edge.export.classifier.first_look.model import OUTPUTS as FIRST_LOOK_OUTPUTS
+from ood_edge.export.classifier.first_look import OUTPUTS as FIRST_LOOK_OUTPUTS
 from ood_edge.export.classifier.model import OUTPUTS, Classifier, HeadsWithPatches
 from ood_edge.export.classifier.patch_score import VIT_LINKS, TrunkWithEye
 from ood_edge.export.classifier.vit import Encoded, Trunk

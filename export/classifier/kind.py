@@ -13,8 +13,8 @@ from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
 from ood_edge.export.classifier import exporting, finetuning
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages, class_numbers, examples_of
-from ood_edge.export.classifier.first_look.model import FirstLook, QuickHeads
-from ood_edge.export.classifier.first_look.training import try_first_look
+from ood_edge.export.classifier.first_look import FirstLook, QuickHeads
+from ood_edge.export.classifier.first_look_fitting import try_first_look
 from ood_edge.export.classifier.model import Classifier, Heads
 from ood_edge.export.classifier.options import ClassifierOptions
 from ood_edge.export.classifier.patch_fitting import (

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from ood_edge.export.classifier.cae import AttentionCae
-from ood_edge.export.classifier.first_look.model import FirstLook
+from ood_edge.export.classifier.first_look import FirstLook
 from ood_edge.export.classifier.patch_score import PatchScore
 from ood_edge.export.classifier.scores import ScoreHeads
 from ood_edge.export.classifier.vit import Encoded, Readout, Trunk

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.export import ExportOptions, export, train_classifier
 from ood_edge.export.checkpoint import Checkpoint
+from ood_edge.export.classifier import first_look_fitting
 from ood_edge.export.classifier.encoding import Examples
-from ood_edge.export.classifier.first_look import training
-from ood_edge.export.classifier.first_look.model import Pooled
-from ood_edge.export.classifier.first_look.trial import GATES, choose_gate, try_gates
+from ood_edge.export.classifier.first_look import Pooled
+from ood_edge.export.classifier.first_look_trial import GATES, choose_gate, try_gates
 from ood_edge.runtime import Bundle, OodEdgeError, Scorer
 from ood_edge.runtime.bundle.first_look import GateTrial
 from ood_edge.runtime.bundle.probes import probe_failures
@@ -118,7 +118,7 @@ def test_training_goes_on_if_the_network_cannot_be_downloaded(tiny_options, tmp_
     def offline(name, strides):
         raise OodEdgeError(f"Cannot download {name}.")
 
-    monkeypatch.setattr(training, "load_conv_eye", offline)
+    monkeypatch.setattr(first_look_fitting, "load_conv_eye", offline)
     monkeypatch.setattr(type(tiny_options), "has_own_weights", False)
     data = draw_flat_colours(tmp_path / "data", 20, seed=0)
     facts = train_classifier(data, tmp_path / "ck", replace(tiny_options, epochs=1)).card.first_look

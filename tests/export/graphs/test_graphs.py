@@ -63,10 +63,7 @@ def test_the_fp16_graph_is_half_in_the_trunk_only(bundle):
 
 def test_gpu_int8_is_in_tensorrts_form(checkpoint, tmp_path):
     bundle = export(checkpoint, tmp_path / "b", ExportOptions("gpu", "int8"))
-    assert [graph.file for graph in bundle.manifest.graphs] == [
-        "cpu/classifier.fp32.onnx",
-        "gpu/classifier.int8.onnx",
-    ]
+    assert [graph.file for graph in bundle.manifest.graphs] == ["gpu/classifier.int8.onnx"]
     model = onnx.load(bundle.path / "gpu/classifier.int8.onnx")
     quantizers = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
     assert len(quantizers) == 2 * 4 * 2  # Two blocks, four weights each, both inputs.

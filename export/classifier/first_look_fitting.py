@@ -8,14 +8,14 @@ import torch
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.classifier.encoding import EncodedImages, Examples, class_numbers
 from ood_edge.export.classifier.finetuning import ClassifierJob
-from ood_edge.export.classifier.first_look.model import (
+from ood_edge.export.classifier.first_look import (
     BACKBONE,
     STRIDES_PX,
     FirstLook,
     Pooled,
     pooled,
 )
-from ood_edge.export.classifier.first_look.trial import FOLDS, choose_gate, fit_on_all, try_gates
+from ood_edge.export.classifier.first_look_trial import FOLDS, choose_gate, fit_on_all, try_gates
 from ood_edge.export.classifier.score_fitting import Fitted
 from ood_edge.export.patches.eyes import ConvEye, load_conv_eye
 from ood_edge.export.training.images import load_pixels, samples_of

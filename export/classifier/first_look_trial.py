@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ood_edge.export.classifier.encoding import Examples
-from ood_edge.export.classifier.first_look.model import Pooled, QuickHeads
+from ood_edge.export.classifier.first_look import Pooled, QuickHeads
 from ood_edge.export.classifier.score_fitting import logit_scale
 from ood_edge.runtime.bundle.first_look import Gate, GateTrial
 
@@ -43,8 +43,8 @@ def try_gates(first: Pooled, full: Pooled, examples: Examples) -> list[GateTrial
     rounds, outcomes = min(ROUNDS, len(classes)), []
     for start in range(rounds):
         unknown = np.isin(examples.labels, classes[start::rounds])
-        answers = [_held_out(features, examples, unknown) for features in (first, full)]
-        outcomes.append([_outcome(gate, *answers, examples.labels, unknown) for gate in GATES])
+        sides = _held_out(first, examples, unknown), _held_out(full, examples, unknown)
+        outcomes.append([_outcome(gate, *sides, examples.labels, unknown) for gate in GATES])
     means = np.mean(outcomes, axis=0).round(4).tolist()
     return [GateTrial(gate, *figures) for gate, figures in zip(GATES, means, strict=True)]
 

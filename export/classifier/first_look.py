@@ -1,4 +1,4 @@
-"""The first look's network, and the statistics that turn its features into an answer."""
+"""A small network that settles the easy frames, so that the ViT sees only the others."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,0 @@
-"""A small network that settles the easy frames, so that the ViT sees only the others."""
