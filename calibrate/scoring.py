@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.errors import ImageError, OodEdgeError
-from ood_edge.runtime.media.images import decode, read_file
+from ood_edge.runtime.media.images import decode, open_original, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.model import Model
 from ood_edge.runtime.predictors.prediction import Prediction
@@ -20,7 +20,7 @@ def predict_images(
     def predict(image: ScannedImage) -> Prediction:
         sample = image.sample
         try:
-            original = read_file(sample.path)
+            original = open_original(read_file(sample.path), model.card.preprocessing)
             decoded = decode(original, model.card.preprocessing, sample.crop)
             prediction = model.predict(decoded, original, policy, faint, image.hashes, sample.finds)
         except ImageError as error:

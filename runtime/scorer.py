@@ -15,10 +15,9 @@ from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
 from ood_edge.runtime.media.files import SourceFile, find_images
 from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
-from ood_edge.runtime.media.images import decode
+from ood_edge.runtime.media.images import Original, decode, open_original
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import default_workers, ordered_map
-from ood_edge.runtime.predictors.base import Original
 from ood_edge.runtime.predictors.decision import DecisionRule, scoring_id
 from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.kinds import predictor_type
@@ -104,8 +103,9 @@ class Scorer:
         if frame.image is None:
             return self._rule.judge(blank), None
         try:
-            original = frame.image()
-            decoded = decode(original, self.bundle.model.preprocessing)
+            preprocessing = self.bundle.model.preprocessing
+            original = open_original(frame.image(), preprocessing)
+            decoded = decode(original, preprocessing)
             if frame.damaged:
                 decoded = dataclasses.replace(decoded, damaged=True)
             width, height = decoded.size_wh

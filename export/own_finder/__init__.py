@@ -13,8 +13,7 @@ from ood_edge.runtime.backends import Session, open_backend
 from ood_edge.runtime.bundle.own_finder import OwnFinderFacts
 from ood_edge.runtime.errors import BackendError, ImageError, OodEdgeError
 from ood_edge.runtime.media.finds import Finds
-from ood_edge.runtime.media.images import Preprocessing
-from ood_edge.runtime.predictors.base import Original
+from ood_edge.runtime.media.images import Original, Preprocessing
 from ood_edge.runtime.predictors.own_finder import OwnFinder, fit
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath

@@ -14,12 +14,12 @@ from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
 from ood_edge.runtime.media.finds import Find, Finds, category_named, surest_first
+from ood_edge.runtime.media.images import Original
 from ood_edge.runtime.media.regions import area
 from ood_edge.runtime.predictors.base import (
     REVIEW_BELOW,
     REVIEW_RATE,
     Description,
-    Original,
     Predictor,
 )
 from ood_edge.runtime.predictors.classifier import best_guesses

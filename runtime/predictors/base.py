@@ -12,14 +12,12 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
 from ood_edge.runtime.media.finds import Finds
+from ood_edge.runtime.media.images import Original
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.results.row import Result
 
 REVIEW_RATE = 0.05
 REVIEW_BELOW = 0.5
-
-Original = bytes | np.ndarray
-"""A frame at its full size: a file's bytes, or pixels."""
 
 
 class Description(NamedTuple):

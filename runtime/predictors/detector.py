@@ -7,7 +7,8 @@ from PIL import Image
 
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import ModelCard
-from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Original, Predictor
+from ood_edge.runtime.media.images import Original
+from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Predictor
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
 from ood_edge.runtime.results.pictures import boxes_picture
 from ood_edge.runtime.results.row import Guess, Result

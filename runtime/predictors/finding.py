@@ -7,9 +7,8 @@ from msgspec.structs import replace
 from PIL import Image, ImageOps
 
 from ood_edge.runtime.media.finds import Find, Finds
-from ood_edge.runtime.media.images import Preprocessing, decode_crops, size_of
+from ood_edge.runtime.media.images import Original, Preprocessing, decode_crops, size_of
 from ood_edge.runtime.media.regions import WHOLE, Region, overlap, shared_areas, to_frame, to_region
-from ood_edge.runtime.predictors.base import Original
 
 FOUND = 0.5
 """The least confidence with which the finder says that a frame holds an animal."""
@@ -58,8 +57,7 @@ def nearer_view(find: Find, original: Original, preprocessing: Preprocessing) ->
     roi = preprocessing.roi or WHOLE
     starts, ends = to_region(find.xyxy, roi).reshape(2, 2)
     side = np.clip(_NEARER_MARGIN * (ends - starts).max(), _NEAREST, 1)
-    corner = ((starts + ends - side) / 2).clip(0, 1 - side)
-    region = tuple(to_frame(np.append(corner, corner + side), roi).clip(0, 1).tolist())
+    region = tuple(to_frame(_window(starts, ends, side), roi).clip(0, 1).tolist())
     return _stretched(decode_crops(original, preprocessing, [region])[0])
 
 
@@ -78,10 +76,14 @@ def crop_around(xyxy: Region, size_wh: tuple[int, int]) -> Region:
     """A square with a margin, moved or cut so that it lies in the frame."""
     size, (starts, ends) = np.array(size_wh), np.reshape(xyxy, (2, 2))
     side_px = max(_MARGIN * ((ends - starts) * size).max(), _LEAST_SIDE * size[0])
-    sides = np.minimum(side_px / size, 1)
-    corner = ((starts + ends - sides) / 2).clip(0, 1 - sides)
-    left, top, right, bottom = np.append(corner, np.minimum(corner + sides, 1)).tolist()
+    left, top, right, bottom = _window(starts, ends, np.minimum(side_px / size, 1)).tolist()
     return left, top, right, bottom
+
+
+def _window(starts: np.ndarray, ends: np.ndarray, sides: np.ndarray) -> np.ndarray:
+    """The box with these sides that is centred between two corners, and slid into the frame."""
+    corner = ((starts + ends - sides) / 2).clip(0, 1 - sides)
+    return np.append(corner, np.minimum(corner + sides, 1))
 
 
 def cut_out(

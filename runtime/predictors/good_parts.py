@@ -12,7 +12,8 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
-from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Original, Predictor
+from ood_edge.runtime.media.images import Original
+from ood_edge.runtime.predictors.base import REVIEW_RATE, Description, Predictor
 from ood_edge.runtime.predictors.known_images import (
     KNOWN_IMAGES,
     NOTHING_LEFT_OUT,

@@ -10,8 +10,8 @@ from ood_edge.runtime.bundle.manifest import Graph, ProbeOutputs
 from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.finds import Finds
-from ood_edge.runtime.media.images import DecodedImage
-from ood_edge.runtime.predictors.base import Original, Predictor
+from ood_edge.runtime.media.images import DecodedImage, Original
+from ood_edge.runtime.predictors.base import Predictor
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.pair import Pair
 from ood_edge.runtime.predictors.prediction import Prediction

@@ -10,7 +10,7 @@ from ood_edge.runtime.backends.base import Outputs
 from ood_edge.runtime.bundle.own_finder import FinderLayout, OwnFinderFacts
 from ood_edge.runtime.errors import ImageError
 from ood_edge.runtime.media.finds import MAX_FINDS, Find, Finds, surest_first
-from ood_edge.runtime.media.images import Preprocessing, decode, size_of
+from ood_edge.runtime.media.images import Original, Preprocessing, decode, size_of
 from ood_edge.runtime.media.regions import (
     WHOLE,
     Region,
@@ -19,7 +19,6 @@ from ood_edge.runtime.media.regions import (
     to_frame,
     to_region,
 )
-from ood_edge.runtime.predictors.base import Original
 
 _BAR_GREY = 114
 _PROBED = 10

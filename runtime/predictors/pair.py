@@ -9,8 +9,8 @@ import numpy as np
 from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import Graph, ModelCard
-from ood_edge.runtime.media.images import decode_crops
-from ood_edge.runtime.predictors.base import REVIEW_BELOW, Original, Predictor
+from ood_edge.runtime.media.images import Original, decode_crops
+from ood_edge.runtime.predictors.base import REVIEW_BELOW, Predictor
 from ood_edge.runtime.predictors.detector import Detector
 from ood_edge.runtime.predictors.prediction import BoxLabel, Prediction
 

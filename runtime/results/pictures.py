@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.media.images import Preprocessing, decode, size_of
+from ood_edge.runtime.media.images import Original, Preprocessing, decode, size_of
 from ood_edge.runtime.media.regions import WHOLE, Region, covering_size
 from ood_edge.runtime.results.appearance import flaw_levels
 from ood_edge.runtime.results.drawing import Mark, draw_flaw_map, draw_heat, draw_marks, write_tag
@@ -20,16 +20,14 @@ _MOST_STRETCH = 3
 _THIN = 3
 
 
-def heatmap_picture(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, heat: np.ndarray
-) -> Image.Image:
+def heatmap_picture(image: Original, preprocessing: Preprocessing, heat: np.ndarray) -> Image.Image:
     """The image, tinted by `heat` ([rows, columns], any positive scale)."""
     picture = draw_heat(_background(image, preprocessing), heat, preprocessing.roi or WHOLE)
     return draw_marks(picture, region_marks(preprocessing))
 
 
 def flaw_picture(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, flaw_map: np.ndarray, result: Result
+    image: Original, preprocessing: Preprocessing, flaw_map: np.ndarray, result: Result
 ) -> Image.Image:
     """The image, tinted by `flaw_map` on its fixed scale, with the flaws of `result` boxed."""
     picture = _background(image, preprocessing)
@@ -39,7 +37,7 @@ def flaw_picture(
 
 
 def boxes_picture(
-    image: bytes | np.ndarray,
+    image: Original,
     preprocessing: Preprocessing,
     result: Result,
     flaw_map: np.ndarray | None = None,
@@ -72,7 +70,7 @@ def region_marks(preprocessing: Preprocessing) -> list[Mark]:
 
 
 def open_picture(
-    image: bytes | np.ndarray, preprocessing: Preprocessing, side_px: int, crop: Region = WHOLE
+    image: Original, preprocessing: Preprocessing, side_px: int, crop: Region = WHOLE
 ) -> Image.Image:
     """The whole frame or its `crop`, in its own shape and at `picture_size`."""
     width, height = picture_size(covering_size(crop, size_of(image)), side_px)
@@ -87,7 +85,7 @@ def picture_size(size_wh: tuple[int, int], side_px: int) -> tuple[int, int]:
     return width, height
 
 
-def _background(image: bytes | np.ndarray, preprocessing: Preprocessing) -> Image.Image:
+def _background(image: Original, preprocessing: Preprocessing) -> Image.Image:
     return open_picture(image, preprocessing, max(_LONG_SIDE_PX, min(preprocessing.size_wh)))
 
 

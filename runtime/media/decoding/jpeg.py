@@ -8,6 +8,7 @@ reports, and the blank bytes themselves, wherever the file's tables give them no
 import io
 import math
 import re
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
@@ -22,6 +23,7 @@ from ood_edge.runtime.media.decoding.jpeg_layout import (
     Layout,
     Scan,
     segments,
+    with_height,
 )
 
 # Some cameras leave a little padding in every file they write.
@@ -32,18 +34,27 @@ _UNCOUNTED_BYTES = 10
 _LOST_DATA = re.compile(r"premature end|bad \w+ code|instead of RST|progression", re.IGNORECASE)
 _SPARE_BYTES = re.compile(r"(\d+) extraneous bytes")
 _SPARE_AT_END = "before marker 0xd9"
+# Colour is smoothed with that of the next row of blocks, which is at most this high.
+_SMOOTHED_ROWS = 32
 
 
-def decode_jpeg(data: bytes, header: Image.Image, factor: int) -> tuple[Image.Image, bool]:
-    """Decode at 1/`factor` scale (1, 2, 4 or 8); also say whether the picture is in doubt.
+class DecodedJpeg(NamedTuple):
+    image: Image.Image
+    damaged: bool
+    is_plain: bool
+    """It has not even a harmless quirk, so `decode_top` may be used on it."""
+
+
+def decode_jpeg(data: bytes, header: Image.Image, factor: int) -> DecodedJpeg:
+    """Decode at 1/`factor` scale (1, 2, 4 or 8).
 
     `header` is the same file, opened by Pillow but not loaded.
     """
     width, height = header.size
-    scaled_wh = (math.ceil(width / factor), math.ceil(height / factor))
+    scaled_wh = scaled_size(header.size, factor)
     pixels, warning = _decode_strictly(data, scaled_wh)
-    damaged = False
-    if warning or has_blank_run(data):
+    damaged, has_quirks = False, bool(warning) or has_blank_run(data)
+    if has_quirks:
         layout = Layout(data)
         data = layout.tidy()
         if warning and not warning.endswith(_SPARE_AT_END):
@@ -54,20 +65,39 @@ def decode_jpeg(data: bytes, header: Image.Image, factor: int) -> tuple[Image.Im
         damaged = _is_damaged(layout, warning)
         if not layout.has_end and (damaged or _lost_its_tail(layout, warning)):
             raise ImageError("the JPEG is truncated or has lost data at its end; copy it again")
-    # Asked for a minimum size, simplejpeg shrinks an image of a few pixels further than wanted.
-    if pixels is not None and header.mode != "CMYK" and min(width, height) >= 8 * factor:
-        return Image.fromarray(pixels), damaged
+    if pixels is not None and header.mode != "CMYK" and _keeps_its_scale(header.size, factor):
+        return DecodedJpeg(Image.fromarray(pixels), damaged, not has_quirks)
     del pixels
     image = Image.open(io.BytesIO(data), formats=["JPEG"])
     image.draft(None, (width // factor, height // factor))
     image.load()
-    return image, damaged
+    return DecodedJpeg(image, damaged, False)
+
+
+def decode_top(data: bytes, header: Image.Image, factor: int, rows: int) -> Image.Image:
+    """The first `rows` of what `decode_jpeg` gives, for a file that it has found to be plain."""
+    size_wh = header.width, min(header.height, max(rows, 8) * factor + _SMOOTHED_ROWS)
+    if not _keeps_its_scale(size_wh, factor):
+        return decode_jpeg(data, header, factor).image
+    width, height = scaled_size(size_wh, factor)
+    # libjpeg stops where the header says, and warns of the rest.
+    top = with_height(data, size_wh[1])
+    pixels = simplejpeg.decode_jpeg(top, min_width=width, min_height=height, strict=False)
+    return Image.fromarray(pixels[:rows])
+
+
+def scaled_size(size_wh: tuple[int, int], factor: int) -> tuple[int, int]:
+    return math.ceil(size_wh[0] / factor), math.ceil(size_wh[1] / factor)
+
+
+def _keeps_its_scale(size_wh: tuple[int, int], factor: int) -> bool:
+    """Asked for a minimum size, simplejpeg shrinks an image of a few pixels further than wanted."""
+    return min(size_wh) >= 8 * factor
 
 
 def is_doubtful(data: bytes) -> bool:
     """For a JPEG within another file. It raises what `decode_jpeg` does."""
-    _, damaged = decode_jpeg(data, Image.open(io.BytesIO(data), formats=["JPEG"]), 8)
-    return damaged
+    return decode_jpeg(data, Image.open(io.BytesIO(data), formats=["JPEG"]), 8).damaged
 
 
 def _decode_strictly(data: bytes, size_wh: tuple[int, int]) -> tuple[np.ndarray | None, str]:

@@ -44,6 +44,12 @@ def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
         yield marker, start, end
 
 
+def with_height(data: bytes, height: int) -> bytes:
+    """The same file, with a header that owns to only this many of its rows."""
+    start = 5 + next(start for marker, start, _ in segments(data) if marker in _FRAMES)
+    return b"".join([data[:start], height.to_bytes(2, "big"), memoryview(data)[start + 2 :]])
+
+
 class Layout:
     """What a file holds, up to the scan that completes its picture."""
 

@@ -12,9 +12,10 @@ from ood_edge.runtime.media.decoding.pixels import is_deep_colour
 BUDGET_BYTES = 1000 * 10**6
 """Shared by the decodes that run at once. One that needs more runs alone."""
 MAX_BYTES = 1500 * 10**6
+SMALL_BYTES = 20 * 10**6
+"""A decode or a picture that takes less is not counted."""
 
-_SHARE_BYTES = 20 * 10**6
-_shares = threading.Semaphore(BUDGET_BYTES // _SHARE_BYTES)
+_shares = threading.Semaphore(BUDGET_BYTES // SMALL_BYTES)
 _queue = threading.Lock()
 
 # glibc keeps a freed block of up to 32 MiB for the thread that used it. With Pillow's blocks of
@@ -42,6 +43,11 @@ def bytes_to_decode(image: Image.Image, file_bytes: int, factor: int) -> int:
     return 4 * copies * area + scaled + file_copies
 
 
+def is_small(image: Image.Image) -> bool:
+    """Whether its pixels may be held outside any reservation."""
+    return 4 * image.width * image.height < SMALL_BYTES
+
+
 @contextmanager
 def reserve(size_bytes: int) -> Iterator[None]:
     """Wait until there is room. A small image never waits, and large ones take turns."""
@@ -50,7 +56,7 @@ def reserve(size_bytes: int) -> Iterator[None]:
             f"the image is too large: decoding it would take {size_bytes // 10**6} MB, over the "
             f"limit of {MAX_BYTES // 10**6} MB; scale it down, or save it as a baseline JPEG"
         )
-    shares = min(size_bytes, BUDGET_BYTES) // _SHARE_BYTES
+    shares = min(size_bytes, BUDGET_BYTES) // SMALL_BYTES
     if shares == 0:
         yield
         return
