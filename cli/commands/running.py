@@ -84,19 +84,20 @@ def run_with(bundle: Path, sources: list[str], options: "RunOptions") -> None:
     from ood_edge.runtime.media.files import describe_skipped
     from ood_edge.runtime.progress import log, track
 
-    output = options.output
+    # Loading a changed bundle onto a GPU swaps `sys.stdout` for a moment.
+    output, stdout = options.output, sys.stdout
     with Run(bundle, sources, options) as running:
         steps, started = running.steps(), time.monotonic()
         if running.inputs.is_live:
             stop_on_signals(running.stop)
             log.info("Running until Ctrl-C or SIGTERM.")
         # Rows on a terminal are their own progress, and a bar would garble them.
-        elif output is not None or not sys.stdout.isatty():
+        elif output is not None or not stdout.isatty():
             steps = track(steps, "Scoring", running.inputs.total)
         for result in steps:
             if result is not None and output is None:
-                sys.stdout.buffer.write(result.to_json())
-                sys.stdout.buffer.flush()
+                stdout.buffer.write(result.to_json())
+                stdout.buffer.flush()
         for line in running.tally.describe(time.monotonic() - started).splitlines():
             log.info(line)
     wants_pictures = options.heatmaps or options.annotate

@@ -9,7 +9,12 @@ from typing import Any
 import numpy as np
 
 from ood_edge.runtime.backends.base import Outputs, Session
-from ood_edge.runtime.backends.ort import failures_as, import_onnxruntime, open_session
+from ood_edge.runtime.backends.ort import (
+    CPU_PROVIDER,
+    failures_as,
+    import_onnxruntime,
+    open_session,
+)
 from ood_edge.runtime.bundle.manifest import Target
 from ood_edge.runtime.errors import BackendError
 
@@ -38,7 +43,7 @@ class CpuSession(Session):
 
     def __init__(self, ort: ModuleType, path: Path) -> None:
         self._path = path
-        self._session: Any = open_session(ort, path, "CPUExecutionProvider", {})
+        self._session: Any = open_session(ort, path, CPU_PROVIDER, {})
         self._input = self._session.get_inputs()[0].name
         self._outputs = [output.name for output in self._session.get_outputs()]
 

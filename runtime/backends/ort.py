@@ -6,7 +6,7 @@ import platform
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +14,7 @@ from typing import Any
 
 from ood_edge.runtime.errors import BackendError
 
+CPU_PROVIDER = "CPUExecutionProvider"
 OFFLINE_CORES = Path("/sys/devices/system/cpu/offline")
 
 _TRIAL = """
@@ -71,10 +72,9 @@ def open_session(ort: ModuleType, path: Path, provider: str, settings: dict[str,
     # Q/DQ graphs are TensorRT's. Fused into x86 integer kernels, their sums can saturate.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     # When a provider fails, ONNX Runtime says so on stdout, where results go, and uses the CPU.
-    with (
-        failures_as(f"ONNX Runtime {ort.__version__} cannot load {path}"),
-        redirect_stdout(io.StringIO()),
-    ):
+    # CPU sessions load side by side, and two threads would put back each other's stdout.
+    hushed = nullcontext() if provider == CPU_PROVIDER else redirect_stdout(io.StringIO())
+    with failures_as(f"ONNX Runtime {ort.__version__} cannot load {path}"), hushed:
         session = ort.InferenceSession(str(path), options, providers=[(provider, settings)])
     if session.get_providers()[0] != provider:
         raise BackendError(

@@ -1,5 +1,6 @@
 """Choosing a backend and graph whose answers match a calibration record."""
 
+import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -73,7 +74,7 @@ def load_checked(
     scores: Collection[str] | None = None,
 ) -> tuple[Model, T]:
     """A model that passes `check`, with float32 attention if need be, and what `check` gave."""
-    model = Model(bundle, graph, backend, scores)
+    model = _load(bundle, graph, backend, scores)
     try:
         return model, check(model)
     except BaseException as error:
@@ -83,6 +84,19 @@ def load_checked(
             raise
     log.warning("%s fails its check on %s. Trying float32 attention.", graph.file, backend.name)
     return load_checked(bundle, graph, slower, check, scores)
+
+
+def _load(bundle: Bundle, graph: Graph, backend: Backend, scores: Collection[str] | None) -> Model:
+    """A CPU gains little from warming up, so there it is done only once, as a check."""
+    if backend.target != "cpu":
+        return Model(bundle, graph, backend, scores)
+    key = [bundle.manifest.id, bundle.classifier_id, graph.file, backend.details]
+    has_run = cache_dir() / "warmed" / short_hash(key)
+    model = Model(bundle, graph, backend, scores, warm_up=not os.path.exists(has_run))
+    with suppress(OSError):  # With a read-only cache, it is done at every start.
+        has_run.parent.mkdir(parents=True, exist_ok=True)
+        has_run.touch()
+    return model
 
 
 def matching_record(model: Model, calibration: Calibration) -> Record:

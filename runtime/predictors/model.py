@@ -11,6 +11,7 @@ from ood_edge.runtime.bundle.probes import run_probes
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.media.finds import Finds
 from ood_edge.runtime.media.images import DecodedImage, Original
+from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.base import Predictor
 from ood_edge.runtime.predictors.kinds import predictor_type
 from ood_edge.runtime.predictors.pair import Pair
@@ -19,30 +20,40 @@ from ood_edge.runtime.storage import short_hash
 
 
 class Model:
-    """Given `scores`, it may leave out the graphs that only other scores need."""
+    """A bundle's graphs, loaded and ready to predict.
+
+    Args:
+        scores: given these, it may leave out the graphs that only other scores need.
+        warm_up: whether to run each graph once, and check its classes.
+    """
 
     def __init__(
-        self, bundle: Bundle, graph: Graph, backend: Backend, scores: Collection[str] | None = None
+        self,
+        bundle: Bundle,
+        graph: Graph,
+        backend: Backend,
+        scores: Collection[str] | None = None,
+        warm_up: bool = True,
     ) -> None:
         self.bundle, self.graph, self.backend, self.card = bundle, graph, backend, bundle.model
         self.sessions: list[Session] = []
         self._classifier: Model | None = None
         try:
-            self.predictor = self._load(scores)
+            self.predictor = self._load(scores, warm_up)
         except BaseException:
             self.close()
             raise
 
-    def _load(self, scores: Collection[str] | None) -> Predictor:
+    def _load(self, scores: Collection[str] | None, warm_up: bool) -> Predictor:
         bundle, kind = self.bundle, predictor_type(self.card.kind)
-        for file in kind.graph_files(self.graph, scores):
-            checksum = bundle.manifest.checksums[file]
-            is_accelerated = file in bundle.accelerated_files(self.graph)
-            backend = self.backend if is_accelerated else open_backend("cpu")
-            self.sessions.append(backend.load(bundle.path / file, checksum))
+        files = kind.graph_files(self.graph, scores)
+        # A GPU takes them in turn, since building one engine can take most of its memory.
+        on_cpu = self.backend.target == "cpu"
+        for session in ordered_map(self._open, files) if on_cpu else map(self._open, files):
+            self.sessions.append(session)
         arrays = {name: bundle.array(name) for name in kind.array_files}
         predictor = kind(self.card, self.sessions, arrays)
-        if (width := predictor.warm_up()) != len(self.card.classes):
+        if warm_up and (width := predictor.warm_up()) != len(self.card.classes):
             raise OodEdgeError(
                 f"{bundle.path} names {len(self.card.classes)} classes, but {self.graph.file} "
                 f"gives {width}. Export it again."
@@ -50,8 +61,13 @@ class Model:
         if bundle.classifier is None:
             return predictor
         graph = bundle.classifier_graph(self.graph)
-        self._classifier = Model(bundle.classifier, graph, self.backend, scores)
+        self._classifier = Model(bundle.classifier, graph, self.backend, scores, warm_up)
         return Pair(self.card, self.sessions, self._classifier.predictor, graph)
+
+    def _open(self, file: str) -> Session:
+        is_accelerated = file in self.bundle.accelerated_files(self.graph)
+        backend = self.backend if is_accelerated else open_backend("cpu")
+        return backend.load(self.bundle.path / file, self.bundle.manifest.checksums[file])
 
     def predict(
         self,

@@ -11,6 +11,7 @@ from PIL import Image
 
 from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.runtime import Scorer
+from ood_edge.runtime.backends.cpu import CpuSession
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.predictors.classifier import Classifier
@@ -164,3 +165,14 @@ def test_a_failing_source_is_not_a_short_one():
 
     with pytest.raises(OSError, match="card pulled"):
         list(ordered_map(str, source()))
+
+
+def test_a_cpu_is_warmed_up_only_at_a_bundles_first_start(bundle, tmp_path, monkeypatch):
+    monkeypatch.setenv("OOD_EDGE_CACHE", str(tmp_path))
+    inputs, run = [], CpuSession.run
+    monkeypatch.setattr(CpuSession, "run", lambda *given: inputs.append(given) or run(*given))
+    Scorer(bundle, backend="cpu").close()
+    assert inputs
+    inputs.clear()
+    Scorer(bundle, backend="cpu").close()
+    assert not inputs
