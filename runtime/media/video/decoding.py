@@ -1,8 +1,8 @@
 """Decoding that notices damage, for files and cameras alike."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,17 +18,35 @@ class RateLimit:
     """Lets through the first frame of each 1/`fps` seconds."""
 
     def __init__(self, fps: float | None) -> None:
-        self._fps, self._slot = fps, -math.inf
+        self.fps, self._turn = fps, -math.inf
+
+    def turn_at(self, time_s: float) -> int:
+        assert self.fps is not None
+        return math.floor(time_s * self.fps + 1e-3)
 
     def allows(self, time_s: float) -> bool:
-        if self._fps is None:
+        if self.fps is None:
             return True
-        previous, self._slot = self._slot, math.floor(time_s * self._fps + 1e-3)
-        return self._slot != previous
+        previous, self._turn = self._turn, self.turn_at(time_s)
+        return self._turn != previous
 
 
-def decode_frames(container: Any) -> Iterator[tuple[Any, bool]]:
-    """Each frame, and whether it may be garbled. None stands for a frame that is lost."""
+class CheckedPacket(NamedTuple):
+    """With what is known of damage before it is decoded."""
+
+    packet: Any
+    follows_gap: bool
+    is_damaged: bool
+
+
+def decode_frames(
+    container: Any, choose: Callable[[Iterator[CheckedPacket]], Iterator[CheckedPacket]] = iter
+) -> Iterator[tuple[Any, bool]]:
+    """Each frame, and whether it may be garbled. None stands for a frame that is lost.
+
+    Args:
+        choose: gives those of the packets that are to be decoded.
+    """
     import av
 
     stream = picture_stream(container)
@@ -39,12 +57,16 @@ def decode_frames(container: Any) -> Iterator[tuple[Any, bool]]:
     # out late, so that must be one that went in after the damage.
     garbled, can_recover = False, False
     gaps = Gaps(container, stream)
-    for packet in container.demux(stream):
-        if gaps.precedes(packet):
+    checked = (
+        CheckedPacket(packet, gaps.precedes(packet), packet.is_corrupt or has_blank_sector(packet))
+        for packet in container.demux(stream)
+    )
+    for packet, follows_gap, is_damaged in choose(checked):
+        if follows_gap:
             garbled, can_recover = True, False
             yield None, True
         can_recover = can_recover or packet.is_keyframe
-        if packet.is_corrupt or has_blank_sector(packet):
+        if is_damaged:
             garbled, can_recover = True, False
         try:
             frames = _decode(packet)

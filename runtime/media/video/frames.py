@@ -8,7 +8,6 @@ from datetime import timedelta
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -29,6 +28,7 @@ from ood_edge.runtime.media.video.container import (
 from ood_edge.runtime.media.video.decoding import RateLimit, decode_frames, to_pixels
 from ood_edge.runtime.media.video.metadata import video_metadata
 from ood_edge.runtime.media.video.neighbours import camera_of, inferred_time, stills_beside
+from ood_edge.runtime.media.video.skipping import Skipper, stamp_s
 from ood_edge.runtime.storage import StrPath, sha256_file
 
 MEDIA_SUFFIXES = SUFFIXES | VIDEO_SUFFIXES
@@ -86,6 +86,23 @@ def read_frames(path: StrPath, numbers: Iterable[int]) -> Iterator[tuple[int, np
         raise OodEdgeError(f"Cannot read the video {path}: {error}.") from error
 
 
+class _Place:
+    """The number of the latest frame, and its time since the first."""
+
+    def __init__(self, step_s: float) -> None:
+        self.number, self.time_s, self._step_s = -1, -step_s, step_s
+        self._first_s: float | None = None
+
+    def pass_frames(self, stamps_s: Iterable[float | None]) -> None:
+        for own_s in stamps_s:
+            self.number += 1
+            if own_s is None:
+                self.time_s += self._step_s
+            else:
+                self._first_s = own_s if self._first_s is None else self._first_s
+                self.time_s = own_s - self._first_s
+
+
 def _frames(
     path: str, blank: Frame, limit: RateLimit, wanted: Container[int | None] | None
 ) -> Iterator[Frame]:
@@ -96,14 +113,14 @@ def _frames(
         rate = float(stream.average_rate or stream.guessed_rate or 0) or None
         blank = replace(blank, frame_rate=rate, camera=camera_of(own.camera, began, stills))
         step_s = 1 / (rate or math.inf)
-        first_s, time_s, number, was_lost = None, -step_s, -1, False
-        for number, (frame, garbled) in enumerate(decode_frames(container)):
-            if frame is None or (stamp_s := _stamp_s(container, frame)) is None:
-                time_s += step_s
-            else:
-                first_s = stamp_s if first_s is None else first_s
-                time_s = stamp_s - first_s
-            # Where damage starts is always reported, and does not use up a frame's turn.
+        # Which frames are `wanted` is known only by counting them as they are shown.
+        skipper = Skipper(container, limit if wanted is None else RateLimit(None))
+        place, was_lost = _Place(step_s), False
+        for frame, garbled in decode_frames(container, skipper.needed):
+            own_s = None if frame is None else stamp_s(container, frame)
+            place.pass_frames([*skipper.shown(own_s), own_s])
+            number, time_s = place.number, place.time_s
+            # The start of a loss is always reported, and does not use up a frame's turn.
             is_new_loss, was_lost = frame is None and not was_lost, frame is None
             is_wanted = wanted is None or number in wanted
             if not is_new_loss and not (is_wanted and limit.allows(time_s)):
@@ -121,17 +138,11 @@ def _frames(
                 captured_at=None if began is None else began + timedelta(seconds=time_s),
                 time_is_inferred=began != own.captured_at,
             )
-        shown_s, stated_s = time_s + step_s, stated_length_s(container)
+        place.pass_frames(skipper.shown(None))
+        number, shown_s, stated_s = place.number, place.time_s + step_s, stated_length_s(container)
         if number < 0 or is_cut_off(path, container, shown_s):
             if shown_s + step_s < stated_s:
                 problem = f"the video ends after {shown_s:.1f} of its {stated_s:.1f} s"
             else:
                 problem = f"the video is cut off after {shown_s:.1f} s"
             yield replace(blank, number=number + 1, problem=f"{problem}; copy it again")
-
-
-def _stamp_s(container: Any, frame: Any) -> float | None:
-    # These two store only when a frame is decoded, and FFmpeg's guesses at the rest jump about.
-    if container.format.name in ("avi", "asf"):
-        return None if frame.dts is None else float(frame.dts * frame.time_base)
-    return frame.time
