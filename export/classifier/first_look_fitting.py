@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize
 
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.export.classifier.encoding import EncodedImages, Examples, class_numbers
@@ -58,7 +59,8 @@ def try_first_look(job: ClassifierJob, encoded: EncodedImages, fitted: Fitted) -
     first = _pool(eye, [images[row] for row in examples.rows], encoded.preprocessing)
     features = encoded.features(fitted.heads.readout, examples.rows)
     log.info("Trying a first look, which would settle easy frames without the ViT.")
-    trials = try_gates(first, Pooled(features.middle.mean(dim=1), features.final), examples)
+    full = Pooled(features.middle.mean(dim=1), features.final, normalize(features.final))
+    trials = try_gates(first, full, examples)
     gate = choose_gate(trials)
     if gate is None:
         log.info("The first look is left out: it settles too few frames, or loses too much.")

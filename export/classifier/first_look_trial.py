@@ -17,7 +17,7 @@ from ood_edge.export.classifier.score_fitting import logit_scale
 from ood_edge.runtime.bundle.first_look import Gate, GateTrial
 
 FOLDS, ROUNDS = 5, 5
-GATES = (Gate(0.5, 0.95), Gate(1.0, 0.9), Gate(1.5, 0.9))
+GATES = tuple(Gate(max_score, min_confidence=0.95) for max_score in (0.5, 1.0, 1.5))
 """From the strictest. A known frame's score is about 0.7, and varies by about 1. A label that is
 less sure than this might go to review where the ViT's would be accepted."""
 REVIEW_RATES = (0.02, 0.05, 0.1, 0.2)
@@ -89,7 +89,7 @@ def _outcome(
 
 def _held_out(features: Pooled, examples: Examples, unknown: np.ndarray) -> HeldOut:
     logits, scores = _out_of_fold(features, examples, ~unknown)
-    scales = QuickHeads(1, 1, 1)
+    scales = QuickHeads(1, (1, 1, 1))
     _set_scales(scales, logits[~unknown], scores[~unknown], examples.take(~unknown))
     confidences, labels = (logits * scales.logit_scale).softmax(dim=1).max(dim=1)
     return HeldOut(labels.numpy(), confidences.numpy(), scales.fusion(scores).numpy())

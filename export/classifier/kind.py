@@ -13,7 +13,7 @@ from ood_edge.calibrate.data.scan import ScannedImage, crops_of, scan
 from ood_edge.export.classifier import exporting, finetuning
 from ood_edge.export.classifier.cae import AttentionCae
 from ood_edge.export.classifier.encoding import EncodedImages, class_numbers, examples_of
-from ood_edge.export.classifier.first_look import FirstLook, QuickHeads
+from ood_edge.export.classifier.first_look import FirstLook
 from ood_edge.export.classifier.first_look_fitting import try_first_look
 from ood_edge.export.classifier.model import Classifier, Heads
 from ood_edge.export.classifier.options import ClassifierOptions
@@ -125,8 +125,7 @@ class ClassifierKind(Kind):
         cae = AttentionCae(vit.patch_embed.grid_size[0], architecture.arguments["img_size"])
         model = Classifier(Trunk(vit, architecture, patches), heads, cae)
         if architecture.first_look:
-            eye = ConvEye(architecture.first_look)
-            model.first_look = FirstLook(eye, QuickHeads(count, *eye.channels))
+            model.first_look = FirstLook.blank(ConvEye(architecture.first_look), count)
         if sights := architecture.sights:
             good = [card.classes.index(name) for name in card.good_classes]
             add_patch_score(model, ConvEye(sights.texture.backbone), sights, good)

@@ -134,7 +134,7 @@ def features_that_see(classes, labels, seed):
     """Each class has the centre that `classes` gives it."""
     noise = np.random.default_rng(seed).normal(0, 0.1, (len(labels), 12))
     rows = torch.tensor(np.eye(12)[np.array(classes)[labels]] + noise + 0.5, dtype=torch.float32)
-    return Pooled(rows, rows)
+    return Pooled(rows, rows, torch.nn.functional.normalize(rows))
 
 
 def test_it_is_refused_where_it_takes_a_hidden_class_for_a_known_one():
