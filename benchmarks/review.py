@@ -86,7 +86,7 @@ def write_rows(folder: Path, count: int, is_starter: bool) -> Path:
                 width=1920,
                 height=1080,
                 status=status,
-                reasons=("unfamiliar",) if is_doubted else (),
+                reasons=("untrained" if is_starter else "unfamiliar",) if is_doubted else (),
                 label=label,
                 confidence=0.9,
                 top_labels=guesses,

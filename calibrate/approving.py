@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.samples import Data, Sample, data_paths, list_some, unify_labels
-from ood_edge.calibrate.data.scan import ScannedImage, load_frame, scan
+from ood_edge.calibrate.data.scan import ScannedImage, load_frame, scan, to_remember
 from ood_edge.calibrate.procedure import calibrate
 from ood_edge.runtime.bundle.calibration import Calibration
 from ood_edge.runtime.bundle.folder import Bundle
@@ -202,7 +202,7 @@ def _write_copy(
     known = bundle.array(KNOWN_IMAGES)
     arrays = {
         **dict(zip(good_parts.APPROVED, approved, strict=True)),
-        SEEN: np.union1d(bundle.array(SEEN), hashes),
+        SEEN: np.union1d(bundle.array(SEEN), to_remember(learnt)),
         # Approved patches cannot be left out, so those images must never calibrate.
         KNOWN_IMAGES: known[~np.isin(known[:, :2].view(np.uint64), hashes).any(axis=1)],
     }

@@ -22,7 +22,13 @@ from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.progress import log
+from ood_edge.runtime.results.categories import EMPTY, names_empty
 from ood_edge.runtime.storage import StrPath
+
+
+def with_empty(labels: list[str], card: ModelCard) -> list[str]:
+    """A model of animals says `empty` whether or not it was taught such a class."""
+    return [*labels, EMPTY] if card.animals and not any(map(names_empty, labels)) else labels
 
 
 def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) -> list[Sample]:
@@ -30,7 +36,7 @@ def read_known(data: StrPath, card: ModelCard, behind: ModelCard | None = None) 
 
     With a classifier `behind` the model, boxes may carry either one's names: `deer`, or `animal`.
     """
-    classes, roi = card.classes, card.preprocessing.roi
+    classes, roi = with_empty(card.classes, card), card.preprocessing.roi
     if behind:
         classes = list(dict.fromkeys(behind.classes + classes))
         samples = read_boxed(data, "calibrate", classes, roi)

@@ -15,14 +15,24 @@ from ood_edge.calibrate.thresholds import (
 )
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
+from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.predictors.kinds import predictor_type
+from ood_edge.runtime.results.categories import names_empty
 
 
 def sites_needed(policy: Policy) -> int:
     """For the promises to cover a new camera."""
     rates = [rate for rate in (policy.review_rate, policy.max_miss) if rate is not None]
     return max(ENOUGH_SITES, groups_needed(min(rates), policy.confidence))
+
+
+def lacks_empties(card: ModelCard, calibration: Calibration) -> bool:
+    """Whether a model of animals was calibrated on no empty frame.
+
+    Each `empty` that it gave was then a missed animal, so none may be accepted.
+    """
+    return card.animals is not None and not any(map(names_empty, calibration.images.labels))
 
 
 def with_limits(draft: Calibration, bundle: Bundle) -> Calibration:
@@ -41,7 +51,8 @@ def with_limits(draft: Calibration, bundle: Bundle) -> Calibration:
 def _limited(record: Record, calibration: Calibration, bundle: Bundle) -> Record:
     policy, limits, event_limits = calibration.policy, None, None
     record = with_threshold(record, calibration, policy.score)
-    if policy.max_error is not None or policy.max_miss is not None:
+    may_clear = not lacks_empties(bundle.model, calibration)
+    if policy.max_error is not None or policy.max_miss is not None or not may_clear:
         if not knows_errors(record):
             raise OodEdgeError(
                 f"{bundle.calibration_file} does not say which boxes of {record.graph} were wrong, "
@@ -49,10 +60,11 @@ def _limited(record: Record, calibration: Calibration, bundle: Bundle) -> Record
                 f"`{bundle.calibrate_command}`."
             )
         frames = frame_answers(calibration, record, bundle.model.classes)
-        limits = find_limits(frames, policy, record.threshold)
+        limits = find_limits(frames, policy, record.threshold, may_clear=may_clear)
     has_choice = not predictor_type(bundle.kind).knows_only_good_parts(bundle.model)
     if has_choice and (events := event_answers(calibration, record)):
-        event_limits = find_limits(events, policy, _event_threshold(events, record, calibration))
+        threshold = _event_threshold(events, record, calibration)
+        event_limits = find_limits(events, policy, threshold, may_clear=may_clear)
     return replace(record, limits=limits, event_limits=event_limits)
 
 

@@ -33,6 +33,7 @@ def list_images(images: list[ScannedImage], policy: Policy, bundle: Bundle) -> C
         hashes=[image.hashes[1] for image in images],
         sites=_numbered([sites[image.group] for image in images]) if sites else [],
         has_new_sites=bool(sites) and all(_are_new(images, part) for part in bundle.parts),
+        has_named_groups=all(image.sample.group is not None for image in images),
     )
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from ood_edge.calibrate.catching import Catching, measure_catching
+from ood_edge.calibrate.limits import lacks_empties
 from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.storing import require_own_calibration
 from ood_edge.calibrate.workload import Workload, measure_workload
@@ -36,6 +37,10 @@ class CalibrationSummary(Policy, frozen=True, kw_only=True):
     """How many the calibration images name. 0 unless each has one."""
     has_new_sites: bool
     """Whether the model that scored them had learnt from none of those."""
+    has_named_groups: bool
+    """Whether the labels gave each image its group."""
+    lacks_empties: bool
+    """A model of animals that was calibrated on no empty frame accepts none as empty."""
     camera: str | None
     """The one camera that this calibration is for, if so."""
     cameras: list[str]
@@ -104,6 +109,8 @@ def _summarize_calibration(bundle: Bundle) -> CalibrationSummary:
         covers="new_cameras" if calibration.counts_sites else "these_cameras",
         sites=len(set(calibration.images.sites)),
         has_new_sites=calibration.images.has_new_sites,
+        has_named_groups=calibration.images.has_named_groups,
+        lacks_empties=lacks_empties(bundle.model, calibration),
         camera=bundle.camera,
         cameras=list(calibration.cameras),
         workload=measure_workload(bundle.labels(calibration.policy), calibration, described),

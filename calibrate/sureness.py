@@ -21,11 +21,17 @@ _EVEN_ODDS = 0.5
 _STEPS = 40
 
 
-def find_limits(answers: Answers, policy: Policy, threshold: float) -> Limits:
-    """The limits that accept most, of those that keep the policy's promises."""
+def find_limits(
+    answers: Answers, policy: Policy, threshold: float, *, may_clear: bool = True
+) -> Limits:
+    """The limits that accept most, of those that keep the policy's promises.
+
+    Args:
+        may_clear: if false, nothing is accepted as empty.
+    """
     eligible, sureness = answers.accepted(Limits(threshold, 0)), answers.sureness
-    clear_from = 0.0
-    if policy.max_miss is not None:
+    clear_from = 0.0 if may_clear else NEVER
+    if may_clear and policy.max_miss is not None:
         clear_from = _limit_for_misses(answers, eligible, policy.max_miss, policy.confidence)
     if policy.max_error is None:
         own = max(clear_from, policy.review_below) if clear_from else None

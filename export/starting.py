@@ -22,6 +22,7 @@ from ood_edge.export.training.score_selection import Choice
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.bundle.manifest import STARTER, AnimalFacts, Precision, Target
 from ood_edge.runtime.errors import OodEdgeError
+from ood_edge.runtime.progress import log
 from ood_edge.runtime.storage import StrPath, atomic_path, require_new_folder
 
 
@@ -53,6 +54,7 @@ def starter(
             "its boxes to `ood-edge run --boxes`."
         )
     require_new_folder(Path(output))
+    log.info("Loading the backbone.")
     checkpoint = _untrained(options)
     with atomic_path(Path(output)) as staged:
         bundle = write_bundle(checkpoint, staged, exporting, [], CalibrationOptions())

@@ -15,6 +15,7 @@ from ood_edge.runtime.errors import ImageError, OodEdgeError
 from ood_edge.runtime.media.boxes import BoxFiles, GivenBoxes, open_boxes
 from ood_edge.runtime.media.files import SourceFile, find_images
 from ood_edge.runtime.media.frames import Frame, loose_frame, read_still
+from ood_edge.runtime.media.identity import picture_number
 from ood_edge.runtime.media.images import Original, decode, open_original
 from ood_edge.runtime.media.video import MEDIA_SUFFIXES, frames_of, is_video
 from ood_edge.runtime.parallel import default_workers, ordered_map
@@ -83,6 +84,7 @@ class Scorer:
         self.model, record = load_calibrated(self.bundle, self.calibration, backend)
         self.workers = workers or default_workers(self.model.backend.slot_count)
         self._rule = DecisionRule(self.bundle, self.calibration, record, self.pass_rule)
+        self._seen = self.bundle.seen_hashes()
         self._scoring_id = scoring_id(
             self.bundle, self.model.graph.file, self.model.backend.name, self.calibration.policy
         )
@@ -131,12 +133,14 @@ class Scorer:
 
     def _blank_row(self, frame: Frame, part_id: str | None) -> Result:
         """The fields that every row has. It stays an `error` unless scoring succeeds."""
+        picture = frame.file.picture if frame.file else None
         return Result(
             id=frame.id,
             status="error",
             error=frame.problem,
             threshold=self._rule.threshold,
             part_id=part_id,
+            trained_on=picture is not None and picture_number(picture) in self._seen,
             processed_at=datetime.now(timezone.utc).isoformat(timespec="milliseconds"),
             bundle_id=self.bundle.manifest.id,
             classifier_id=self.bundle.classifier_id,

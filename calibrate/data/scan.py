@@ -4,10 +4,13 @@ import hashlib
 import os
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ood_edge.calibrate.data.groups import Clues, name_groups
 from ood_edge.calibrate.data.near_copies import sketch_of
 from ood_edge.calibrate.data.samples import Sample, label_key, list_some
 from ood_edge.runtime.errors import ImageError, OodEdgeError
+from ood_edge.runtime.media.identity import picture_hash, picture_number
 from ood_edge.runtime.media.images import DecodedImage, Preprocessing, decode, read_file
 from ood_edge.runtime.parallel import ordered_map
 from ood_edge.runtime.progress import track
@@ -28,6 +31,8 @@ class ScannedImage:
     """Of a deep image's top 8 bits, which is all that earlier bundles remember of its pixels."""
     site: str | None = field(default=None, kw_only=True)
     """Where its camera stood, as its labels say."""
+    picture: int = field(default=0, kw_only=True)
+    """Its `picture_number`, by which `run` knows a training image at no cost."""
 
     def is_among(self, seen: set[int]) -> bool:
         """Whether a bundle with these hashes was trained on this image, or on a copy."""
@@ -37,6 +42,11 @@ class ScannedImage:
     def portable_sample(self) -> Sample:
         """For a list that is read from anywhere, and gives the same groups without the rest."""
         return replace(self.sample, path=os.path.abspath(self.sample.path), group=self.group)
+
+
+def to_remember(images: list[ScannedImage]) -> np.ndarray:
+    """Every hash of these images, for `Bundle.seen_hashes`."""
+    return np.unique(np.array([(*image.hashes, image.picture) for image in images], np.uint64))
 
 
 def load_frame(sample: Sample, preprocessing: Preprocessing) -> DecodedImage:
@@ -87,7 +97,10 @@ def _read(sample: Sample) -> tuple[ScannedImage, Clues] | str:
         return f"{sample.path}: {error}"
     hashes = (_hash(data), _hash(pixels.tobytes()))
     site = label_key(sample.site) if sample.site else None
-    image = ScannedImage(sample, "", hashes, frame.bits_used, frame.size_wh, site=site)
+    picture = picture_number(picture_hash(data))
+    image = ScannedImage(
+        sample, "", hashes, frame.bits_used, frame.size_wh, site=site, picture=picture
+    )
     if frame.bits_used is not None and frame.pixels.min() < frame.pixels.max():
         image = replace(image, top_byte_hash=_hash(frame.pixels.tobytes()))
     captured_at = frame.metadata.captured_at

@@ -5,8 +5,9 @@ from typing import Literal
 
 from ood_edge.calibrate.evaluation.figure_text import counted, rounded
 from ood_edge.calibrate.evaluation.judgement import Judgement, judge
-from ood_edge.calibrate.evaluation.standing import calibration_standing, shows_nothing
+from ood_edge.calibrate.evaluation.standing import calibration_standing, word_for_nothing
 from ood_edge.calibrate.summary import BundleSummary
+from ood_edge.runtime.results.categories import EMPTY
 
 Topic = Literal["accepted", "wrong", "lost", "review", "escapes", "false rejects"]
 
@@ -26,9 +27,8 @@ class Ending:
         return f"This model is weak: {weakness}." if weakness else None
 
 
-def claim(topic: Topic, empty: list[str] | None = None, answers: str = "images") -> str:
-    """The rest of the sentence that a share begins. `empty` has the names for nothing there."""
-    nothing = " or ".join(empty or ["empty"])
+def claim(topic: Topic, nothing: str = EMPTY, answers: str = "images") -> str:
+    """The rest of the sentence that a share begins. `nothing` is from `word_for_nothing`."""
     return {
         "accepted": "of the images were accepted.",
         "wrong": f"of the {answers} that the model accepted were wrong.",
@@ -44,18 +44,17 @@ def calibration_ending(summary: BundleSummary) -> Ending:
     assert summary.calibration is not None
     standing, load = calibration_standing(summary), summary.calibration.workload
     words, stopped = standing.words, load.per_frame.review
-    empty = [name for name in summary.classes if shows_nothing(name, summary)]
     shares: dict[Topic, float | None] = {
         "accepted": standing.accepted,
         "wrong": standing.wrong,
-        "lost": standing.lost if load.can_say_empty else None,
+        "lost": standing.lost if load.can_say_empty and not standing.lacks_empties else None,
         "review": stopped,
     }
     if not words.has_labels:
         shares = {"escapes": standing.escapes, "false rejects": stopped}
     answers = "boxes" if summary.detector else "images"
     lines = [
-        f"{rounded(value)} {claim(topic, empty, answers)}"
+        f"{rounded(value)} {claim(topic, word_for_nothing(summary), answers)}"
         for topic, value in shares.items()
         if value is not None
     ]

@@ -9,7 +9,7 @@ from ood_edge.calibrate.answers import event_label
 from ood_edge.calibrate.conversion.calling import call_event
 from ood_edge.calibrate.evaluation.metrics import Count, Interval, count, separation
 from ood_edge.calibrate.evaluation.scored_set import ScoredSet
-from ood_edge.calibrate.evaluation.standing import shows_nothing
+from ood_edge.calibrate.evaluation.standing import has_good_class
 from ood_edge.runtime.results.categories import EMPTY, names_empty
 from ood_edge.runtime.results.photos import Photo
 
@@ -38,10 +38,7 @@ class EventReport(msgspec.Struct, frozen=True, kw_only=True):
 
 def measure_events(scored: ScoredSet) -> EventReport | None:
     """None for parts, and for a model that gives a frame no label, or labels each crop of it."""
-    has_good_class = any(
-        shows_nothing(c, scored.card) and not names_empty(c) for c in scored.classes
-    )
-    is_of_parts = has_good_class or not scored.words.has_labels
+    is_of_parts = has_good_class(scored.card) or not scored.words.has_labels
     if is_of_parts or scored.boxes or any(image.sample.crop for image in scored.images):
         return None
     frames = defaultdict(list)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ood_edge.calibrate.data.given_boxes import with_finds
 from ood_edge.calibrate.data.samples import Sample, list_some
 from ood_edge.calibrate.data.scan import ScannedImage, scan
-from ood_edge.calibrate.held_out import model_inputs, read_test, read_unknown
+from ood_edge.calibrate.held_out import model_inputs, read_test, read_unknown, with_empty
 from ood_edge.runtime.bundle.calibration import Calibration, Policy, Record
 from ood_edge.runtime.bundle.folder import Bundle
 from ood_edge.runtime.errors import OodEdgeError
@@ -35,7 +35,7 @@ def read_test_images(
     unknown: StrPath | None,
     boxes: GivenBoxes | None = None,
 ) -> EvaluationImages:
-    card, labels = bundle.model, bundle.labels(policy)
+    card, labels = bundle.model, with_empty(bundle.labels(policy), bundle.model)
     names = list(dict.fromkeys(labels + card.classes))
     first = with_finds(read_test(data, card, names), boxes, data)
     second = [] if unknown is None else read_unknown(unknown, card, names, "evaluate")

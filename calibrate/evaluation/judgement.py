@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from ood_edge.calibrate.evaluation.figure_text import rounded
-from ood_edge.calibrate.evaluation.standing import Standing, shows_nothing
+from ood_edge.calibrate.evaluation.standing import Standing, has_good_class, shows_nothing
 from ood_edge.calibrate.limits import sites_needed
 from ood_edge.calibrate.workload import groups_advised
 from ood_edge.runtime.results.categories import names_empty
@@ -65,20 +65,26 @@ def _stops_too_many(standing: Standing) -> bool:
 
 def _advice(standing: Standing) -> Iterator[str]:
     card, right = standing.card, 1.0 if standing.right is None else standing.right
+    units = "visits" if card.animals else "parts" if has_good_class(card) else "visits or parts"
     if standing.breaks_promise:
         yield "Calibrate on images like these, such as an audit's: the promises fail on them."
     if groups := _groups_wanted(standing):
         yield (
-            f"Calibrate on about {groups:,} visits or parts. With {standing.calibration_groups:,}, "
+            f"Calibrate on about {groups:,} {units}. With {standing.calibration_groups:,}, "
             "too few labels can be vouched for."
+        )
+    if standing.lacks_empties:
+        yield (
+            "To let it clear empty frames, label some `empty`, and build or calibrate again. It "
+            "was calibrated on none, so every frame in which it finds no animal goes to review."
         )
     sees_whole_frames = card.kind == "classifier" and not card.crops
     if right < _GOOD_ENOUGH and sees_whole_frames and any(map(names_empty, card.classes)):
         yield "Build with --kind animals, so that it looks at the animal, and not the whole scene."
     if worst := _worst_classes(standing):
-        yield f"Label more visits or parts with {worst}."
+        yield f"Label more {units} with {worst}."
     elif right < _GOOD_ENOUGH:
-        yield "Label more images, from more visits or parts, and check the labels that you have."
+        yield f"Label more images, from more {units}, and check the labels that you have."
     if standing.lacks_sites:
         yield (
             "Label visits at more cameras. To cover a new camera, the promises need "

@@ -22,7 +22,7 @@ class Outcomes(msgspec.Struct, frozen=True, kw_only=True):
     lost_as_empty: Count | None
     """Among the images that show something, those accepted with no box, or as `empty_classes`.
 
-    None if the model never says that, or no image shows anything.
+    None if the model can never accept that, or no image shows anything.
     """
     lost_as_empty_known: Count | None
     empty_cleared: Count | None
@@ -67,9 +67,7 @@ def outcome_fields(scored: ScoredSet) -> dict[str, Any]:
 
 def _empty_fields(scored: ScoredSet) -> dict[str, Any]:
     said = [scored.said(index) for index in range(len(scored.images))]
-    # A model that finds animals says `empty` whether or not it was taught such a class.
-    names = dict.fromkeys([*scored.classes, *(name for labels in said for name in labels)])
-    empty = [name for name in names if shows_nothing(name, scored.card)]
+    empty = [name for name in scored.classes if shows_nothing(name, scored.card)]
     # A known frame with no label is background; an unknown one needs no label.
     shows_something = np.array(
         [
@@ -83,7 +81,7 @@ def _empty_fields(scored: ScoredSet) -> dict[str, Any]:
         "lost_as_empty_known": shows_something & scored.known,
         "empty_cleared": ~shows_something,
     }
-    can_say_empty = bool(empty or scored.boxes)
+    can_say_empty = bool(empty or scored.boxes) and not scored.lacks_empties
     return {"empty_classes": empty} | {
         field: count(cleared, rows, scored.groups) if can_say_empty else None
         for field, rows in among.items()

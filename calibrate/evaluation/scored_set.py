@@ -16,6 +16,7 @@ from ood_edge.calibrate.evaluation.images import (
 from ood_edge.calibrate.evaluation.pixel_metrics import PixelCounts
 from ood_edge.calibrate.evaluation.scored_boxes import ScoredBoxes
 from ood_edge.calibrate.evaluation.scored_flaws import MappedImage, ScoredFlaws
+from ood_edge.calibrate.limits import lacks_empties
 from ood_edge.calibrate.promises import Promise, list_promises
 from ood_edge.calibrate.scoring import predict_images
 from ood_edge.calibrate.thresholds import find_threshold, groups_needed, with_threshold
@@ -58,6 +59,7 @@ class ScoredSet:
     graph: str
     backend: str
     calibration_groups: int
+    lacks_empties: bool = False
     thresholds: dict[str, float]
     """For each score, the threshold that it would get under the policy."""
     rate_thresholds: dict[float, float]
@@ -250,6 +252,7 @@ def score_set(
         graph=model.graph.file,
         backend=model.backend.name,
         calibration_groups=group_count,
+        lacks_empties=lacks_empties(bundle.model, calibration),
         thresholds={
             name: with_threshold(record, calibration, name).threshold
             for name in predictions[0].scores

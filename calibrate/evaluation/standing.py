@@ -7,7 +7,7 @@ from ood_edge.calibrate.summary import BundleSummary
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import ModelCard
 from ood_edge.runtime.predictors.words import Words, words_for
-from ood_edge.runtime.results.categories import names_empty
+from ood_edge.runtime.results.categories import EMPTY, names_empty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Standing:
     """Clearly, on a test."""
     lacks_sites: bool = False
     """The images are from several sites, and yet the promises cover no new camera."""
+    lacks_empties: bool = False
+    """As in `CalibrationSummary`."""
 
     @property
     def words(self) -> Words:
@@ -42,6 +44,15 @@ class Standing:
 
 def shows_nothing(label: str, card: ModelCard) -> bool:
     return names_empty(label) or names_good_parts(label) or label in card.good_classes
+
+
+def word_for_nothing(card: ModelCard) -> str:
+    """What the model calls a frame with no animal or defect: `empty`, or its good classes."""
+    return " or ".join(name for name in card.classes if shows_nothing(name, card)) or EMPTY
+
+
+def has_good_class(card: ModelCard) -> bool:
+    return any(shows_nothing(name, card) and not names_empty(name) for name in card.classes)
 
 
 def right_share(mistakes: dict[str, tuple[int, int]], card: ModelCard) -> float | None:
@@ -70,4 +81,5 @@ def calibration_standing(summary: BundleSummary) -> Standing:
         mistakes=load.mistakes,
         escapes=1 - samples.caught / samples.images if samples else None,
         lacks_sites=calibration.sites > 1 and calibration.covers == "these_cameras",
+        lacks_empties=calibration.lacks_empties,
     )

@@ -8,6 +8,7 @@ from ood_edge.calibrate.evaluation.ending import NO_ESCAPES, Ending, claim
 from ood_edge.calibrate.evaluation.figure_text import counted, rate, rounded
 from ood_edge.calibrate.evaluation.metrics import Count, Share
 from ood_edge.calibrate.evaluation.tested_standing import is_broken
+from ood_edge.runtime.results.categories import EMPTY
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,8 @@ def _lost(evaluation: Breakdowns) -> Statement | None:
             f"Of the {cleared.among:,} with nothing to find, it cleared {rounded(cleared.value)}."
         )
     of_known = evaluation.lost_as_empty_known if evaluation.unknown else None
-    said, warning = claim("lost", evaluation.empty_classes), _broken(evaluation, "max_miss")
-    return Statement("Lost", lost, said, details, warning, of_known)
+    said = claim("lost", " or ".join(evaluation.empty_classes) or EMPTY)
+    return Statement("Lost", lost, said, details, _broken(evaluation, "max_miss"), of_known)
 
 
 def _broken(evaluation: Breakdowns, promise: str) -> str:

@@ -27,6 +27,7 @@ def standing_on_test(scored: ScoredSet, evaluation: Breakdowns) -> Standing:
         card=scored.card,
         policy=scored.policy,
         calibration_groups=scored.calibration_groups,
+        lacks_empties=scored.lacks_empties,
         is_test=True,
         accepted=accepted.value if accepted else None,
         wrong=wrong.value if wrong else None,

@@ -54,10 +54,11 @@ class Audit:
         self._drawn = drawn
         wanted = {frame for member in drawn.members for frame in member.frames}
         rows: dict[str, Result] = {}
-        self._frames_now = 0
+        self._frames_now = self._frames_trained_on = 0
         for row in read_results(results):
             if row.status != "error":
                 self._frames_now += 1
+                self._frames_trained_on += row.trained_on
                 rows.update(dict.fromkeys(wanted.intersection((row.id, *row.earlier_ids)), row))
         found = [
             (
@@ -90,13 +91,18 @@ class Audit:
     def result(self, labels: dict[str, Label]) -> AuditResult:
         drawn = self._drawn
         rows = [row for event in self.events for row in event]
-        overall, cameras = measure(self.counted(labels), dict(drawn.cameras))
+        counted = self.counted(labels)
+        # A later model may have learnt from this very audit.
+        new = [event for event in counted if not any(row.trained_on for row, _ in event.frames)]
+        overall, cameras = measure(new, dict(drawn.cameras))
         return AuditResult(
             overall=overall,
             cameras=cameras,
             events_drawn=len(drawn.members),
             events_waiting=len(self.waiting(labels)),
             events_gone=len(drawn.members) - len(self.events),
+            events_trained_on=len(counted) - len(new),
+            frames_trained_on=self._frames_trained_on,
             frames_not_saved=sum(not row.kept and not has_file(row) for row in rows),
             frames_added=max(0, self._frames_now - drawn.frames),
             frames_judged_again=sum(row.calibration_id not in drawn.calibrations for row in rows),
@@ -118,32 +124,45 @@ def draw_audit(results: StrPath, events: int = DEFAULT_EVENTS) -> Audit:
     """Draw `events` whole events from the results as they are now, and store the choice.
 
     An event's turn comes from a hash of its photos' ids. So drawing again gives the same sample,
-    which can only grow or take in new rows. Every camera gets at least one event.
+    which can only grow or take in new rows. Every camera gets at least one event. No event is
+    drawn that has a frame on which the model was trained.
     """
     if events < 1:
         raise OodEdgeError(f"An audit needs at least 1 event, not {events}.")
     path = Path(results)
-    if earlier := _read(path):
-        events = max(events, len(earlier.members))
-    cameras: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
-    frames, calibrations = 0, set()
+    members = earlier.members if (earlier := _read(path)) else []
+    events = max(events, len(members))
+    ids_of: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    trained_on, calibrations = set(), set()
     for row in read_results(path):
         if row.status != "error":
-            cameras[camera_of(row)].setdefault(group_of(row) or row.id, []).append(row.id)
-            frames += 1
+            ids_of[camera_of(row), group_of(row) or row.id].append(row.id)
             calibrations.add(row.calibration_id)
-    if not cameras:
+            if row.trained_on:
+                trained_on.add(row.id)
+    if not ids_of:
         raise OodEdgeError(f"Every row of {path} is an error, so there is nothing to audit.")
+    # Those that were drawn before stay, so that their labels stay fair for the next build.
+    trained_on -= {frame for member in members for frame in member.frames}
+    cameras: defaultdict[str, list[list[str]]] = defaultdict(list)
+    for (camera, _), ids in ids_of.items():
+        if trained_on.isdisjoint(ids):
+            cameras[camera].append(ids)
+    if not cameras:
+        raise OodEdgeError(
+            f"The model was trained on every event of {path}, so an audit would flatter it. "
+            "Run it on other photos, and audit those."
+        )
     sizes = {camera: len(cameras[camera]) for camera in sorted(cameras)}
     # Hashed again, since the least of many ids is low, which would favour long events.
     turns = {
-        camera: iter(sorted(own.values(), key=lambda ids: short_hash(min(ids))))
+        camera: iter(sorted(own, key=lambda ids: short_hash(min(ids))))
         for camera, own in cameras.items()
     }
     drawn = _Drawn(
         members=[_Member(camera, next(turns[camera])) for camera in _deal(sizes, events)],
         cameras=list(sizes.items()),
-        frames=frames,
+        frames=sum(map(len, ids_of.values())),
         calibrations=sorted(calibrations),
     )
     write_document(audit_path(path), drawn, indent=None)

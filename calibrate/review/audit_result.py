@@ -46,6 +46,10 @@ class AuditResult(msgspec.Struct, frozen=True, kw_only=True):
     events_waiting: int
     events_gone: int
     """Their rows are no longer in the results."""
+    events_trained_on: int
+    """Labelled, but in no figure: the model that has since scored them was trained on them."""
+    frames_trained_on: int
+    """In the whole run. The figures say nothing of their events."""
     frames_not_saved: int
     """Members with no picture to label, as are a live camera's accepted frames."""
     frames_added: int

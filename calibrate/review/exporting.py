@@ -92,7 +92,11 @@ def _to_teach(
 ) -> list[tuple[Result, Label]]:
     found = [(row, label) for row, label in answered if label.decided and not label.unseen]
     if unseen := sum(label.unseen for _, label in answered):
-        log.info("Left out %d frames of labelled visits in which no animal was found.", unseen)
+        log.warning(
+            "Left out %d frames of labelled visits, in which no animal was found. They can teach "
+            "the next model what is empty: choose Frames on the review page, and label them all.",
+            unseen,
+        )
     if not found:
         raise OodEdgeError(
             f"{labels_path(results)} has no labels for these results. Make some with "

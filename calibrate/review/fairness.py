@@ -1,13 +1,11 @@
 """Which of a run's labelled frames no model's doubt chose, so that they can calibrate."""
 
-from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 
 from ood_edge.calibrate.review.audit import open_audit
 from ood_edge.runtime.labels import Label, read_labels
 from ood_edge.runtime.progress import log
-from ood_edge.runtime.results.categories import ANIMAL, EMPTY, PERSON, VEHICLE
 from ood_edge.runtime.results.file import ResultsReader
 from ood_edge.runtime.results.row import Result
 
@@ -49,28 +47,19 @@ def _unchosen(results: Path, labelled: list[tuple[Result, Label]]) -> set[str]:
     What counts is the bundle whose row the person saw, so that a later run changes nothing.
     """
     photos = {key: (row.id, label) for row, label in labelled for key in (row.id, *row.earlier_ids)}
-    seen: dict[str, tuple[str, int]] = {}
-    unfinished, accepting = set(), set()
+    seen: dict[str, str] = {}
+    unfinished, starters = set(), set()
     with closing(ResultsReader(results)) as reader:
-        for position, digest in reader.scan():
+        for _, digest in reader.scan():
             if digest.status == "error":
                 continue
-            if digest.status == "accept":
-                accepting.add(digest.bundle_id)
+            if "untrained" in digest.reasons:
+                starters.add(digest.bundle_id)
             if digest.id not in photos:
                 unfinished.add(digest.bundle_id)
                 continue
             photo, label = photos[digest.id]
             if photo not in seen or digest.processed_at[:_TO_THE_SECOND] <= label.labelled_at:
-                seen[photo] = digest.bundle_id, position
-        choosers = {
-            bundle
-            for bundle in unfinished
-            if bundle in accepting
-            or not _name_no_species(reader.row_at(at) for own, at in seen.values() if own == bundle)
-        }
-    return {photo for photo, (bundle, _) in seen.items() if bundle not in choosers}
-
-
-def _name_no_species(rows: Iterable[Result | None]) -> bool:
-    return all(row and row.label in (ANIMAL, EMPTY, PERSON, VEHICLE) for row in rows)
+                seen[photo] = digest.bundle_id
+    choosers = unfinished - starters
+    return {photo for photo, bundle in seen.items() if bundle not in choosers}

@@ -16,7 +16,7 @@ from ood_edge.calibrate.review.audit import group_of
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.predictors.words import words_for_row
 from ood_edge.runtime.results.appearance import SKETCH_WIDTH
-from ood_edge.runtime.results.categories import ANIMAL, EMPTY, PERSON, VEHICLE
+from ood_edge.runtime.results.categories import ANIMAL
 from ood_edge.runtime.results.file import ResultsReader
 from ood_edge.runtime.results.photos import Photo, Photos
 from ood_edge.runtime.results.row import Digest, Guess, Limits, Result
@@ -56,6 +56,8 @@ class Model:
     """Its frames take boxes, not a label."""
     has_labels: bool = True
     """False for a model of good parts."""
+    finds_animals: bool = False
+    """Its `looks` are those of an animal's crop."""
     is_starter: bool = False
     """It finds animals, and names no species."""
 
@@ -169,7 +171,7 @@ class Frames:
             sample = list(filter(None, map(self.row, own[:_SAMPLED_ROWS])))
             counts = Counter(name for n in own for name in self.said[n])
             counts.update(dict.fromkeys(_runners_up(sample), 0))
-            model = self.models[bundle] = _model(sample, set(counts))
+            model = self.models[bundle] = _model(sample)
             if model.is_starter:
                 del counts[ANIMAL]
             names.update(counts)
@@ -222,13 +224,13 @@ def _runners_up(rows: list[Result]) -> Iterator[str]:
             yield from (guess.label for guess in ranking)
 
 
-def _model(sample: list[Result], names: set[str]) -> Model:
+def _model(sample: list[Result]) -> Model:
     finds = any(row.detections is not None for row in sample)
     named = next((row for row in sample if row.label is not None), None)
     if named is None:
         return Model(boxed=finds)
     if finds:
-        return Model(is_starter=names <= {ANIMAL, EMPTY, PERSON, VEHICLE})
+        return Model(finds_animals=True, is_starter=any("untrained" in r.reasons for r in sample))
     return Model(has_labels=words_for_row(named).has_labels)
 
 

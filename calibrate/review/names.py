@@ -23,6 +23,7 @@ class Names:
     Attributes:
         said: for each frame, the number of its set of names.
         labelled, unsure: whether a person has looked at it, and whether they could not tell.
+        unseen: whether its label is only its visit's, and the model found no animal in it.
     """
 
     def __init__(self, frames: Frames, labels: dict[str, Label]) -> None:
@@ -30,7 +31,7 @@ class Names:
         self._sets: dict[tuple[str, ...], int] = {}
         self._by_model = np.array([self._number(names) for names in frames.said], np.int64)
         self.said = self._by_model.copy()
-        self.labelled, self.unsure = np.zeros((2, len(frames)), bool)
+        self.labelled, self.unsure, self.unseen = np.zeros((3, len(frames)), bool)
         self._ids: dict[int, list[str]] = {}
         for identifier, number in frames.numbers.items():
             if identifier != frames.ids[number]:
@@ -47,6 +48,7 @@ class Names:
             label = next(filter(None, map(labels.get, own)), None)
             self.labelled[number] = label is not None
             self.unsure[number] = label is not None and not label.decided
+            self.unseen[number] = label is not None and label.unseen
             self.said[number] = self._number(names_in(label)) if label else self._by_model[number]
         self.by_people = self._count(self.labelled)
         """The frames that people gave each name."""
@@ -59,10 +61,10 @@ class Names:
     def saying(self, name: str) -> np.ndarray:
         return np.array([name in names for names in self._sets], bool)[self.said]
 
-    def blank(self) -> np.ndarray:
+    def blank(self, *, by_model: bool = False) -> np.ndarray:
         """Whether each frame is said to be empty. Having no box is not that."""
         empty = [bool(names) and all(map(names_empty, names)) for names in self._sets]
-        return np.array(empty, bool)[self.said]
+        return np.array(empty, bool)[self._by_model if by_model else self.said]
 
     def _number(self, names: tuple[str, ...]) -> int:
         return self._sets.setdefault(names, len(self._sets))

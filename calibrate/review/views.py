@@ -68,10 +68,15 @@ def describe(visit: Visit, *, blind: bool) -> dict[str, Any]:
         "waits": visit.waits,
         "boxed": visit.model.boxed,
         "is_part": not visit.model.has_labels or rows[0].verdict is not None,
-        "answer": None if blind and visit.waits else msgspec.to_builtins(visit.label),
+        "answer": None if _is_asked(visit, blind) else msgspec.to_builtins(visit.label),
         "frames": [_frame(frame, visit, blind) for frame in visit.frames],
         "lead": rows.index(max(rows, key=_clarity)),
     } | ({} if blind else _opinion(rows, visit.model))
+
+
+def _is_asked(visit: Visit, blind: bool) -> bool:
+    """A lone frame that waits can only have its visit's label, which is no answer about it."""
+    return visit.waits and (blind or len(visit.frames) == 1)
 
 
 def _opinion(rows: list[Result], model: Model) -> dict[str, Any]:
@@ -103,7 +108,7 @@ def _area(xyxy: tuple[float, ...]) -> float:
 def _frame(frame: ShownFrame, visit: Visit, blind: bool) -> dict[str, Any]:
     row, looks = frame.result, frame.result.looks
     view = {name: getattr(row, name) for name in _OF_THE_PHOTO} | {"version": version_of([frame])}
-    view["answer"] = None if blind and visit.waits else msgspec.to_builtins(frame.label)
+    view["answer"] = None if _is_asked(visit, blind) else msgspec.to_builtins(frame.label)
     if blind:
         return view
     reasons = [REASONS.get(reason, reason) for reason in row.reasons]

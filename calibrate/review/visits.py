@@ -16,8 +16,8 @@ MAX_GROUP = 20
 """Visits. A person must be able to see all that a key labels."""
 MAX_FRAMES = 1000
 """A group of long visits has fewer, so that it comes as quickly. One visit is never cut."""
-MIN_COSINE = 0.7
-"""Between a group's first visit and each other one. `docs/reviewing.md` has its origin."""
+MIN_COSINE, MIN_ANIMAL_COSINE = 0.7, 0.8
+"""Between a group's first visit and each other one. `docs/reviewing.md` has their origin."""
 
 _BLANK, _BY_LOOKS = -1, -2
 
@@ -43,14 +43,14 @@ class Visits:
     """The frames in their visits. Arrays have an entry a visit, and `of_frame` one a frame."""
 
     def __init__(self, frames: Frames, names: Names, *, by_frame: bool) -> None:
-        self._frames, self._names = frames, names
+        self._frames, self._names, self._by_frame = frames, names, by_frame
         self.of_frame = np.arange(len(frames)) if by_frame else frames.visit
         self._doubted = frames.doubted if by_frame else frames.visit_doubted
         self._order = self.of_frame.argsort(kind="stable")
         self._starts = np.flatnonzero(np.diff(self.of_frame[self._order], prepend=-1))
         self._ends = np.append(self._starts[1:], len(frames))
         self._first = self._order[self._starts]
-        self._modelled_blank = names.blank() & ~names.labelled
+        self._modelled_blank = names.blank(by_model=True)
 
     def __len__(self) -> int:
         return len(self._starts)
@@ -59,7 +59,11 @@ class Visits:
         return self._order[self._starts[visit] : self._ends[visit]].tolist()
 
     def waiting(self) -> np.ndarray:
-        return self._any(self._doubted & ~self._names.labelled)
+        return self._any((self._doubted & ~self._names.labelled) | self._unanswered())
+
+    def _unanswered(self) -> np.ndarray:
+        """Taken alone, a frame waits if its visit's species may not be true of it."""
+        return self._names.unseen & self._by_frame
 
     def done(self) -> np.ndarray:
         return self._any(self._doubted) & ~self.waiting()
@@ -79,7 +83,7 @@ class Visits:
         return matches
 
     def group(
-        self, wanted: Filter, seen: Sequence[int], min_cosine: float = MIN_COSINE
+        self, wanted: Filter, seen: Sequence[int], min_cosine: float | None = None
     ) -> list[int]:
         """The next group, of visits that are not among those `seen`."""
         is_free = self.matching(wanted)
@@ -94,6 +98,9 @@ class Visits:
         others = free[1:][(kinds[free[1:]] == kinds[seed]) & (bundles[free[1:]] == bundles[seed])]
         cosines = (self._vectors @ self._vectors[seed])[others]
         if kinds[seed] == _BY_LOOKS:
+            if min_cosine is None:
+                model = list(self._frames.models.values())[bundles[seed]]
+                min_cosine = MIN_ANIMAL_COSINE if model.finds_animals else MIN_COSINE
             others, cosines = others[cosines >= min_cosine], cosines[cosines >= min_cosine]
         return self._first_few(np.append(seed, others[np.argsort(-cosines, kind="stable")]))
 
@@ -112,7 +119,8 @@ class Visits:
 
     def _kinds(self) -> np.ndarray:
         """Only visits of one kind share a group: empty, to be sorted by looks, or of one class."""
-        said = np.where(self._names.blank(), _BLANK, self._names.said)
+        blank = np.where(self._unanswered(), self._modelled_blank, self._names.blank())
+        said = np.where(blank, _BLANK, self._names.said)
         kinds = np.maximum.reduceat(said[self._order], self._starts)
         return np.where((kinds != _BLANK) & self.waiting() & self._has_looks, _BY_LOOKS, kinds)
 

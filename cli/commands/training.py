@@ -255,6 +255,10 @@ def starter(
     target: o.Target = None,
 ) -> None:
     """Make a first bundle from no labels: it finds animals, and sends every frame to review."""
+    from ood_edge.runtime.progress import log
+
+    # Before the import, which is silent and can itself take half a minute.
+    log.info("Making a starter, which takes a minute or two. Loading PyTorch.")
     from ood_edge import export as library
     from ood_edge.cli.text.summaries import starter_steps
 

@@ -61,9 +61,14 @@ def _notes(result: AuditResult, results: Path) -> list[str]:
         )
     if overall.events and (blind := sum(not own.events for own in result.cameras.values())):
         notes.append(f"The figures leave out {counted(blind, 'camera')} with no counted event.")
-    if early := present - result.events_waiting - overall.events:
+    if early := present - result.events_waiting - result.events_trained_on - overall.events:
         notes.append(
             f"Not counted yet: {counted(early, 'event')} labelled out of turn, so not at random."
+        )
+    if result.frames_trained_on:
+        notes.append(
+            f"The model was trained on {counted(result.frames_trained_on, 'frame')} of the run. "
+            "Their events would flatter it, so the audit leaves them out."
         )
     if result.events_gone:
         notes.append(f"The results no longer hold {counted(result.events_gone, 'drawn event')}.")

@@ -4,6 +4,7 @@ import shlex
 
 from ood_edge.calibrate import BundleSummary
 from ood_edge.calibrate.evaluation.figure_text import rate
+from ood_edge.calibrate.evaluation.standing import word_for_nothing
 from ood_edge.calibrate.summary import CalibrationSummary
 from ood_edge.calibrate.workload import Shares, Workload
 from ood_edge.cli.text.catching import describe_catching, describe_cost, how_surely
@@ -26,7 +27,7 @@ def describe_calibration(summary: BundleSummary, path: StrPath = "BUNDLE") -> st
     if calibration.camera is not None:
         command += f" --camera {shlex.quote(calibration.camera)}"
     parts = [
-        _promise(calibration, words),
+        _promise(calibration, words, word_for_nothing(summary)),
         _workload(calibration.workload, words),
         _strangest_images(calibration, words),
         *_remarks(summary, calibration, words),
@@ -43,7 +44,7 @@ def describe_calibration(summary: BundleSummary, path: StrPath = "BUNDLE") -> st
     return "\n\n".join(parts)
 
 
-def _promise(calibration: CalibrationSummary, words: Words) -> str:
+def _promise(calibration: CalibrationSummary, words: Words, nothing: str) -> str:
     load, known = calibration.workload, f"{words.known} {words.frame}s"
     if load.accuracy is not None:
         quality = f"{load.accuracy:.1%} labelled correctly"
@@ -69,9 +70,9 @@ def _promise(calibration: CalibrationSummary, words: Words) -> str:
         f"Calibrated on {load.images} images in {load.groups} groups ({quality}), by the score "
         f"`{calibration.score}`.",
         promise,
-        *(describe_label_promises(calibration) if words.has_labels else ()),
+        *(describe_label_promises(calibration, nothing) if words.has_labels else ()),
         describe_cover(calibration),
-        describe_limits(calibration),
+        describe_limits(calibration, nothing),
     ]
     return "\n".join(lines)
 
@@ -126,11 +127,12 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
             f"This is the pair's calibration. By its score `{calibration.classifier_score}`, the "
             f"classifier judges the boxes of: {', '.join(calibration.classify)}."
         )
-    if calibration.sizes_wh:
+    if calibration.sizes_wh and not summary.animals:
         sizes = " or ".join(f"{width}x{height}" for width, height in calibration.sizes_wh)
+        when = "In a run that gives verdicts, a" if words.has_labels else "A"
         parts.append(
-            f"The frames were {sizes} pixels. With a model of good parts only, or with verdicts, "
-            "a frame of another size goes to review: the camera has changed."
+            f"The frames were {sizes} pixels. {when} frame of another size goes to review: the "
+            "camera has changed."
         )
     if load.objects_unseen is not None:
         parts.append(
@@ -147,7 +149,7 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
             f"With only {load.groups} groups, a few odd frames set the threshold. More groups "
             f"({load.groups_advised} or more) would catch more {words.kind}s."
         )
-    if load.groups == load.images:
+    if load.groups == load.images and not calibration.has_named_groups:
         parts.append(
             "No bursts were found, so each image counted as its own group. If some show one visit "
             "or one part, name their `group` in a CSV or their `seq_id` in COCO."

@@ -9,27 +9,32 @@ from ood_edge.cli.text.tables import table
 from ood_edge.runtime.bundle.limits import Limits
 
 
-def describe_label_promises(calibration: CalibrationSummary) -> list[str]:
+def describe_label_promises(calibration: CalibrationSummary, nothing: str) -> list[str]:
+    """`nothing` is from `word_for_nothing`."""
     load, surely = calibration.workload, how_surely(calibration)
     lines = ["Nothing is promised about how many accepted labels are wrong: see --max-error."]
     if calibration.max_error is not None:
         lines = [
             f"At most {rate(calibration.max_error)} of the accepted labels will be wrong, {surely}."
         ]
-    if calibration.max_miss is None or not load.can_say_empty:
+    if calibration.max_miss is None or not _can_clear(calibration):
         return lines
     lines.append(
-        f"At most {rate(calibration.max_miss)} of frames with an animal or a defect will be "
-        f"accepted as empty or good, {surely}."
+        f"At most {rate(calibration.max_miss)} of the frames that are not {nothing} will be "
+        f"accepted as {nothing}, {surely}."
     )
     needed = groups_needed(calibration.max_miss, calibration.confidence)
     if load.occupied < needed:
         units = "sites" if calibration.covers == "new_cameras" else "groups"
         lines.append(
-            f"So nothing is accepted as empty or good: that takes {needed} {units} with an animal "
-            f"or a defect, and there are {load.occupied}. Add some, or raise --max-miss."
+            f"So no frame is accepted as {nothing}: that takes {needed} {units} with frames that "
+            f"are not {nothing}, and there are {load.occupied}. Add some, or raise --max-miss."
         )
     return lines
+
+
+def _can_clear(calibration: CalibrationSummary) -> bool:
+    return calibration.workload.can_say_empty and not calibration.lacks_empties
 
 
 def describe_cover(calibration: CalibrationSummary) -> str:
@@ -64,14 +69,14 @@ def _general_cover(calibration: CalibrationSummary) -> str:
     )
 
 
-def describe_limits(calibration: CalibrationSummary) -> str:
+def describe_limits(calibration: CalibrationSummary, nothing: str) -> str:
     """One row for each record, and one for its events if they have limits of their own."""
     load, rows = calibration.workload, []
 
     def cells(limits: Limits) -> list[str]:
         empty = limits.review_below if limits.clear_from is None else limits.clear_from
         labels = _least("labels", limits.review_below) if limits.review_below else ""
-        empties = _least("empty or good", empty) if load.can_say_empty and empty else ""
+        empties = _least(nothing, empty) if _can_clear(calibration) and empty else ""
         return [f"threshold {limits.threshold:.4g}", labels, empties]
 
     for record in calibration.records:

@@ -57,6 +57,8 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
     if summary.calibration:
         facts["Deciding score"] = summary.calibration.score
     parts = [_facts_table(facts, summary)]
+    if summary.calibration and summary.calibration.workload.accuracy is not None:
+        parts.append(_compare_accuracies(summary))
     if training.validation_auroc:
         aurocs = [(name, f"{100 * value:.1f}") for name, value in training.validation_auroc.items()]
         parts.append(
@@ -74,9 +76,31 @@ def describe_bundle(summary: BundleSummary, path: StrPath = "BUNDLE") -> str:
         correlation = 1 - graph.checks["score_rank_disagreement"]
         graphs.append((graph.file, f"{graph.checks[description.check]:.1%}", f"{correlation:.4f}"))
     shown = graphs if description.check_title else [row[::2] for row in graphs]
-    checks = ["Against PyTorch, on validation images:", table(shown, "  "), *summary.notes]
+    checks = ["Against PyTorch, on validation images:", table(shown, "  ")]
+    checks += [*_explain_changed_labels(summary), *summary.notes]
     describe = describe_calibrated if summary.calibration else describe_calibration
     return "\n\n".join([*parts, "\n".join(checks), describe(summary, path)])
+
+
+def _compare_accuracies(summary: BundleSummary) -> str:
+    validation = "on images that also helped to choose the model"
+    if summary.animals:
+        validation = "on crops, and counts clear animals most"
+    return (
+        f"Validation is training's own check, {validation}.\nThe calibration's figures below are "
+        "for whole frames, as `run` scores them, so go by those."
+    )
+
+
+def _explain_changed_labels(summary: BundleSummary) -> list[str]:
+    changed = [graph for graph in summary.graphs if graph.checks.get("labels_changed")]
+    if not changed or not words_for(summary).has_labels:
+        return []
+    sure = max(graph.checks["confident_labels_changed"] for graph in changed)
+    return [
+        f"A faster graph tips some close calls, either way. It changed a sure label in {sure:.1%} "
+        "of the images.\nCalibration measures each graph as it is, so its promises allow for this."
+    ]
 
 
 def _facts_table(facts: dict[str, str], summary: BundleSummary) -> str:

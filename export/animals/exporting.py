@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from ood_edge.calibrate.data.scan import ScannedImage, load_frame
+from ood_edge.calibrate.data.scan import ScannedImage, load_frame, to_remember
 from ood_edge.export.animals import finder, species
 from ood_edge.export.animals.backbones import Trunk
 from ood_edge.export.animals.looking import Animal
@@ -57,7 +57,7 @@ def keep_images(images: list[ScannedImage], animals: list[Animal], card: ModelCa
     hashes = hashes_of([one.image for one in chosen])
     half = len(chosen) // 2
     return KeptImages(
-        np.unique(hashes_of(images)),
+        to_remember(images),
         frames[:half],
         frames[half:],
         hashes[half:],

@@ -10,7 +10,7 @@ import torch
 
 from ood_edge.calibrate.data.given_boxes import images_with_finds
 from ood_edge.calibrate.data.samples import MAX_CLASSES, Sample, class_counts
-from ood_edge.calibrate.data.scan import ScannedImage, crops_of, load_frame
+from ood_edge.calibrate.data.scan import ScannedImage, crops_of, load_frame, to_remember
 from ood_edge.calibrate.data.splits import count_groups, split
 from ood_edge.export.training.statistics import balanced_subset
 from ood_edge.runtime.bundle.manifest import ModelCard
@@ -110,7 +110,7 @@ class KeptImages:
         card: ModelCard,
         pack_labels: Callable[[list[ScannedImage], list[str]], np.ndarray],
     ) -> "KeptImages":
-        seen = np.unique(hashes_of(train + validation))
+        seen = to_remember(train + validation)
         room = max(16, KEPT_PIXELS // math.prod(card.preprocessing.size_wh))
         train = at_most(train, min(room, KEPT_TRAINING_IMAGES))
         validation = at_most(validation, min(room, KEPT_VALIDATION_IMAGES))

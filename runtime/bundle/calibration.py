@@ -58,6 +58,8 @@ class CalibrationImages(msgspec.Struct, frozen=True):
     """Empty unless each image has one."""
     has_new_sites: bool = False
     """Whether every image was scored by a model that had learnt nothing from its site."""
+    has_named_groups: bool = False
+    """Whether the labels gave each image its group."""
 
 
 class BoxRecord(msgspec.Struct, frozen=True):

@@ -76,6 +76,11 @@ def picture_hash(data: bytes) -> str:
         return hash_pieces([data])
 
 
+def picture_number(picture: str) -> int:
+    """A `picture_hash` in 64 bits, as a bundle remembers those of its training images."""
+    return int(picture[:16], 16)
+
+
 def _picture_pieces(data: bytes) -> Iterable[bytes | memoryview]:
     if data.startswith(b"\xff\xd8"):
         return _jpeg_pieces(data)

@@ -39,7 +39,7 @@ from ood_edge.runtime.predictors.known_images import (
 )
 from ood_edge.runtime.predictors.own_finder import OwnFinder
 from ood_edge.runtime.predictors.prediction import BoxLabel, Detected, Prediction
-from ood_edge.runtime.results.categories import names_empty
+from ood_edge.runtime.results.categories import EMPTY, names_empty
 from ood_edge.runtime.results.pictures import boxes_picture
 from ood_edge.runtime.results.row import Guess, Result
 
@@ -101,7 +101,7 @@ class Animals(Predictor):
         assert card.animals is not None
         self._crop_px, own = card.animals.crop_px, card.animals.own_finder
         self._own_finder = OwnFinder(sessions[3], own, card.preprocessing) if own else None
-        self._empty = next(filter(names_empty, card.classes), None)
+        self._empty = next(filter(names_empty, card.classes), EMPTY)
         self._fold = NOTHING_LEFT_OUT
         self._given: Finds | None = None
 
@@ -195,9 +195,7 @@ class Animals(Predictor):
                 return Prediction(is_finite=False)
             best = after_nearer_view(best, nearer.presence.max())
         # Behind the user's finder, the built-in one only says how sure `empty` is.
-        is_found = finds is None and best.confidence >= FOUND
-        # A model that was shown no empty frame can vouch for none, so it names its best find.
-        if is_found or self._empty is None:
+        if finds is None and best.confidence >= FOUND:
             return self._named_finds(surest_first([best, *further]), searched, original)
         nothing = _detected([], {name: [] for name in self.card.scores}, searched.empty_score)
         return Prediction(

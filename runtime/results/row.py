@@ -100,6 +100,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True):
     event: str | None = None
     event_limits: Limits | None = None
     warnings: tuple[Notice, ...] = ()
+    trained_on: bool = False
     bundle_id: str
     classifier_id: str | None = None
     calibration_id: str

@@ -14,7 +14,7 @@ class Tally:
     def __init__(self, words: Words) -> None:
         self._words = words
         self.statuses: Counter[str] = Counter()
-        self.already_scored = self.repeats = 0
+        self.already_scored = self.repeats = self.trained_on = 0
         self._labels: Counter[str] = Counter()
         self._reasons: Counter[str] = Counter()
         self._verdicts: Counter[str] = Counter()
@@ -36,8 +36,10 @@ class Tally:
             self.untrained[str(result.label)] += 1
         if result.verdict:
             self._verdicts[result.verdict] += 1
-        if result.status == "accept" and result.detections is not None:
-            self._labels.update({f"with {d.label}" for d in result.detections} or ["with no box"])
+        self.trained_on += result.trained_on
+        if result.status == "accept" and result.label is None:
+            shown = {f"showing {box.label}" for box in result.detections or ()}
+            self._labels.update(shown or ["with no box"])
         elif result.status == "accept":
             self._labels[str(result.label)] += 1
         elif result.status == "error" and len(self._errors) < _ERRORS_LISTED:
@@ -62,6 +64,11 @@ class Tally:
                     f"{count} {name}" for name, count in tally.most_common(_MOST_LISTED)
                 )
                 lines.append(f"{title}: {listed}{', ...' if len(tally) > _MOST_LISTED else '.'}")
+        if self.trained_on:
+            lines.append(
+                f"The model was trained on {self.trained_on} of these images. It does better on "
+                "those than on new ones, so do not judge it by them."
+            )
         if self._errors:
             lines += [
                 "Errors:" if counts["error"] == len(self._errors) else "First errors:",

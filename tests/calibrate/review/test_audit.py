@@ -79,6 +79,31 @@ def test_events_labelled_out_of_turn_wait_for_those_before_them(tmp_path):
     assert audit.result(labels | answer(audit.events[4:5], None)).overall.events == 10
 
 
+def test_no_event_counts_that_the_model_was_trained_on(tmp_path):
+    def score(trained_on, bundle):
+        with results.open("ab") as file:
+            for n in range(40):
+                own = {"event": str(n // 2), "trained_on": n in trained_on, "bundle_id": bundle}
+                file.write(said("deer", n, **own).to_json())
+
+    results = tmp_path / "r.jsonl"
+    score(range(0, 40, 2), "first")
+    with pytest.raises(OodEdgeError, match="trained on every event"):
+        draw_audit(results)
+    score(range(0, 30, 2), "second")
+    events = draw_audit(results).events
+    assert {event[0].event for event in events} == {"15", "16", "17", "18", "19"}
+    with LabelsFile(results) as file:
+        file.add(labels := answer(events, "deer"))
+
+    score(range(36), "third")
+    audit = draw_audit(results)
+    assert (audit.result(labels).overall.events, len(audit.counted(labels))) == (2, 5)
+    text = ood_edge_here("audit", results)
+    assert "trained on 36 frames of the run" in text
+    assert "out of turn" not in text
+
+
 def test_each_camera_weighs_as_much_as_it_has_events_in_the_run():
     right, wrong = ((said("deer"), Label(NOW, truth)) for truth in ("deer", "fox"))
     events = [LabelledEvent("busy", [right])] * 20 + [LabelledEvent("quiet", [wrong])] * 20

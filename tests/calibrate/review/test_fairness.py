@@ -17,7 +17,7 @@ from ood_edge.runtime import Guess, Scorer
 from ood_edge.runtime.labels import Label, LabelsFile, OtherSpecies
 from tests.calibrate.review.cards import NOW
 
-STARTER = {"label": "animal", "top_labels": (Guess("animal", 0.9),), "detections": ()}
+STARTER = {"label": "animal", "top_labels": (Guess("animal", 0.9),), "reasons": ("untrained",)}
 
 
 def fill(card, count=12, **fields):
@@ -50,7 +50,8 @@ def test_some_of_a_starters_visits_can_build_alone_even_after_the_next_model_has
     names = fill(card, 20, **STARTER)[:16]
     for name in names:
         card.label(name, "fox")
-    later = {"bundle_id": "next", "label": "fox", "processed_at": "2026-09-02T10:00:00.000+00:00"}
+    later = {"bundle_id": "next", "label": "fox", "reasons": ("unfamiliar",)}
+    later["processed_at"] = "2026-09-02T10:00:00.000+00:00"
     with card.results.open("ab") as file:
         file.writelines(replace(row, **later).to_json() for row in card.rows.values())
     with LabelsFile(card.results) as file:
@@ -62,6 +63,13 @@ def test_some_of_a_starters_visits_can_build_alone_even_after_the_next_model_has
     }
     kept, held_out = split(scan([s for s in samples if s.audited]), 0.25, seed=0)
     assert (len(kept), len(held_out)) == (12, 4)
+
+
+def test_the_frames_that_a_weak_model_calls_empty_are_no_fair_sample(card):
+    for number in range(4):
+        card.add_visit(str(number), ["fox" if number else "empty"])
+    card.label("00", "empty")
+    assert fair_names(exported(card)) == set()
 
 
 @pytest.mark.parametrize("has_pictures", [True, False])

@@ -50,11 +50,16 @@ def test_groups_come_strangest_first_and_never_compare_two_bundles(card):
     assert groups(card) == [["nan"], ["burst-2"], ["alike", "mild"], ["other"]]
 
 
+STARTER = {"reasons": ("untrained",)}
+
+
 def test_a_starters_empties_stand_together_and_its_animals_go_by_their_own_looks(card):
     for number in range(MAX_GROUP + 2):
         card.add_visit(f"wind{number}-", ["empty", "empty"], look=10 + number)
     for number in range(6):  # The empty frames show the same scene, and must not count.
-        card.add_visit(f"{'ab'[number % 2]}{number}-", ["animal"], look=number % 2, score=number)
+        card.add_visit(
+            f"{'ab'[number % 2]}{number}-", ["animal"], look=number % 2, score=number, **STARTER
+        )
         for extra in "xyz":
             fields = {"event": f"{'ab'[number % 2]}{number}-", "detections": (), "label": "empty"}
             card.add(f"{extra}{number}", look=9, top_labels=(Guess("empty", 1),), **fields)
@@ -69,7 +74,7 @@ def test_a_starters_empties_stand_together_and_its_animals_go_by_their_own_looks
 
 def test_a_starters_order_does_not_follow_its_scores(card):
     for number in range(12):
-        card.add_visit(f"{number:02}", ["animal"], look=number, score=number)
+        card.add_visit(f"{number:02}", ["animal"], look=number, score=number, **STARTER)
     order = [name for (name,) in groups(card)]
     assert order not in (sorted(order), sorted(order, reverse=True))
 

@@ -1,5 +1,6 @@
 """A tiny model of animals, from `build` to its rows."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -10,10 +11,11 @@ from ood_edge.calibrate import CalibrationOptions, calibrate
 from ood_edge.calibrate.data.formats import read_samples
 from ood_edge.calibrate.data.scan import scan
 from ood_edge.export import ExportOptions, build
-from ood_edge.runtime import Bundle, Scorer
+from ood_edge.runtime import Bundle, Scorer, read_results
 from ood_edge.runtime.media.images import decode
 from ood_edge.runtime.predictors.known_images import KNOWN_IMAGES, left_out_for
 from tests.animals import SIZE_WH, detection, draw_frame, write_boxes
+from tests.in_process import ood_edge_here
 from tests.onnx_finders import write_finder
 
 LEFT, RIGHT = (0.05, 0.1, 0.3, 0.4), (0.65, 0.6, 0.92, 0.88)
@@ -73,6 +75,20 @@ def test_every_visit_trains_and_calibrates_with_its_site_left_out(scorer, survey
 
     foxes = [image for image in images if image.sample.label == "fox"]
     assert np.mean([score(one, one.hashes) - score(one, None) for one in foxes]) > 0.05
+
+
+def test_a_run_names_what_it_accepted_and_knows_its_training_photos(
+    animal_bundle, survey, tmp_path, capsys
+):
+    (card := tmp_path / "card").mkdir()
+    learnt, new = (sorted(survey.glob(f"{part}/fox/*.png"))[:2] for part in ("train", "test"))
+    for number, file in enumerate([*learnt, *new]):
+        shutil.copy(file, card / f"{number}.png")
+    ood_edge_here("run", animal_bundle, card, "-o", results := tmp_path / "results.jsonl")
+    assert [row.trained_on for row in read_results(results)] == [True, True, False, False]
+    summary = capsys.readouterr().err
+    assert "The model was trained on 2 of these images." in summary
+    assert re.search(r"Accepted: \d fox\.", summary)
 
 
 def test_given_boxes_replace_the_finder_and_people_keep_their_category(

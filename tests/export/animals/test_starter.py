@@ -99,6 +99,12 @@ def test_measuring_it_is_refused_with_the_remedy(measure, starter_bundle, survey
     assert Bundle.open(copy).calibration() == Bundle.open(starter_bundle).calibration()
 
 
+def test_the_command_speaks_before_it_loads_anything(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("ood_edge.export.starter", lambda *_, **__: None)
+    ood_edge_here("starter", "-o", tmp_path / "starter")
+    assert capsys.readouterr().err.startswith("Making a starter")
+
+
 def test_bad_requests_are_refused_before_any_work(starter_bundle, tmp_path):
     with pytest.raises(OodEdgeError, match="exists"):
         starter(starter_bundle)

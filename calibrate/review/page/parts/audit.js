@@ -32,6 +32,8 @@ function Result({ result }) {
   const { overall, cameras, events_drawn, frames_added, frames_judged_again } = result;
   const counted = Object.entries(cameras).filter(([, figures]) => figures.events);
   const notes = [
+    result.frames_trained_on > 0 &&
+      `It leaves out the ${count(result.frames_trained_on, "frame")} that trained the model.`,
     frames_added > 0 && `It says nothing of the ${count(frames_added, "frame")} scored since.`,
     frames_judged_again > 0 &&
       `${count(frames_judged_again, "frame")} of it had another answer when it was drawn.`,

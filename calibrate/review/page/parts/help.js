@@ -17,8 +17,9 @@ export function Help() {
         </li>
       </ol>
       <p>
-        A frame marked “none found” counts for its visit, but is not used for training. If the
-        animal is in it, label it with “This frame only”.
+        A frame marked “none found” counts for its visit, but is not used for training until
+        it has a label of its own. Give it one with “This frame only”, or choose “Frames” at the
+        top to label many.
       </p>
       <p>
         Zoom with the wheel or two fingers, and drag to move the picture.

@@ -103,7 +103,10 @@ function Finished() {
       ${
         hasDoubts &&
         html`
-        <p>The visits that the model accepted hold ${count(doubtful_frames, "doubtful frame")}.</p>
+        <p>
+          Within visits, ${count(doubtful_frames, "frame")} could do with a label: doubtful ones,
+          and those in which no animal was found. They teach the next model what is empty.
+        </p>
         <div class="row">${offer("Label those frames too", { ...WAITING, by_frame: true })}</div>
       `
       }

@@ -2,6 +2,8 @@
 
 import pytest
 
+from ood_edge.calibrate.data.formats import read_samples
+from ood_edge.calibrate.review import export_labels
 from ood_edge.runtime import Guess
 from ood_edge.runtime.labels import OtherSpecies
 from ood_edge.runtime.results.row import Flaw
@@ -49,6 +51,21 @@ def test_a_visit_takes_a_count_and_a_second_species_and_a_frame_its_own_label(ca
     assert card.saved() == {"a0": "deer", "a1": "deer", "a2": "deer", "a3": "empty", "b0": "deer"}
     assert (labels["a1"].count, labels["a1"].others) == (3, (OtherSpecies("crow", 4),))
     assert (labels["b0"].count, labels["b0"].others, labels["a2"].unseen) == (None, (), True)
+
+
+def test_frames_with_no_find_are_offered_after_their_visit_and_reach_the_export(card, open_page):
+    card.add_visit("a", ["animal", "empty", "empty", "empty"], reasons=("untrained",))
+    tab = open_page()
+    tab.name("deer")
+    assert "3 frames could do with a label" in tab.text("#finished")
+    tab.click("Label those frames too")
+    assert tab.ticks() == [True] * 3
+    assert "deer" not in tab.text("#tiles")
+    tab.press("x", "e", "1")
+    export_labels(card.results, output := card.results.with_name("out.csv"))
+    samples = read_samples(output)
+    assert sorted(sample.label for sample in samples) == ["deer", "deer", "empty", "empty"]
+    assert all(sample.audited for sample in samples)
 
 
 @pytest.mark.parametrize("fields", [{}, {"detections": ()}], ids=["class", "E"])
