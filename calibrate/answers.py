@@ -82,7 +82,7 @@ def frame_answers(calibration: Calibration, record: Record, classes: list[str]) 
     is_empty = np.array([not one or names_nothing(one, good) for one in images.labels])
     if said:
         says_empty = np.array([names_nothing(label, good) for label in said])
-        wrong = np.array([_differ(*pair) for pair in zip(said, images.labels, strict=True)], float)
+        wrong = np.array([differ(*pair) for pair in zip(said, images.labels, strict=True)], float)
     elif boxes := record.boxes:
         says_empty = ~np.isin(numbers, boxes.images)
         if boxes.given:
@@ -122,7 +122,7 @@ def event_answers(calibration: Calibration, record: Record) -> Answers | None:
         [one.evidence for one in pooled],
         is_empty=[names_empty(truth) for truth in truths],
         given=np.ones(len(events)),
-        wrong=[float(_differ(a.guesses[0].label, b)) for a, b in zip(pooled, truths, strict=True)],
+        wrong=[float(differ(a.guesses[0].label, b)) for a, b in zip(pooled, truths, strict=True)],
         groups=list(members),
         units=[units[event[0]] for event in events],
     )
@@ -134,5 +134,6 @@ def event_label(labels: Sequence[str]) -> str:
     return min(counts, key=lambda label: (names_empty(label), -counts[label], label))
 
 
-def _differ(said: str, truth: str) -> bool:
+def differ(said: str, truth: str) -> bool:
+    """Whether a label is wrong. All the names for `empty` are one."""
     return said != truth and not (names_empty(said) and names_empty(truth))

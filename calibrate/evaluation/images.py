@@ -81,11 +81,17 @@ def read_test_images(
 def spot_calibration_images(
     images: list[ScannedImage], scores: list[float], calibration: Calibration, record: Record
 ) -> list[str]:
-    """A caution for images with both the name and the very score of a calibration image."""
+    """A caution for the calibration images, under any name.
+
+    Version 0.1.0 stored no hashes, so there one is known by both its name and its very score.
+    """
+    hashes = set(calibration.images.hashes)
     names = map(os.path.basename, calibration.images.names)
     stored = set(zip(names, record.scores[calibration.policy.score], strict=True))
-    names = map(os.path.basename, (image.sample.path for image in images))
-    count = sum(pair in stored for pair in zip(names, scores, strict=True))
+    count = sum(
+        image.is_among(hashes) or (os.path.basename(image.sample.path), score) in stored
+        for image, score in zip(images, scores, strict=True)
+    )
     caution = (
         f"{count:,} of the images set the threshold in calibration, so their review rate is no "
         "test of the promise. Evaluate on other images."

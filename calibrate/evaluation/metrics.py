@@ -41,6 +41,11 @@ class Share(msgspec.Struct, frozen=True):
     value: float
     interval: Interval
 
+    @property
+    def rest(self) -> "Share":
+        """The share of the others."""
+        return Share(1 - self.value, (1 - self.interval[1], 1 - self.interval[0]))
+
 
 class Count(Share, frozen=True):
     """`count` out of `among`."""

@@ -6,6 +6,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
+from ood_edge.calibrate.answers import differ
 from ood_edge.calibrate.box_metrics import LOWEST_CONFIDENCE
 from ood_edge.calibrate.data.scan import ScannedImage
 from ood_edge.calibrate.evaluation.images import (
@@ -30,7 +31,6 @@ from ood_edge.runtime.predictors.given_boxes import require_calibrated_way
 from ood_edge.runtime.predictors.loading import load_calibrated
 from ood_edge.runtime.predictors.prediction import Prediction
 from ood_edge.runtime.predictors.words import Words, words_for
-from ood_edge.runtime.results.categories import names_empty
 from ood_edge.runtime.results.reasons import Evidence, review_reasons
 from ood_edge.runtime.results.row import Guess, Reason, Result
 from ood_edge.runtime.storage import StrPath
@@ -178,9 +178,7 @@ class ScoredSet:
         if self.boxes:
             return self.boxes.count_right()
         pairs = ((self.said(i)[0], image.sample.label) for i, image in enumerate(self.images))
-        same = [
-            said == truth or (names_empty(said) and names_empty(truth)) for said, truth in pairs
-        ]
+        same = [not differ(*pair) for pair in pairs]
         return (np.array(same) & self.known).astype(int)
 
     @cached_property

@@ -50,8 +50,7 @@ def evaluation_ending(evaluation: Breakdowns) -> Ending:
 
 def _accepted(evaluation: Breakdowns) -> Statement:
     work = evaluation.review_work
-    low, high = work.interval
-    accepted = Count(1 - work.value, (1 - high, 1 - low), work.among - work.count, work.among)
+    accepted = Count(work.rest.value, work.rest.interval, work.among - work.count, work.among)
     of_known = evaluation.accepted_known if evaluation.unknown else None
     return Statement("Accepted", accepted, claim("accepted"), [_that_is(accepted)], "", of_known)
 

@@ -50,6 +50,5 @@ def is_broken(evaluation: Breakdowns, promise: str) -> bool:
 
 def _wrong_labels(evaluation: Breakdowns) -> Share | None:
     """On accepted known images. For a detector it counts boxes, as the promise does."""
-    if (right := evaluation.accuracy_accepted) is None:
-        return None
-    return Share(1 - right.value, (1 - right.interval[1], 1 - right.interval[0]))
+    right = evaluation.accuracy_accepted
+    return right.rest if right else None

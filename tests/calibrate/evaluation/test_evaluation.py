@@ -211,6 +211,14 @@ def test_unfair_images_get_a_caution(bundle, photos, tmp_path):
     assert evaluate(bundle, photos / "test", photos / "unknown").cautions == []
 
 
+def test_a_renamed_calibration_image_is_no_test_either(bundle, photos, tmp_path):
+    (tmp_path / "red").mkdir()
+    original = min((photos / "calibrate" / "red").iterdir())
+    shutil.copy(original, tmp_path / "red" / f"renamed{original.suffix}")
+    cautions = evaluate(bundle, tmp_path, backend="cpu").cautions
+    assert any(one.startswith("1 of the images set the threshold") for one in cautions)
+
+
 def test_names_stay_text_in_a_spreadsheet(bundle, photos, tmp_path):
     image = next((photos / "test/red").iterdir())
     data = write_table(tmp_path / "data.csv", "file,label,site", [(image, "red", "=1+1")])
