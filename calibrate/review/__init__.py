@@ -1,9 +1,12 @@
 """`review`: a local page for labelling visits and frames, and those labels as training data."""
 
+import gc
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 from ood_edge.calibrate.review.answers import Answer
 from ood_edge.calibrate.review.exporting import export_labels
+from ood_edge.calibrate.review.frames import no_garbage_collection
 from ood_edge.calibrate.review.reviewing import Review
 from ood_edge.calibrate.review.visits import Filter
 from ood_edge.runtime.errors import require_extra
@@ -12,7 +15,7 @@ from ood_edge.runtime.storage import StrPath
 
 __all__ = ["Answer", "Filter", "Review", "export_labels", "serve_review"]
 
-_CALLS_AT_FIRST = 1000
+_CALLS_AT_FIRST = 200
 
 
 def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int = 8001) -> None:
@@ -22,13 +25,18 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
         roots: where the folders that `run` was given are now, if they have moved.
     """
     require_extra("serve", ("fastapi", "uvicorn", "prometheus_client"), "`review` needs")
-    from ood_edge.calibrate.review.app import create_app
-    from ood_edge.runtime.service.server import listen, serve_page
+    with ExitStack() as stack:
+        with no_garbage_collection():
+            from ood_edge.calibrate.review.app import create_app
+            from ood_edge.runtime.service.server import listen, serve_page
 
-    with (
-        Review(results, roots=roots, calls_at_first=_CALLS_AT_FIRST) as review,
-        listen("127.0.0.1", port, None) as listener,
-    ):
+            review = stack.enter_context(
+                Review(results, roots=roots, calls_at_first=_CALLS_AT_FIRST)
+            )
+            app = create_app(review)
+            gc.freeze()  # Or the first collections would walk through every row.
+            stack.callback(gc.unfreeze)
+        listener = stack.enter_context(listen("127.0.0.1", port, None))
         noun = "visits" if review.has_visits else "frames"
         log.info(
             "%s%d %s wait for a label. Labels go to %s.",
@@ -38,4 +46,4 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
             review.file.path,
         )
         log.info("Open the address below in a browser. Ctrl-C stops; every label is saved.")
-        serve_page(create_app(review), listener)
+        serve_page(app, listener)

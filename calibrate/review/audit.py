@@ -199,10 +199,14 @@ def _deal(sizes: dict[str, int], events: int) -> list[str]:
     return dealt
 
 
-def _answer(row: Result, labels: dict[str, Label]) -> Label | None:
+def is_unaudited(label: Label | None) -> bool:
     """A label that the frame only got from its visit may not be true of it."""
+    return label is None or label.unseen
+
+
+def _answer(row: Result, labels: dict[str, Label]) -> Label | None:
     label = label_of(row, labels)
-    return None if label and label.unseen else label
+    return None if is_unaudited(label) else label
 
 
 def _read(results: Path) -> _Drawn | None:

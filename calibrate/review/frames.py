@@ -1,10 +1,11 @@
 """Every frame of a results file, as a few numbers each, so that 100,000 can be sifted at once."""
 
 import gc
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import cast
 
@@ -19,7 +20,7 @@ from ood_edge.runtime.results.appearance import SKETCH_WIDTH
 from ood_edge.runtime.results.categories import ANIMAL
 from ood_edge.runtime.results.file import ResultsReader
 from ood_edge.runtime.results.photos import Photo, Photos
-from ood_edge.runtime.results.row import Digest, Guess, Limits, Result
+from ood_edge.runtime.results.row import Digest, Limits, Result
 
 _SAMPLED_ROWS = 200
 _NO_SKETCH = bytes(SKETCH_WIDTH)
@@ -27,9 +28,6 @@ _NO_SKETCH = bytes(SKETCH_WIDTH)
 
 class _Box(msgspec.Struct, gc=False):
     label: str
-    confidence: float
-    status: str
-    detector: Guess | None = None
 
 
 class _Looks(msgspec.Struct, gc=False):
@@ -37,11 +35,9 @@ class _Looks(msgspec.Struct, gc=False):
 
 
 class _Brief(Digest, frozen=True, kw_only=True, gc=False):
-    """The fields of a `Result` that sifting and `call_event` read. Skipping the rest is quick."""
+    """The fields of a `Result` that sifting reads. Skipping the rest is quick."""
 
     label: str | None = None
-    confidence: float | None = None
-    top_labels: tuple[Guess, ...] = ()
     p_value: float | None = None
     detections: tuple[_Box, ...] | None = None
     looks: _Looks | None = None
@@ -79,7 +75,7 @@ class Frames:
     def __init__(self, results: Path) -> None:
         self.path = results
         self._bytes = self._size()
-        with ExitStack() as stack, _no_garbage_collection():
+        with ExitStack() as stack, no_garbage_collection():
             self._index(self._read(stack))
             self.close = stack.pop_all().close
 
@@ -113,10 +109,7 @@ class Frames:
         self._learn_models(rows)
         self.visit = _numbered(self._visit_keys(rows))[1]
         self.visit_doubted = self.doubted.copy()
-        uncalled: defaultdict[int, dict[int, _Brief]] = defaultdict(dict)
-        for number, visit in enumerate(self.visit.tolist()):
-            uncalled[visit][number] = rows[number]
-        self._uncalled = list(uncalled.values())
+        self._uncalled = _by_visit(rows, self.visit)
         self.rank = self._rank(rows)
         sketches = (row.looks.sketch if row.looks else b"" for row in rows)
         joined = b"".join(one if len(one) == SKETCH_WIDTH else _NO_SKETCH for one in sketches)
@@ -124,14 +117,23 @@ class Frames:
 
     def call_events(self, most: int | None = None) -> bool:
         """Bring `visit_doubted` in line for more visits. Returns whether any was left to do."""
-        taken = self._uncalled[:most]
-        del self._uncalled[:most]
+        taken = list(islice(self._uncalled, most))
         for frames in taken:
-            if not _is_doubted(list(frames.values())):
+            if not self._is_doubted(frames):
                 self.visit_doubted[list(frames)] = False
             elif not any(row.status == "review" for row in frames.values()):
                 self.visit_doubted[list(frames)] = True
         return bool(taken)
+
+    def _is_doubted(self, frames: dict[int, _Brief]) -> bool:
+        """Whether the exports would leave this visit under review."""
+        briefs = list(frames.values())
+        if _have_one_voice(briefs):
+            return briefs[0].status == "review"
+        rows = list(filter(None, map(self.row, frames)))
+        if not rows or (len(briefs) == 1 and (rows[0].verdict or not rows[0].top_labels)):
+            return briefs[0].status == "review"
+        return call_event([Photo(row, None, False) for row in rows]).status == "review"
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -169,7 +171,7 @@ class Frames:
         for number, bundle in enumerate(bundles):
             own = np.flatnonzero((self.bundle == number) & ~self.failed).tolist()
             sample = list(filter(None, map(self.row, own[:_SAMPLED_ROWS])))
-            counts = Counter(name for n in own for name in self.said[n])
+            counts = Counter(chain.from_iterable(map(self.said.__getitem__, own)))
             counts.update(dict.fromkeys(_runners_up(sample), 0))
             model = self.models[bundle] = _model(sample)
             if model.is_starter:
@@ -194,7 +196,7 @@ class Frames:
 
 
 @contextmanager
-def _no_garbage_collection() -> Iterator[None]:
+def no_garbage_collection() -> Iterator[None]:
     """Rows hold no cycles, and looking for some takes a fifth of the time that reading does."""
     was_on = gc.isenabled()
     gc.disable()
@@ -212,8 +214,14 @@ def _numbered(keys: Iterable[Hashable]) -> tuple[list, np.ndarray]:
     return list(places), numbers
 
 
+def _by_visit(rows: list[_Brief], visits: np.ndarray) -> Iterator[dict[int, _Brief]]:
+    """Each visit's rows by their numbers. It is lazy, since the page can open without most."""
+    for _, numbers in groupby(visits.argsort(kind="stable").tolist(), key=visits.item):
+        yield {number: rows[number] for number in numbers}
+
+
 def _names(row: _Brief) -> tuple[str, ...]:
-    if not row.detections:
+    if not row.detections or (len(row.detections) == 1 and row.detections[0].label == row.label):
         return () if row.label is None else (row.label,)
     return tuple(sorted({row.label or row.detections[0].label, *(b.label for b in row.detections)}))
 
@@ -234,15 +242,11 @@ def _model(sample: list[Result]) -> Model:
     return Model(has_labels=words_for_row(named).has_labels)
 
 
-def _is_doubted(rows: list[_Brief]) -> bool:
-    """Whether the exports would leave this visit under review."""
+def _have_one_voice(rows: list[_Brief]) -> bool:
+    """Then their visit's status is theirs, and no row need be read in full."""
     first = rows[0]
-    is_lone = len(rows) == 1 and (first.verdict or not first.top_labels)
-    has_one_voice = all(
+    return all(
         (row.status, row.label, row.event_limits) == (first.status, first.label, None)
         and not (row.status == "accept" and len(_names(row)) > 1)
         for row in rows
     )
-    if is_lone or has_one_voice:
-        return first.status == "review"
-    return call_event([Photo(cast(Result, row), None, False) for row in rows]).status == "review"

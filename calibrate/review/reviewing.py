@@ -8,7 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from ood_edge.calibrate.review.answers import Answer, ShownFrame, Visit, labels_for
-from ood_edge.calibrate.review.audit import DEFAULT_EVENTS, Audit, draw_audit, open_audit
+from ood_edge.calibrate.review.audit import (
+    DEFAULT_EVENTS,
+    Audit,
+    draw_audit,
+    is_unaudited,
+    open_audit,
+)
 from ood_edge.calibrate.review.frames import Frames
 from ood_edge.calibrate.review.names import Names, Spelling, names_in, renamed
 from ood_edge.calibrate.review.originals import Originals
@@ -91,7 +97,7 @@ class Review:
         group = self._show(self._numbers(identifiers, visits), visits)
         if not is_audit:
             return group
-        return [Visit(one.id, one.frames, one.model, _is_unaudited(one.label)) for one in group]
+        return [Visit(one.id, one.frames, one.model, is_unaudited(one.label)) for one in group]
 
     def first_visits(self, identifiers: Iterable[str]) -> list[str]:
         """An id for each visit of these frames, up to a group's worth."""
@@ -158,7 +164,7 @@ class Review:
         """For each of the audit's events that has any, the frames that still need an answer."""
         audit, labels = self.audit(), self.file.labels
         events = (
-            [row.id for row in sorted(event, key=_time) if _is_unaudited(label_of(row, labels))]
+            [row.id for row in sorted(event, key=_time) if is_unaudited(label_of(row, labels))]
             for event in (audit.events if audit else ())
         )
         return list(filter(None, events))
@@ -196,10 +202,6 @@ class Review:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _is_unaudited(label: Label | None) -> bool:
-    return label is None or label.unseen
 
 
 def _time(row: Result) -> tuple[str, str, int]:

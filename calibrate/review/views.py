@@ -12,7 +12,7 @@ from ood_edge.calibrate.review.frames import Model
 from ood_edge.calibrate.review.reviewing import Review
 from ood_edge.calibrate.review.visits import Filter
 from ood_edge.runtime.errors import ImageError
-from ood_edge.runtime.media.regions import WHOLE, Region
+from ood_edge.runtime.media.regions import WHOLE, Region, area
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
 from ood_edge.runtime.results.categories import ANIMAL, EMPTY, names_empty
 from ood_edge.runtime.results.drawing import flaw_tint
@@ -95,14 +95,14 @@ def _clarity(row: Result) -> tuple[bool, bool, bool, float]:
     """Highest for the frame that stands for its visit: the largest animal wholly in view."""
     has_picture, is_whole, size = bool(row.file or row.kept), False, row.ood_score or 0.0
     if row.detections and row.width and row.height:
-        box = max((find.xyxy_px for find in row.detections), key=_area)
+        box = _largest_box(row)
         gaps = box[0], box[1], row.width - box[2], row.height - box[3]
-        is_whole, size = min(gaps) > _EDGE * row.height, _area(box)
+        is_whole, size = min(gaps) > _EDGE * row.height, area(box)
     return has_picture, not names_empty(row.label), is_whole, size
 
 
-def _area(xyxy: tuple[float, ...]) -> float:
-    return (xyxy[2] - xyxy[0]) * (xyxy[3] - xyxy[1])
+def _largest_box(row: Result) -> tuple[float, float, float, float]:
+    return max((find.xyxy_px for find in row.detections or ()), key=area)
 
 
 def _frame(frame: ShownFrame, visit: Visit, blind: bool) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def crop_of(row: Result, model: Model) -> Region:
     if model.boxed or not (row.width and row.height):
         return WHOLE
     if row.detections:
-        kind, box = "find", max((find.xyxy_px for find in row.detections), key=_area)
+        kind, box = "find", _largest_box(row)
     elif row.flaws:
         kind, box = "flaw", row.flaws[0].xyxy_px
     else:

@@ -32,7 +32,8 @@ def part_path(path: Path, number: int) -> Path:
 def earlier_parts(path: Path) -> list[int]:
     if not path.parent.is_dir():
         return []
-    parts = filter(None, map(_PART.fullmatch, os.listdir(path.parent)))
+    names = (name for name in os.listdir(path.parent) if name.startswith(path.stem))
+    parts = filter(None, map(_PART.fullmatch, names))
     return sorted(int(part[2]) for part in parts if part[1] + part[3] == path.name)
 
 
