@@ -13,10 +13,11 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks.commands import PROGRAM
+from ood_edge.runtime.media.files import find_images
 
 
-def measure(bundle: Path, files: list[Path], count: int) -> tuple[float, float]:
-    """Peak megabytes and seconds, start-up included, for `count` links to `files`."""
+def measure(bundle: Path, files: list[Path], count: int) -> tuple[float, float, float]:
+    """Peak megabytes, seconds and CPU seconds, start-up included, for `count` links to `files`."""
     with tempfile.TemporaryDirectory() as folder:
         card = Path(folder, "card")
         card.mkdir()
@@ -30,7 +31,7 @@ def measure(bundle: Path, files: list[Path], count: int) -> tuple[float, float]:
         seconds = time.perf_counter() - started
         if status or Path(folder, "out.jsonl").read_bytes().count(b"\n") != count:
             sys.exit("The run failed.")
-    return usage.ru_maxrss * 1024 / 1e6, seconds
+    return usage.ru_maxrss * 1024 / 1e6, seconds, usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
@@ -39,10 +40,11 @@ def main() -> None:
     parser.add_argument("images", type=Path)
     parser.add_argument("counts", type=int, nargs="*", default=[1, 1000, 10_000])
     args = parser.parse_args()
-    print("| Images | Peak MB | Seconds |\n|---|---|---|")
+    files = [Path(found.path) for found in find_images([args.images])]
+    print("| Images | Peak MB | Seconds | CPU seconds |\n|---|---|---|---|")
     for count in args.counts:
-        megabytes, seconds = measure(args.bundle, sorted(args.images.iterdir()), count)
-        print(f"| {count:,} | {megabytes:.0f} | {seconds:.1f} |", flush=True)
+        megabytes, seconds, cpu = measure(args.bundle, files, count)
+        print(f"| {count:,} | {megabytes:.0f} | {seconds:.2f} | {cpu:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

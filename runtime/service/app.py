@@ -166,7 +166,7 @@ class _Service:
         return {"status": "ok"}
 
     async def ready(self, request: Request) -> dict[str, str]:
-        """The model is warm, its backend neither hangs nor failed, and results can be recorded."""
+        """The model is loaded, its backend works, and results can be recorded."""
         require_known_query(request)
         if self._engine.health.is_down:
             raise HTTPException(503, _BACKEND_DOWN)
