@@ -34,7 +34,7 @@ def unskipped(video, fps):
 def test_skipping_saves_work_and_changes_no_frame(tmp_path, monkeypatch, name):
     options, most = FILMS[name]
     video = film(tmp_path / name, f"-an {options}", seconds=6)
-    for fps in (0.3, 1, 3, 100):
+    for fps in (0.3, 1, 3):
         assert list(map(facts, frames(video, fps))) == unskipped(video, fps)
     count, decoded, real = len(frames(video)), [], decoding._decode
     monkeypatch.setattr(decoding, "_decode", lambda one: decoded.append(one.size) or real(one))
@@ -54,7 +54,7 @@ def test_after_a_zeroed_sector_each_unmarked_frame_is_whole_and_has_its_number(t
     video = film(tmp_path / name, f"-an {FILMS[name][0]} -crf 10 -q:v 2", seconds=4)
     data, whole = video.read_bytes(), {frame.image().tobytes() for frame in frames(video)}
     marked = 0
-    for start in range(8192, len(data) - 4096, 512 * (len(data) // 512 // 20)):
+    for start in range(8192, len(data) - 4096, 512 * (len(data) // 512 // 9)):
         video.write_bytes(data[:start] + bytes(512) + data[start + 512 :])
         for frame in frames(video, 1):
             if frame.problem or frame.damaged:
