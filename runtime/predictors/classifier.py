@@ -11,12 +11,11 @@ from ood_edge.runtime.backends import Session
 from ood_edge.runtime.bundle.calibration import Policy
 from ood_edge.runtime.bundle.manifest import CAE, FUSED, Graph, ModelCard
 from ood_edge.runtime.bundle.probes import SCORE
-from ood_edge.runtime.media.images import decode
+from ood_edge.runtime.media.images import Original, decode
 from ood_edge.runtime.predictors.base import (
     REVIEW_BELOW,
     REVIEW_RATE,
     Description,
-    Original,
     Predictor,
 )
 from ood_edge.runtime.predictors.prediction import Prediction
