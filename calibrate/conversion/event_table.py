@@ -20,7 +20,7 @@ def write_events(archive: Archive, path: Path) -> None:
             for species in event.call.species or [None]:
                 write(_row(event, species))
     log.info(
-        "Of %d events, %d are accepted, %d are under review, and %d could not be read.",
+        "Events: %d in all, %d accepted, %d under review, %d unreadable.",
         statuses.total(),
         *(statuses[status] for status in ("accept", "review", "error")),
     )

@@ -94,7 +94,8 @@ def _records(archive: Archive) -> Iterator[_Record]:
                 )
     in_doubt.report(
         "events that are still under review, so records may be missing",
-        "Label them with `ood-edge review`, and convert again. --to events lists them all.",
+        "Label them with `ood-edge review`, and convert again. Those marked 'cannot tell' stay "
+        "out. --to events lists them all.",
     )
     unread.report("events that could not be read", "--to csv says why.")
     untimed.report("events with no capture time", "--to events keeps them.")

@@ -75,17 +75,19 @@ class Audit:
         return [event for event in self.events if not all(_answer(r, labels) for r in event)]
 
     def counted(self, labels: dict[str, Label]) -> list[LabelledEvent]:
-        """Each camera's events up to the first that waits.
+        """The events up to the first that waits. Someone chose those labelled out of turn.
 
-        Those labelled out of turn were chosen by someone, or by the model's doubt.
+        Until the audit is finished, they end with one that was wholly accepted. Any just after
+        that may have their labels only because the model doubted them.
         """
-        counted, stopped = [], set()
+        counted: list[LabelledEvent] = []
         for camera, event in zip(self._cameras, self.events, strict=True):
             frames = [(row, label) for row in event if (label := _answer(row, labels))]
             if len(frames) < len(event):
-                stopped.add(camera)
-            elif camera not in stopped:
-                counted.append(LabelledEvent(camera, frames))
+                while counted and any(row.status != "accept" for row, _ in counted[-1].frames):
+                    counted.pop()
+                break
+            counted.append(LabelledEvent(camera, frames))
         return counted
 
     def result(self, labels: dict[str, Label]) -> AuditResult:

@@ -15,7 +15,8 @@ def audit(
         Option(
             min=1,
             metavar="N",
-            help="Draw this many events, 200 at first. Again, it adds more, and takes in new rows.",
+            help="Draw this many events, 200 at first, and at least one a camera. Again, it adds "
+            "more, and takes in new rows.",
         ),
     ] = None,
     as_json: o.AsJson = False,

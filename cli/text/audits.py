@@ -63,7 +63,8 @@ def _notes(result: AuditResult, results: Path) -> list[str]:
         notes.append(f"The figures leave out {counted(blind, 'camera')} with no counted event.")
     if early := present - result.events_waiting - result.events_trained_on - overall.events:
         notes.append(
-            f"Not counted yet: {counted(early, 'event')} labelled out of turn, so not at random."
+            f"Not counted yet: {counted(early, 'event')} labelled out of turn or because of the "
+            "model's doubt, so not at random."
         )
     if result.frames_trained_on:
         notes.append(

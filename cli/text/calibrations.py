@@ -100,7 +100,8 @@ def _workload(load: Workload, words: Words) -> str:
 def _strangest_images(calibration: CalibrationSummary, words: Words) -> str:
     rows = []
     for image in calibration.workload.threshold_images:
-        guess = f", looks like {image.predicted}" if image.predicted else ""
+        disagrees = image.predicted and image.predicted != image.label
+        guess = f", looks like {image.predicted}" if disagrees else ""
         labels = f"labelled {image.label or 'background'}{guess}" if words.has_labels else ""
         rows.append((f"{image.score:.4g}", image.name, labels))
     title = "These images set the threshold"
@@ -140,9 +141,11 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
             "With --pass-empty, those defects would pass."
         )
     if load.missing_classes:
+        unit = "camera" if summary.training.left_out_by == "site" else "visit"
+        why = f" Each needs two {unit}s or more, so that one can check the other."
         parts.append(
             f"No calibration image shows {', '.join(load.missing_classes)}: "
-            "nothing is promised for them."
+            f"nothing is promised for them.{why if summary.animals else ''}"
         )
     if load.groups < load.groups_advised and not calibration.is_overruled:
         parts.append(

@@ -79,6 +79,18 @@ def test_events_labelled_out_of_turn_wait_for_those_before_them(tmp_path):
     assert audit.result(labels | answer(audit.events[4:5], None)).overall.events == 10
 
 
+def test_labels_from_the_review_queue_alone_give_no_result(tmp_path):
+    with (results := tmp_path / "r.jsonl").open("ab") as file:
+        for n in range(12):  # One visit at each camera, and the first three are doubted.
+            status = "review" if n in (0, 1, 2, 7) else "accept"
+            file.write(said("deer", n, status, camera=f"{n:02}", event=str(n)).to_json())
+    audit = draw_audit(results)
+    labels = answer([event for event in audit.events if event[0].status == "review"], "fox")
+    assert audit.counted(labels) == []
+    assert len(audit.counted(labels | answer(audit.events[3:7], "deer"))) == 7
+    assert len(audit.counted(answer(audit.events, "deer"))) == 12
+
+
 def test_no_event_counts_that_the_model_was_trained_on(tmp_path):
     def score(trained_on, bundle):
         with results.open("ab") as file:
