@@ -42,7 +42,7 @@ class Label(msgspec.Struct, frozen=True, omit_defaults=True):
     unseen: bool = False
     """`label` is the visit's, and no animal was found in this frame, so it must not be taught."""
     alone: bool = False
-    """It was given to this frame by itself, so a later label for the visit leaves it as it is."""
+    """It was given to this frame by itself, so if it is empty, naming its visit leaves it so."""
 
     @property
     def decided(self) -> bool:

@@ -56,7 +56,7 @@ class Visit:
 
     @property
     def reached(self) -> list[ShownFrame]:
-        """The frames that a label for the visit goes to.
+        """The frames that hold the label for the visit.
 
         Those that were labelled alone are passed over. If all were, the empty ones still are.
         """
@@ -87,11 +87,36 @@ def labels_for(visit: Visit, answer: Answer, now: str, spell: Spelling) -> dict[
         orientation = first.file.orientation if first.file else None
         return {first.id: Label(now, None, _boxes(answer.boxes, first, spell), orientation)}
     label = _label(answer, now, spell)
-    is_burst = len(visit.frames) > 1
-    return {
-        row.id: replace(label, unseen=is_burst and _shows_none(row, label.label))
-        for row, _ in visit.reached
+    if len(visit.frames) == 1:
+        return {first.id: label}
+    labels = {
+        row.id: replace(label, unseen=_shows_none(row, label.label)) for row, _ in visit.reached
     }
+    return labels | _for_frames_named_alone(visit, label)
+
+
+def _for_frames_named_alone(visit: Visit, label: Label) -> dict[str, Label]:
+    """They follow their visit, or one animal would be recorded as two species."""
+    named = {row.id: own for row, own in visit.frames if own and own.alone and _has_species(own)}
+    if not _has_species(label):
+        # A person may name the one frame that shows an animal, and then call the rest empty.
+        former = visit.label and visit.label.label
+        return {key: label for key, own in named.items() if own.label == former}
+    reached = {row.id for row, _ in visit.reached}
+    return {
+        key: replace(label if key in reached else _one_species(label, own), alone=True)
+        for key, own in named.items()
+    }
+
+
+def _one_species(label: Label, own: Label) -> Label:
+    """The frame's own species if its visit's `label` has it, and else the visit's first."""
+    species = next((other for other in label.others if other.label == own.label), label)
+    return Label(label.labelled_at, species.label, count=species.count or own.count)
+
+
+def _has_species(label: Label) -> bool:
+    return label.label is not None and not names_empty(label.label)
 
 
 def _label(answer: Answer, now: str, spell: Spelling) -> Label:

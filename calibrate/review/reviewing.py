@@ -122,8 +122,9 @@ class Review:
             own = labels_for(visit, answer, now, spell)
             if answer.label is not None or answer.boxes is not None:
                 self._require_picture(visit)
-            alone = by_frame and len(self.visits().members(self.frames.visit[number])) > 1
-            labels |= {key: replace(label, alone=alone) for key, label in own.items()}
+            if by_frame and len(self.visits().members(self.frames.visit[number])) > 1:
+                own = {key: replace(label, alone=True) for key, label in own.items()}
+            labels |= own
         self._add(labels)
 
     def rename(self, old: str, new: str) -> int:

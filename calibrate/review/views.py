@@ -12,6 +12,7 @@ from ood_edge.calibrate.review.frames import Model
 from ood_edge.calibrate.review.reviewing import Review
 from ood_edge.calibrate.review.visits import Filter
 from ood_edge.runtime.errors import ImageError
+from ood_edge.runtime.labels import Label
 from ood_edge.runtime.media.regions import WHOLE, Region, area
 from ood_edge.runtime.results.appearance import unpack_flaw_levels
 from ood_edge.runtime.results.categories import ANIMAL, EMPTY, names_empty
@@ -42,13 +43,14 @@ def summary(review: Review, wanted: Filter) -> dict[str, Any]:
     visits = review.visits(by_frame=wanted.by_frame)
     return {
         "file": review.path.name,
-        "path": str(review.path.resolve()),
         "stale": frames.stale,
         "matching": review.count(wanted),
         "waiting": int(visits.waiting().sum()),
         "done": int(visits.done().sum()),
         "doubtful_frames": review.count(Filter(by_frame=True)),
         "has_visits": review.has_visits,
+        "all_visits": len(review.visits()),
+        "is_starter": {model.is_starter for model in frames.models.values()} == {True},
         "has_audit": audit_path(review.path).exists(),
         "classes": [name for name in names.classes if not names_empty(name)],
         "empty": next(filter(names_empty, names.classes), EMPTY),
@@ -69,6 +71,7 @@ def describe(visit: Visit, *, blind: bool) -> dict[str, Any]:
         "boxed": visit.model.boxed,
         "is_part": not visit.model.has_labels or rows[0].verdict is not None,
         "answer": None if _is_asked(visit, blind) else msgspec.to_builtins(visit.label),
+        "of_visit": None if blind else msgspec.to_builtins(_label_of_its_visit(visit)),
         "frames": [_frame(frame, visit, blind) for frame in visit.frames],
         "lead": rows.index(max(rows, key=_clarity)),
     } | ({} if blind else _opinion(rows, visit.model))
@@ -77,6 +80,10 @@ def describe(visit: Visit, *, blind: bool) -> dict[str, Any]:
 def _is_asked(visit: Visit, blind: bool) -> bool:
     """A lone frame that waits can only have its visit's label, which is no answer about it."""
     return visit.waits and (blind or len(visit.frames) == 1)
+
+
+def _label_of_its_visit(visit: Visit) -> Label | None:
+    return visit.label if _is_asked(visit, blind=False) else None
 
 
 def _opinion(rows: list[Result], model: Model) -> dict[str, Any]:

@@ -15,7 +15,18 @@ import {
 } from "./labelling.js";
 import { lens, pan, toggleZoom, zoomBy } from "./lens.js";
 import { go, play, reload, stepFrame, stepVisit } from "./moving.js";
-import { answerOf, frame, isTicked, move, say, state, targets, update, visit } from "./state.js";
+import {
+  answerOf,
+  frame,
+  isAudit,
+  isTicked,
+  move,
+  say,
+  state,
+  targets,
+  update,
+  visit,
+} from "./state.js";
 
 const always = () => true;
 const takesLabel = () => visit() && !frame().error;
@@ -92,7 +103,12 @@ export const SECTIONS = {
     onward: command("ArrowDown", "The next group.", () => go(1), always),
     earlier: command(",", "The visit's frame before.", () => stepFrame(-1), isBurst),
     later: command(".", "Its next frame.", () => stepFrame(1), isBurst),
-    play: command("P", "Play the visit's frames.", () => play("visit"), isBurst),
+    play: command(
+      "P",
+      "Play the visit's frames.",
+      () => play(isAudit() ? "tiles" : "visit"),
+      () => (isAudit() ? isGroup() : isBurst()),
+    ),
     playAll: command(
       "Shift+P",
       "Play all the group's visits, to see what moves.",

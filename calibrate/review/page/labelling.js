@@ -23,7 +23,7 @@ import {
   visit,
   without,
 } from "./state.js";
-import { count, loose } from "./words.js";
+import { count, distinct, loose, saying } from "./words.js";
 
 const SETTLE_MS = 400; // Longer than a double press, which would label what came next unseen.
 
@@ -39,8 +39,20 @@ export function toggle(some, place) {
   tick(some, () => isOn, place);
 }
 
-export const setCount = (value) => edit("the count", { count: value });
-export const setOthers = (others) => edit("the second species", { others });
+export const setCount = (value) => amend("the count", { count: value });
+export const setOthers = (others) => amend("the second species", { others });
+
+/** A visit that has its species is saved at once. For any other, the edit waits for one. */
+function amend(what, changes) {
+  const one = visit();
+  if (one.waits || !isSpecies(one.answer?.label)) return edit(what, changes);
+  const answer = { ...asShown(one, { ...answerOf(one), ...changes }), version: one.version };
+  ask(async () => {
+    await decide(what, "labels", { answers: { [one.id]: answer }, by_frame: isByFrame() });
+    await show({ ...state.work, drafts: without(state.work.drafts, [one]) });
+    say(`Saved ${saying(answer)}.`);
+  });
+}
 
 export function addSpecies(label) {
   const others = (answerOf(visit()).others ?? []).filter((other) => other.label !== label);
@@ -54,17 +66,44 @@ export function mostFound({ frames }) {
 }
 
 export const isEmpty = (name) => ["empty", "blank"].includes(loose(name));
+export const isSpecies = (name) => Boolean(name) && !isEmpty(name);
+const isByFrame = () => state.work.alone || state.work.filter.by_frame || isAudit();
+const namesIn = (answer) => [answer?.label, ...(answer?.others ?? []).map(({ label }) => label)];
 
-function named(one, label) {
+/** Whether these are frames of visits that were given different species. */
+const areMixed = (some) => distinct(some.map((one) => one.of_visit?.label)).length > 1;
+
+/** The species that single frames were given, and that their visit's answer lacks. */
+export const speciesApart = ({ frames, answer }) =>
+  distinct(frames.flatMap((one) => namesIn(one.answer))).filter(
+    (name) => isSpecies(name) && !namesIn(answer).includes(name),
+  );
+
+function named(one, label, edited = answerOf(one)) {
   if (isEmpty(label) || state.work.alone) return { label };
-  const { count: animals, others = [] } = answerOf(one);
-  return { label, count: animals, others: others.filter((other) => other.label !== label) };
+  const animals = edited.count ?? (label === one.of_visit?.label ? one.of_visit.count : null);
+  const others = (edited.others ?? []).filter((other) => other.label !== label);
+  return { label, count: animals, others };
+}
+
+/** Saving a labelled visit again loses none of the species that its tile shows. */
+function asShown(one, edited) {
+  const answer = named(one, shownLabel(one), edited);
+  if (!isSpecies(one.answer?.label)) return answer;
+  const apart = speciesApart(one).filter((name) => !namesIn(answer).includes(name));
+  return { ...answer, others: [...answer.others, ...apart.map((label) => ({ label }))] };
 }
 
 export function applyClass(name) {
   if (!visit().boxed) {
     // The model stopped each of these for a flaw, so each must be looked at before it is let off.
     const some = name === visit().good ? [visit()] : targets();
+    if (isSpecies(name) && areMixed(some)) {
+      throw new Error(
+        "Nothing was saved: these frames are from visits of different species. " +
+          "Enter gives this one its visit's, and O ticks only this one.",
+      );
+    }
     save(some, (one) => named(one, name), `as ${name}`);
   } else if (isEmpty(name)) {
     saveEmpty([visit()]);
@@ -85,7 +124,7 @@ export const saveEmpty = (some) =>
 export const saveUnsure = (some) => save(some, () => ({}), "as “cannot tell”", false);
 
 /** The label that saving it as it stands would give: a person's, or else the model's guess. */
-export const shownLabel = (one) => one.answer?.label ?? one.guesses?.[0]?.label;
+export const shownLabel = (one) => (one.answer ?? one.of_visit)?.label ?? one.guesses?.[0]?.label;
 
 export const canSaveAsShown = (one) => Boolean(one.boxed ? boxesOf(one).length : shownLabel(one));
 
@@ -97,11 +136,8 @@ export function saveAsShown(some) {
     throw new Error("This frame has no box. Draw one, or press E if it is empty.");
   }
   const boxes = (one) => boxesOf(one).map(({ xyxy_px, label }) => ({ xyxy_px, label }));
-  save(
-    some,
-    (one) => (one.boxed ? { boxes: boxes(one) } : named(one, shownLabel(one))),
-    "as shown",
-  );
+  const names = visit().boxed ? "shown" : distinct(some.map(shownLabel)).join(", ");
+  save(some, (one) => (one.boxed ? { boxes: boxes(one) } : asShown(one)), `as ${names}`);
 }
 
 /** Only what is in sight gets a label. */
@@ -117,10 +153,10 @@ function save(some, answer, how, needsPicture = true) {
   const { work } = state;
   const entry = ({ id, version }, one) => [id, { ...answer(one), version }];
   const answers = Object.fromEntries(seen.map((one) => entry(work.alone ? frame() : one, one)));
-  const by_frame = work.alone || work.filter.by_frame || isAudit();
   const saved = `${count(seen.length, work.alone ? "frame" : noun())} ${how}`;
+  update({ playing: null });
   ask(async () => {
-    await decide(`saving ${saved}`, "labels", { answers, by_frame });
+    await decide(`saving ${saved}`, "labels", { answers, by_frame: isByFrame() });
     await goOn(seen);
     say(`Saved ${saved}.`);
     update({ settling: true });
@@ -145,8 +181,8 @@ async function goOn(saved) {
   const { work, visits } = state;
   if (work.alone) return show({ ...work, alone: false });
   const rest = visits.filter((one) => one.waits && !saved.includes(one));
-  // Those that were left out come next, once they are all that is left.
-  const ticks = without(work.ticks, rest.some(isTicked) ? saved : visits);
+  // Those that were left out are ticked once they are all that is left, if one class may suit them.
+  const ticks = without(work.ticks, rest.some(isTicked) || areMixed(rest) ? saved : visits);
   const after = { ...work, ticks, drafts: without(work.drafts, saved), box: null };
   if (!saved.some((one) => one.waits)) return show(after);
   if (rest.length) {

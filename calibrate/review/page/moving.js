@@ -3,7 +3,7 @@
 import { keysFor } from "./classkeys.js";
 import { picture, retryPictures } from "./pictures.js";
 import { get, post } from "./server.js";
-import { at, frameNumber, move, say, state, update, visit } from "./state.js";
+import { WAITING, at, frame, frameNumber, move, say, state, update, visit } from "./state.js";
 
 const POLL_MS = 5000;
 const BEAT_MS = 350;
@@ -66,6 +66,16 @@ export function browse(filter) {
   ask(() => afresh(filter));
 }
 
+const MAX_GROUP = 20; // As on the server.
+
+export function showUnsaved() {
+  // They need not look alike, and in this order a class goes only to the one in hand.
+  const filter = { ...WAITING, order: "time", by_frame: state.work.filter.by_frame };
+  const trail = [[...state.work.drafts.keys()].slice(0, MAX_GROUP)];
+  update({ dialog: null });
+  ask(() => show({ ...state.work, filter, trail, group: 0, ticks: new Map(), ...at(0) }));
+}
+
 export function open() {
   ask(async () => {
     await afresh(state.work.filter);
@@ -93,6 +103,12 @@ export const stepFrame = (step) => showFrame(frameAfter(step));
 
 let beats = null;
 
+function playNextTile() {
+  if (!picture(frame(), "full")) return;
+  stepVisit(1);
+  update({ playing: "tiles" }); // Any other change of tile stops the playing.
+}
+
 export function play(what) {
   clearInterval(beats);
   move({ alone: false });
@@ -100,6 +116,7 @@ export function play(what) {
   beats = setInterval(() => {
     if (!state.playing) clearInterval(beats);
     else if (state.playing === "group") update({ beat: state.beat + 1 });
+    else if (state.playing === "tiles") playNextTile();
     else if (picture(visit().frames[frameAfter(1)], "full")) move({ frame: frameAfter(1) });
   }, BEAT_MS);
 }

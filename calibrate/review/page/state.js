@@ -28,7 +28,7 @@ export let state = {
 
   keys: new Map(), // Key -> class.
   dialog: null,
-  playing: null, // "visit" or "group"
+  playing: null, // "visit", "group", or "tiles" for an audit's frames.
   beat: 0,
   tinted: true,
   drawing: true, // Whether a drag on a detector's frame draws, or moves the picture.
@@ -75,13 +75,14 @@ export function noun() {
 export const startsTicked = (one) => one.waits && state.work.filter.order === "looks";
 export const isTicked = (one) => state.work.ticks.get(one.id) ?? startsTicked(one);
 
-/** What a class goes to: the ticked visits, or one that is in hand just to be corrected. */
+/** What a class goes to: the ticked visits, or one that is in hand to be corrected or named. */
 export function targets() {
   const { ticks, alone } = state.work;
   if (!visit()) return [];
   const isChosen = state.visits.some((one) => ticks.get(one.id));
-  const isApart = !startsTicked(visit()) && !isChosen;
-  return alone || isApart ? [visit()] : state.visits.filter(isTicked);
+  const ticked = state.visits.filter(isTicked);
+  const isApart = (!startsTicked(visit()) && !isChosen) || (visit().of_visit && !ticked.length);
+  return alone || isApart ? [visit()] : ticked;
 }
 
 /** The visit's answer, with its unsaved edits. */

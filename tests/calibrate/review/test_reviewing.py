@@ -91,7 +91,7 @@ def test_a_visits_label_reaches_its_accepted_frames_and_teaches_only_those_with_
         assert [line["file"].split("/")[1][:2] for line in csv.DictReader(file)] == ["v0", "v1"]
 
 
-def test_a_frame_that_was_labelled_alone_keeps_its_label(card):
+def test_correcting_a_visit_renames_its_frames_but_leaves_the_empty_ones(card):
     visit = card.add_visit("v", ["deer", "deer", "empty"])
     with Review(card.results) as review:
         alone = {card.rows["v1"].id: Answer("empty"), card.rows["v2"].id: Answer("deer")}
@@ -99,8 +99,32 @@ def test_a_frame_that_was_labelled_alone_keeps_its_label(card):
         assert review.count() == 1
         review.label({visit: Answer("deer")})
         assert not any(label.unseen for label in card.labels().values())
+        before = card.labels()
         review.label({visit: Answer("elk")})
-    assert card.saved() == {"v0": "elk", "v1": "empty", "v2": "deer"}
+        assert card.saved() == {"v0": "elk", "v1": "empty", "v2": "elk"}
+        assert not any(label.unseen for label in card.labels().values())
+        assert [one.label for one in calls(card)["v"].species] == ["elk"]
+        review.undo()
+        assert card.labels() == before
+        review.label({visit: Answer("empty")})
+    assert set(card.saved().values()) == {"empty"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "records"),
+    [
+        (Answer("deer"), {"deer": 3}),
+        (Answer("fox", 2), {"fox": 2}),
+        (Answer("deer", others=(OtherSpecies("fox", 2),)), {"deer": 1, "fox": 2}),
+        (Answer("empty"), {"fox": 3}),
+    ],
+)
+def test_a_frames_own_species_stays_beside_a_second_species_or_empty_frames(card, answer, records):
+    visit = card.add_visit("v", ["deer", "deer"])
+    with Review(card.results) as review:
+        review.label({card.rows["v1"].id: Answer("fox", 3)}, by_frame=True)
+        review.label({visit: answer})
+    assert {one.label: one.count for one in calls(card)["v"].species} == records
 
 
 @pytest.mark.parametrize(

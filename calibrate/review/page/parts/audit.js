@@ -86,6 +86,8 @@ export class Audit extends Component {
   }
 
   render(_, { audit, problem }) {
+    const { all_visits } = state.summary;
+    const drawn = audit?.result?.events_drawn ?? 0;
     const offer = (events) => html`
       <form class="row" onSubmit=${(event) => this.draw(event)}>
         <label>
@@ -113,7 +115,7 @@ export class Audit extends Component {
         `
         }
         ${audit?.result && html`<${Result} result=${audit.result} />`}
-        ${audit && offer(audit.events + (audit.result?.events_drawn ?? 0))}
+        ${audit && drawn < all_visits && offer(Math.min(drawn + audit.events, all_visits))}
       <//>
     `;
   }

@@ -1,6 +1,7 @@
-import { ask } from "../moving.js";
+import { ask, showUnsaved } from "../moving.js";
 import { post } from "../server.js";
 import { state } from "../state.js";
+import { count } from "../words.js";
 import { Component, Dialog, html } from "./basics.js";
 
 const KINDS = [
@@ -9,6 +10,17 @@ const KINDS = [
   ["csv", "Table of frames", "A line for each frame."],
   ["training", "Training data", "Your labels and their pictures, for the next build."],
 ];
+
+export function Unsaved() {
+  const { size } = state.work.drafts;
+  if (!size) return null;
+  return html`
+    <div class="row unsaved">
+      <strong class="urgent">Not saved, so in no export: your edits of ${count(size, "tile")}.</strong>
+      <button type="button" onClick=${showUnsaved}>Show what is not saved</button>
+    </div>
+  `;
+}
 
 export class Exporting extends Component {
   state = { done: null };
@@ -31,7 +43,8 @@ export class Exporting extends Component {
     `;
     return html`
       <${Dialog} id="exporting" title="Export">
-        <p>Each export is a new file beside the results. It holds all your labels so far.</p>
+        <p>Each export is a new file beside the results. It holds all your saved labels.</p>
+        <${Unsaved} />
         <table><tbody>${KINDS.map(line)}</tbody></table>
         ${state.asking && html`<p>Writing…</p>`}
         ${done?.files.map((file) => html`<p class="written">Wrote <code>${file}</code></p>`)}

@@ -1,12 +1,22 @@
 // The classes, and the other buttons that save.
 
 import { hasOnlyDoubts } from "../boxes.js";
-import { CLASS_KEYS } from "../classkeys.js";
+import { CLASS_KEYS, keyOf } from "../classkeys.js";
 import { classCommand } from "../commands.js";
 import { shownLabel } from "../labelling.js";
 import { frame, noun, state, targets, visit } from "../state.js";
 import { count } from "../words.js";
 import { Button, Message, html } from "./basics.js";
+
+const MOST_LETTERS = 220; // On the classes' buttons. More would leave the pictures no room.
+
+/** Those with keys, and then the commonest others that fit. */
+function classesWithButtons() {
+  const keyed = CLASS_KEYS.map((key) => state.keys.get(key)).filter(Boolean);
+  const others = state.summary.classes.filter((name) => !keyOf(name));
+  const fits = (_, n) => [...keyed, ...others.slice(0, n + 1)].join("  ").length <= MOST_LETTERS;
+  return [...keyed, ...others.filter(fits).sort()];
+}
 
 /** What choosing a class would do now. */
 function effect() {
@@ -19,15 +29,15 @@ function effect() {
 const Saving = (given) => html`<${Button} data-saves="yes" ...${given} />`;
 
 function ClassButtons() {
-  const button = (key) => {
-    const name = state.keys.get(key);
+  const button = (name) => {
+    const does = { key: keyOf(name), ...classCommand(name) };
     const text = name === visit().good ? `${name} (this part only)` : name;
-    return html`<${Saving} key=${key} does=${{ key, ...classCommand(name) }}>${text}<//>`;
+    return html`<${Saving} key=${name} does=${does}>${text}<//>`;
   };
   return html`
     <div class="row" id="classes">
       <strong id="effect">${effect()}</strong>
-      ${CLASS_KEYS.filter((key) => state.keys.has(key)).map(button)}
+      ${classesWithButtons().map(button)}
       <${Button} does="name">${state.keys.size ? "Other class…" : "Name a class…"}<//>
       ${!visit().boxed && html`<${Saving} does="empty">Empty<//>`}
     </div>

@@ -6,7 +6,19 @@ import { say, state, visit } from "../state.js";
 import { distinct, loose } from "../words.js";
 import { Component, Dialog, close, html } from "./basics.js";
 
-/** The classes that `typed` could be, the likeliest first, and then `typed` as a new class. */
+const NEAR = 0.55; // One wrong letter in a name of six leaves 0.71.
+
+/** The share of their pairs of letters that two names have in common. */
+function likeness(...names) {
+  const pairs = (name) => distinct([...`${name} `].map((letter, n) => ` ${name}`[n] + letter));
+  const [a, b] = names.map(pairs);
+  return (2 * a.filter((pair) => b.includes(pair)).length) / (a.length + b.length);
+}
+
+/**
+ * The classes that `typed` could begin, the likeliest first, then `typed` as a new class, and then
+ * those that it could misspell. They come last, or Enter would save a new roe deer as a red deer.
+ */
 function completions(typed, classes, former) {
   const [start, name] = [loose(typed), typed.trim().replace(/\s+/g, " ")];
   const tests = [
@@ -17,7 +29,11 @@ function completions(typed, classes, former) {
   const sorted = classes.toSorted((a, b) => a.localeCompare(b));
   const found = distinct(tests.flatMap((test) => sorted.filter((known) => test(loose(known)))));
   const isNew = name && !found.some((known) => loose(known) === start) && name !== former;
-  return [...found.map((known) => ({ name: known })), ...(isNew ? [{ name, isNew }] : [])];
+  const near = (found.length ? [] : sorted)
+    .map((known) => ({ name: known, near: likeness(start, loose(known)) }))
+    .filter((known) => known.near >= NEAR)
+    .sort((a, b) => b.near - a.near);
+  return [...found.map((known) => ({ name: known })), ...(isNew ? [{ name, isNew }] : []), ...near];
 }
 
 /** Enter takes the marked line, and a click or a touch takes any. */
@@ -40,15 +56,19 @@ export class NameField extends Component {
       if (step || event.key === "Enter") event.preventDefault();
     };
     const isMarked = (n) => n === marked && Boolean(typed.trim() || marked);
-    const option = ({ name, isNew }, n) => html`
+    const text = ({ name, isNew, near }) => {
+      if (isNew) return `New class “${name}”`;
+      return near && !verb ? `Did you mean ${name}?` : verb + name;
+    };
+    const option = (one, n) => html`
       <button
         type="button"
         role="option"
         aria-selected=${isMarked(n)}
         ref=${(line) => void (isMarked(n) && line?.scrollIntoView({ block: "nearest" }))}
-        onClick=${() => onName(name)}
+        onClick=${() => onName(one.name)}
       >
-        <span dir="auto">${isNew ? `New class “${name}”` : verb + name}</span>
+        <span dir="auto">${text(one)}</span>
       </button>
     `;
     return html`

@@ -4,7 +4,7 @@ import { count, number } from "../words.js";
 import { Audit } from "./audit.js";
 import { Button, Message, html } from "./basics.js";
 import { Classes } from "./classes.js";
-import { Exporting } from "./exporting.js";
+import { Exporting, Unsaved } from "./exporting.js";
 import { Filters } from "./filters.js";
 import { Footer } from "./footer.js";
 import { Help } from "./help.js";
@@ -74,7 +74,7 @@ function AuditBar() {
 }
 
 function Finished() {
-  const { matching, waiting, doubtful_frames, has_audit } = state.summary;
+  const { matching, waiting, doubtful_frames, has_audit, is_starter } = state.summary;
   const { filter } = state.work;
   const offer = (text, wanted) =>
     html`<button type="button" onClick=${() => browse(wanted)}>${text}</button>`;
@@ -86,18 +86,25 @@ function Finished() {
     [title, text] = ["The audit is finished", "Its result says how often the model was wrong."];
   } else if (filter.status === "waiting" && !waiting) {
     title = "Nothing is waiting";
-    text = "An audit tells you how often the answers that the model accepted are wrong.";
+    text = is_starter
+      ? html`Export your labels as training data, and give that file to
+          ${" "}<code>ood-edge build</code>. It makes a model that names your species.`
+      : "An audit tells you how often the answers that the model accepted are wrong.";
   }
+  const audit = html`
+    <${Opens} dialog="audit">${has_audit ? "See the audit" : "Start an audit"}<//>
+  `;
   const hasDoubts = !waiting && doubtful_frames > 0 && !isAudit();
   return html`
     <section id="finished">
       <h2>${title}</h2>
       <p>${text}</p>
+      <${Unsaved} />
       <div class="row">
         ${matching > 0 && offer("Start again", filter)}
-        <${Opens} dialog="audit">${has_audit ? "See the audit" : "Start an audit"}<//>
+        ${(has_audit || !is_starter) && audit}
         <${Opens} dialog="export">Export your work<//>
-        ${offer("See what was accepted", { ...WAITING, status: "accepted" })}
+        ${!is_starter && offer("See what was accepted", { ...WAITING, status: "accepted" })}
         ${offer("See your labels", { ...WAITING, status: "labelled" })}
       </div>
       ${

@@ -2,7 +2,7 @@
 
 import { boxesOf, isDoubtful } from "../boxes.js";
 import { perform } from "../commands.js";
-import { mostFound, toggle } from "../labelling.js";
+import { isSpecies, mostFound, speciesApart, toggle } from "../labelling.js";
 import { picture, playedFrames, tilePicture } from "../pictures.js";
 import { answerOf, at, isAudit, isTicked, move, noun, state, targets } from "../state.js";
 import { count, distinct, saying } from "../words.js";
@@ -73,15 +73,22 @@ export class Group extends Component {
   }
 }
 
+/** Empty frames go unmentioned in a visit that has an animal. */
+function said(one) {
+  const apart = speciesApart(one);
+  if (!apart.length) return saying(one.answer);
+  return (isSpecies(one.answer?.label) ? [saying(one.answer), ...apart] : apart).join(" + ");
+}
+
 function caption(one) {
   const draft = state.work.drafts.has(one.id) && answerOf(one);
   const others = draft?.others?.map((other) => ` + ${other.label}`).join("") ?? "";
   if (draft) return ["edited", `${draft.count ? `×${draft.count}` : ""}${others} not saved`];
   if (one.frames[0].error) return ["lost", "error"];
-  const said = distinct(one.frames.map((frame) => saying(frame.answer)).filter(Boolean));
-  if (said.length && !one.waits) return ["done", `✓ ${said.join(", ")}`];
+  if (said(one) && !one.waits) return ["done", `✓ ${said(one)}`];
   if (tilePicture(one)?.problem) return ["lost", "no picture"];
   if (isAudit()) return ["", ""];
+  if (one.of_visit) return ["", `visit: ${saying(one.of_visit)}`];
   // Saving the frame vouches for its solid boxes too, so their names must be in sight.
   const solid = boxesOf(one).filter((box) => !isDoubtful(box));
   if (one.boxed) return ["", distinct(solid.map((box) => box.label)).join(", ")];

@@ -62,7 +62,7 @@ function Tools() {
       <span id="scale">${frame().width ? percent(lens().scale) : ""}</span>
       <${Button} does="zoomIn" bare aria-label="Zoom in">+<//>
       <${Button} does="tint" pressed=${state.tinted}>Marks<//>
-      <${Button} does="play" pressed=${state.playing === "visit"}>Play<//>
+      <${Button} does="play" pressed=${["visit", "tiles"].includes(state.playing)}>Play<//>
       <${Button} does="alone" pressed=${state.work.alone}>This frame only<//>
       <${Button} does="add">Add box<//>
       <${Button} does="select">Next box<//>
@@ -90,10 +90,11 @@ function Strip() {
         type="button"
         class=${n === frameNumber() ? "still current" : "still"}
         tabindex="-1"
+        title=${`Frame ${n + 1}`}
         onClick=${() => showFrame(n)}
       >
         ${address && html`<img alt="" src=${address} />`}
-        <span class="note" dir="auto">${n + 1} ${frameNote(frames[n])}</span>
+        <span class="note" dir="auto">${frameNote(frames[n])}</span>
       </button>
     `;
   };
@@ -112,6 +113,7 @@ function whyItIsHere() {
   const reasons = distinct([frame(), ...visit().frames].flatMap((one) => one.why ?? []));
   if (frame().error) return `It could not be scored: ${frame().error}`;
   if (visit().answer) return `You said: ${saying(visit().answer)}.`;
+  if (visit().of_visit) return `Its visit is ${saying(visit().of_visit)}. Is the animal in view?`;
   if (isAudit()) return "It was drawn at random.";
   if (!visit().waits) return "The model accepted it.";
   return reasons.join(" ") || "Each frame was accepted, but together they leave a doubt.";

@@ -40,4 +40,10 @@ def open_page(browser, laptop, serve, card):
         tab.leave()
         if tab.page is not laptop:
             tab.page.close()
+    for origin in address:  # A later test may get the same port, and must not get its class keys.
+        session = laptop.context.new_cdp_session(laptop)
+        session.send(
+            "Storage.clearDataForOrigin", {"origin": origin, "storageTypes": "local_storage"}
+        )
+        session.detach()
     assert [fault for tab in tabs for fault in tab.faults] == []

@@ -34,12 +34,18 @@ def test_an_accepted_visit_is_found_and_corrected_by_itself(card, open_page):
 def test_an_audit_hides_the_models_answers_and_then_shows_its_error(card, open_page):
     card.add_visit("a", ["deer", "boar", "empty"], accepted=(0, 1, 2), camera="north")
     tab = open_page()
-    tab.click("Audit", "Start the audit")
+    tab.click("Audit")
+    expect(tab("[name=events]")).to_have_value("1")
+    tab.click("Start the audit")
     expect(tab(".tile")).to_have_count(3)
     tab.wait()
     assert not any(word in tab.text("main") for word in ("deer", "boar", "none found", "accepted"))
     assert tab(".find").count() == 0
-    tab.press("ArrowLeft", "x", "2", "e")
+    tab.click("Play")
+    tab.page.wait_for_function("() => source.textContent.endsWith(':01 · north')", polling="raf")
+    tab.press("p")
+    tab(".tick").last.click()
+    tab.press("2", "e")
     assert card.saved() == {"a0": "deer", "a1": "deer", "a2": "empty"}
     tab.click("See the audit")
     expect(tab("dialog tbody")).to_contain_text("33.3%")

@@ -3,10 +3,11 @@
 import pytest
 
 from ood_edge.calibrate.data.formats import read_samples
-from ood_edge.calibrate.review import export_labels
+from ood_edge.calibrate.review import Answer, Review, export_labels
 from ood_edge.runtime import Guess
 from ood_edge.runtime.labels import OtherSpecies
 from ood_edge.runtime.results.row import Flaw
+from tests.calibrate.review.cards import Card
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -42,7 +43,7 @@ def test_a_visit_takes_a_count_and_a_second_species_and_a_frame_its_own_label(ca
     card.add_visit("a", ["deer", "boar", "empty", "deer"], accepted=(1, 2), score=9)
     card.add_visit("b", ["deer"])
     tab = open_page()
-    assert tab("#strip .note").all_inner_texts() == ["1", "2 boar", "3 none found", "4"]
+    assert tab("#strip .note").all_inner_texts() == ["", "boar", "none found", ""]
     tab.press(",", "f", "e", "+", "+")
     tab.name("crow", key="a")
     tab.page.get_by_label("Count of crow").fill("4")
@@ -58,14 +59,62 @@ def test_frames_with_no_find_are_offered_after_their_visit_and_reach_the_export(
     tab = open_page()
     tab.name("deer")
     assert "3 frames could do with a label" in tab.text("#finished")
+    assert "ood-edge build" in tab.text("#finished")
+    assert not any(word in tab.text("#finished") for word in ("audit", "accepted"))
     tab.click("Label those frames too")
     assert tab.ticks() == [True] * 3
-    assert "deer" not in tab.text("#tiles")
+    assert tab(".caption").all_inner_texts() == ["visit: deer"] * 3
     tab.press("x", "e", "1")
     export_labels(card.results, output := card.results.with_name("out.csv"))
     samples = read_samples(output)
     assert sorted(sample.label for sample in samples) == ["deer", "deer", "empty", "empty"]
     assert all(sample.audited for sample in samples)
+
+
+def test_one_key_names_no_frames_of_visits_of_different_species(card, open_page):
+    species = {"a": "boar", "b": "deer", "c": "fox", "d": "fox"}
+    answers = {card.add_visit(v, [one, "empty"]): Answer(one) for v, one in species.items()}
+    with Review(card.results) as review:
+        review.label(answers)
+    before = card.labels()
+    tab = open_page()
+    tab.click("Label those frames too")
+    tab.press("1")
+    assert "different species" in tab.text("#message")
+    assert card.labels() == before
+    tab.press("ArrowLeft", "o", "e")
+    assert tab.ticks() == [False] * 4
+    tab.press("1")
+    assert tab.text("#message") == "Saved 1 frame as boar."
+    tab.press("Enter")
+    assert tab.text("#message") == "Saved 1 frame as deer."
+    assert [card.saved()[f"{v}1"] for v in species] == ["boar", "deer", "fox", "empty"]
+    tab.choose("by_frame", "Visits")
+    tab.choose("status", "Labelled")
+    tab.choose("species", "fox")
+    assert tab(".caption").all_inner_texts() == ["✓ fox"] * 2
+
+
+def test_a_count_is_saved_at_once_on_a_labelled_visit_and_warned_of_on_another(card, open_page):
+    card.add_visit("a", ["deer", "deer"])
+    tab = open_page()
+    tab.press("+", "ArrowDown")
+    assert "Not saved" in tab.text("#finished")
+    tab.click("Export")
+    assert "Not saved" in tab.text("dialog")
+    tab.click("Show what is not saved")
+    tab.press("Enter")
+    assert (card.labels()["a0"].count, tab(".unsaved").count()) == (2, 0)
+
+    tab.press("ArrowUp", ".", "f")
+    tab.name("fox")
+    tab.page.get_by_label("Count", exact=True).fill("3")
+    tab.press("Enter")
+    tab.name("crow", key="a")
+    assert (card.saved(), card.labels()["a0"].count) == ({"a0": "deer", "a1": "fox"}, 3)
+    assert tab.text(".caption") == "✓ deer \N{MULTIPLICATION SIGN}3 + fox + crow"
+    tab.press("u", "u")
+    assert (card.labels()["a0"].count, card.labels()["a0"].others) == (2, ())
 
 
 @pytest.mark.parametrize("fields", [{}, {"detections": ()}], ids=["class", "E"])
@@ -101,21 +150,42 @@ def test_a_key_keeps_its_class(card, open_page):
     for number in range(12):
         add(f"{number}.jpg", number)
     tab = open_page()
-    keys = tab.text("#classes")
+    assert all(f"class {number:02}" in tab.text("#classes") for number in range(12))
+    keyed = tab("#classes button:has(kbd)")
+    keys = keyed.all_inner_texts()
     tab.name("class 11")
     tab.name("marten")
     for number in range(3):  # It becomes the commonest.
         add(f"late-{number}.jpg", 10)
     tab.press("r")
-    assert tab.text("#classes") == keys
+    assert keyed.all_inner_texts() == keys
     tab.reload()
-    assert tab.text("#classes") == keys
+    assert keyed.all_inner_texts() == keys
 
     tab.click("Classes")
     tab.page.get_by_label("Key of marten").select_option("1")
     tab.reload()
     tab.press("1")
     assert sorted(card.saved().values()) == ["class 11", "marten", "marten"]
+
+
+def test_a_key_keeps_its_class_in_the_next_results_file(card, open_page, serve, tmp_path):
+    card.add("a.jpg")
+    tab = open_page()
+    (tmp_path / "season").mkdir()
+    season = Card(tmp_path / "season")
+    season.add("a.jpg", label="ant", top_labels=(Guess("ant", 0.7), Guess("dog", 0.2)))
+    assert "1 cat 2 dog" in tab.text("#classes")
+    stored = tab.page.evaluate("() => ({...localStorage})")
+    tab.page.goto(serve(season.results))  # Its port differs, so it is given the first one's store.
+    tab.wait()
+    tab.page.evaluate(
+        "(stored) => (localStorage.clear(), Object.assign(localStorage, stored))", stored
+    )
+    tab.reload()
+    shown = tab.text("#classes")
+    tab.page.evaluate("() => localStorage.clear()")
+    assert "2 dog 3 ant" in shown
 
 
 def test_a_stale_tab_is_told_and_changes_nothing(card, open_page):
@@ -149,6 +219,12 @@ def test_names_are_completed_and_can_be_found_renamed_and_merged(card, open_page
         guesses = Guess("elk", 0.5), Guess("striped_skunk", 0.4)
         card.add(f"{number}", look=number, score=9 - number, label="elk", top_labels=guesses)
     tab = open_page()
+    tab.press("n")
+    tab.page.keyboard.insert_text("stripd skunk")
+    expect(tab("#options button")).to_have_text(
+        ["New class “stripd skunk”", "Did you mean striped_skunk?"]
+    )
+    tab.click("Cancel")
     for typed in ("el", "Striped skunk", "wapiti", "cayote"):
         tab.name(typed)
     assert list(card.saved().values()) == ["elk", "striped_skunk", "wapiti", "cayote"]

@@ -122,6 +122,13 @@ def test_no_text_is_cut_off(card, open_page, window):
     assert (tab(".tile").count(), tab.page.evaluate(CUT_OFF)) == (20, [])
 
 
+def test_a_small_window_gives_its_room_to_the_photo(card, open_page):
+    card.add_visit("a", ["deer", "deer"])
+    stage = open_page(viewport={"width": 1024, "height": 700})("#stage").bounding_box()
+    assert stage["width"] > 450
+    assert stage["height"] > 330
+
+
 def test_a_visit_shows_its_animal_large_and_plays(card, open_page):
     card.add_visit("a", ["empty", "deer", "empty"])
     tab = open_page()
