@@ -70,6 +70,7 @@ def main() -> None:
     parser.add_argument("--peers", default=sys.executable, metavar="PYTHON")
     parser.add_argument("--checkpoint", type=Path, help="a detector's, for the PyTorch peer")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", default="", metavar="REGEX", help="of the pipelines to time")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     bundle, files = Bundle.open(args.bundle), [found.path for found in find_images([args.images])]
@@ -77,12 +78,13 @@ def main() -> None:
     if args.one:
         print(time_pipeline(peers.PIPELINES[args.one[0]](bundle, Path(args.one[1])), files))
         return
-    rates: dict[str, list[float]] = {name: [] for name in (*peers.PIPELINES, CLI)}
+    chosen = [name for name in peers.PIPELINES if re.search(args.only, name)]
+    rates: dict[str, list[float]] = {name: [] for name in (*chosen, CLI)}
     again = [args.peers, "-m", "benchmarks.speed", args.bundle, args.images, "--one"]
     with tempfile.TemporaryDirectory() as work:
         peers.prepare(bundle, Path(work), args.checkpoint)
         for _ in range(args.rounds):
-            for name in peers.PIPELINES:
+            for name in chosen:
                 rates[name].append(float(subprocess.check_output([*again, name, work])))
             passes = math.ceil(SECONDS * rates[name][-1] / len(files))
             rates[CLI].append(time_cli(args.bundle, files * passes))
