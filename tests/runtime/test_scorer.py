@@ -3,7 +3,6 @@ import json
 import os
 import shutil
 import time
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from ood_edge.runtime import Scorer
 from ood_edge.runtime.backends.cpu import CpuSession
 from ood_edge.runtime.media.images import Preprocessing
 from ood_edge.runtime.parallel import ordered_map
-from ood_edge.runtime.predictors.classifier import Classifier
 from ood_edge.runtime.results.pictures import heatmap_picture
 from tests.spots import find_spots
 from tests.support import answer, draw, encode
@@ -95,9 +93,9 @@ def test_a_missing_file_is_an_error_row(scorer, tmp_path):
 
 @pytest.mark.parametrize("field", ["logits", "scores"])
 def test_nan_is_never_accepted(scorer, monkeypatch, field):
-    good = scorer.model.predictor.classify(np.zeros((56, 56, 3), np.uint8))
-    broken = {"logits": good.logits * np.nan, "scores": dict.fromkeys(good.scores, np.nan)}[field]
-    monkeypatch.setattr(Classifier, "classify", lambda *_: replace(good, **{field: broken}))
+    session = scorer.model.predictor.sessions[0]
+    (good,) = session.run_many([np.zeros((1, 56, 56, 3), np.uint8)])
+    monkeypatch.setattr(session, "run_many", lambda _: [good | {field: good[field] * np.nan}])
     row = json.loads(scorer.score(RED).to_json())
     assert (row["status"], row["reasons"], row["ood_score"]) == ("review", ["non_finite"], None)
 
