@@ -2,6 +2,7 @@
 
 import { addBox, deleteBox, nudgeBox, selectNextBox, selectedBox } from "./boxes.js";
 import {
+  amending,
   applyClass,
   canSaveAsShown,
   mostFound,
@@ -169,6 +170,10 @@ function commandFor(key) {
 }
 
 export function perform({ run, applies = always }) {
+  if (amending && [COMMANDS.more.run, COMMANDS.fewer.run].includes(run)) {
+    amending.then(() => perform({ run, applies })); // A herd is counted in quick presses.
+    return;
+  }
   // What is pressed before the next group is in sight must not act on it. N always opens its
   // field, or the name's letters would be taken for commands.
   if (!applies() || (state.asking && run !== COMMANDS.name.run)) return;

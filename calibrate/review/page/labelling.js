@@ -42,16 +42,19 @@ export function toggle(some, place) {
 export const setCount = (value) => amend("the count", { count: value });
 export const setOthers = (others) => amend("the second species", { others });
 
+/** The saving of an amendment, while it lasts. The same visit stays in sight. */
+export let amending = null;
+
 /** A visit that has its species is saved at once. For any other, the edit waits for one. */
 function amend(what, changes) {
   const one = visit();
   if (one.waits || !isSpecies(one.answer?.label)) return edit(what, changes);
   const answer = { ...asShown(one, { ...answerOf(one), ...changes }), version: one.version };
-  ask(async () => {
+  amending = ask(async () => {
     await decide(what, "labels", { answers: { [one.id]: answer }, by_frame: isByFrame() });
     await show({ ...state.work, drafts: without(state.work.drafts, [one]) });
     say(`Saved ${saying(answer)}.`);
-  });
+  }).finally(() => (amending = null));
 }
 
 export function addSpecies(label) {

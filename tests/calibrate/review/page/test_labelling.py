@@ -54,6 +54,19 @@ def test_a_visit_takes_a_count_and_a_second_species_and_a_frame_its_own_label(ca
     assert (labels["b0"].count, labels["b0"].others, labels["a2"].unseen) == (None, (), True)
 
 
+def test_quick_presses_all_count_while_a_labelled_visit_is_being_saved(card, open_page):
+    card.add_visit("a", ["deer", "deer"])
+    tab = open_page()
+    tab.name("deer")
+    tab.press("ArrowUp")
+    tab.page.evaluate(
+        """() => [..."++++"].forEach((key) =>
+            document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true })))"""
+    )
+    tab("#message").get_by_text("deer \N{MULTIPLICATION SIGN}5").wait_for()
+    assert card.labels()["a0"].count == 5
+
+
 def test_frames_with_no_find_are_offered_after_their_visit_and_reach_the_export(card, open_page):
     card.add_visit("a", ["animal", "empty", "empty", "empty"], reasons=("untrained",))
     tab = open_page()
