@@ -28,7 +28,7 @@ class Omissions:
 
     def report(self, what: str, remedy: str) -> None:
         if self.count:
-            labelled = f" {self.labelled} of them have a person's label." if self.labelled else ""
+            labelled = f", {self.labelled} with a person's label" if self.labelled else ""
             log.warning(
-                "Left out %d %s.%s %s\n%s", self.count, what, labelled, remedy, self.listed()
+                "Left out %s (%d%s). %s\n%s", what, self.count, labelled, remedy, self.listed()
             )

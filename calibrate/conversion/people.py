@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from ood_edge.calibrate.data.samples import label_key
+from ood_edge.calibrate.data.samples import loose_key
 from ood_edge.runtime.errors import require_choice
 from ood_edge.runtime.media.finds import category_named
 from ood_edge.runtime.media.regions import Region
@@ -33,13 +33,11 @@ class People:
 
     @cached_property
     def _keys(self) -> frozenset[str]:
-        return frozenset(map(label_key, self.labels))
+        return frozenset(map(loose_key, self.labels))
 
     def are_among(self, labels: Iterable[str | None]) -> bool:
-        keys = (label_key(label) for label in labels if label)
-        return any(
-            key in self._keys or category_named(key.replace("_", " ")) == PERSON for key in keys
-        )
+        keys = (loose_key(label) for label in labels if label)
+        return any(key in self._keys or category_named(key) == PERSON for key in keys)
 
     def are_in(self, photo: Photo) -> bool:
         """By a person's label, or else by the model's best guess, even one under review."""

@@ -93,9 +93,9 @@ def _records(archive: Archive) -> Iterator[_Record]:
                     set(warnings),
                 )
     in_doubt.report(
-        "events that are still under review, so records may be missing",
-        "Label them with `ood-edge review`, and convert again. Those marked 'cannot tell' stay "
-        "out. --to events lists them all.",
+        "events that are still under review",
+        "Records may be missing. Label them with `ood-edge review`, and convert again. Those "
+        "marked 'cannot tell' stay out. --to events lists them all.",
     )
     unread.report("events that could not be read", "--to csv says why.")
     untimed.report("events with no capture time", "--to events keeps them.")

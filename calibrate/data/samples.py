@@ -1,6 +1,7 @@
 """Labelled images, whatever format they came in."""
 
 import os
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -134,6 +135,11 @@ def read_label_text(path: Path) -> str:
 def label_key(label: str) -> str:
     """Names that differ only in letter case, spacing or Unicode form mean one thing."""
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+
+
+def loose_key(label: str) -> str:
+    """For a name that a person types: `Striped skunk` means the class `striped_skunk`."""
+    return re.sub(r"[ _-]+", " ", label_key(label))
 
 
 def names_good_parts(label: str) -> bool:

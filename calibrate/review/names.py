@@ -1,6 +1,5 @@
 """What each frame is now said to show, and how each class is spelt."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -8,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 from msgspec.structs import replace
 
-from ood_edge.calibrate.data.samples import label_key
+from ood_edge.calibrate.data.samples import label_key, loose_key
 from ood_edge.calibrate.review.frames import Frames
 from ood_edge.runtime.errors import OodEdgeError
 from ood_edge.runtime.labels import Label, OtherSpecies
@@ -83,7 +82,7 @@ class Spelling:
 
     def __init__(self, classes: Iterable[str]) -> None:
         self._classes = list(classes)
-        self._known = {_loose(name): name for name in reversed(self._classes)}
+        self._known = {loose_key(name): name for name in reversed(self._classes)}
 
     def __call__(self, typed: str) -> str:
         if typed in self._classes:
@@ -92,11 +91,7 @@ class Spelling:
         unprintable = any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name)
         if unprintable or not 0 < len(name) <= MAX_NAME:
             raise OodEdgeError(f"A class needs a name of 1 to {MAX_NAME} printable characters.")
-        return self._known.setdefault(_loose(name), name)
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[ _-]+", " ", label_key(name))
+        return self._known.setdefault(loose_key(name), name)
 
 
 def names_in(label: Label) -> tuple[str, ...]:

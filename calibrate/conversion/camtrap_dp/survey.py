@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ood_edge.calibrate.conversion.people import People
 from ood_edge.calibrate.data.formats.table import read_rows
-from ood_edge.calibrate.data.samples import label_key
+from ood_edge.calibrate.data.samples import loose_key
 from ood_edge.runtime.errors import OodEdgeError, require_choice
 from ood_edge.runtime.results.categories import ANIMAL, EMPTY_CLASSES, VEHICLE
 from ood_edge.runtime.storage import StrPath
@@ -56,7 +56,7 @@ class Survey:
             )
 
     def read_names(self) -> dict[str, Meaning]:
-        """By `label_key`."""
+        """By `loose_key`."""
         columns = ("label", "scientificName", "observationType")
         meanings: dict[str, Meaning] = {}
 
@@ -67,7 +67,7 @@ class Survey:
                 raise ValueError(f"observationType is {kind!r}; choose from {', '.join(_TYPES)}")
             if kind == "animal" and not name:
                 raise ValueError("no scientificName; give one, such as Animalia")
-            if meanings.setdefault(label_key(row["label"]), (kind, name)) != (kind, name):
+            if meanings.setdefault(loose_key(row["label"]), (kind, name)) != (kind, name):
                 raise ValueError(f"{row['label']} has another meaning above; keep one")
 
         read_rows(Path(self.names), columns, columns[:1], note)
@@ -93,7 +93,7 @@ class Meanings:
     def of(self, label: str) -> Meaning:
         if label not in self._asked:
             unlisted = ("human", "") if self._people.are_among([label]) else None
-            self._asked[label] = self._known.get(label_key(label), unlisted)
+            self._asked[label] = self._known.get(loose_key(label), unlisted)
         return self._asked[label] or ("unknown", "")
 
     def taxa(self) -> list[str]:

@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from ood_edge.calibrate.conversion.people import People
 from ood_edge.runtime import OodEdgeError
 from ood_edge.runtime.labels import LabelledBox, OtherSpecies
 from tests.calibrate.conversion.rows import (
@@ -38,7 +39,7 @@ def test_camtrap_dp_places_each_image_in_its_deployment(tmp_path, survey, caplog
         ("may", "2026-05-09T12:00:00+02:00", "human", "", ""),
     ]
     assert table(package / "deployments.csv")[0]["latitude"] == "-46.5"
-    assert "1 files with no capture time" in caplog.text
+    assert "files with no capture time (1)" in caplog.text
     assert "b/3.jpg" in caplog.text
 
 
@@ -69,6 +70,17 @@ def test_a_survey_must_name_every_label_and_a_real_design(tmp_path, survey):
         replace(survey, sampling_design="careful")
 
 
+def test_the_table_of_names_may_spell_a_label_as_the_review_page_allows(tmp_path, survey):
+    survey.names.write_text(
+        "label,scientificName,observationType\nRed fox,Vulpes vulpes\nField-worker,,human"
+    )
+    rows = visit("a", 0, find("red_fox")) + visit("a", 3600, find("field_worker"))
+    package = converted(tmp_path, rows, "camtrap-dp", survey=survey)
+    meanings = [(r["observationType"], r["scientificName"]) for r in observations(package)]
+    assert meanings == [("animal", "Vulpes vulpes"), ("human", "")]
+    assert People(labels=tuple(survey.labels_of_people())).are_among(["field_worker"])
+
+
 def test_camtrap_dp_takes_and_marks_peoples_labels(tmp_path, survey):
     answer(tmp_path, ANSWERS)
     rows = observations(converted(tmp_path, TIMED, "camtrap-dp", survey=survey))
@@ -95,7 +107,7 @@ def test_a_video_is_one_camtrap_dp_medium(tmp_path, survey, caplog):
         ("03:04:02", "animal"),
         ("03:04:00", "unknown"),
     ]
-    assert "Left out 2 results that have no file" in caplog.text
+    assert "Left out results that have no file (2)" in caplog.text
 
 
 VISITS = [
@@ -169,7 +181,7 @@ def test_a_wrong_clock_does_not_block_the_other_cameras(tmp_path, survey, caplog
         "lone": "true",
     }
     assert [r["deploymentID"] for r in observations(package, "event")] == ["rest", "rest", "lone"]
-    assert "Left out 1 files whose times fit none" in caplog.text
+    assert "fit none of their folder's deployments (1)" in caplog.text
     assert "c/1.jpg, taken 2000-01-01 00:00:00, in lone" in caplog.text
 
 

@@ -82,8 +82,8 @@ def test_files_are_copied_by_their_events_call(tmp_path, caplog):
     assert contents("card") == before
     copy = os.stat("out/fox/a/0000000.jpg")
     assert (copy.st_mtime, copy.st_nlink) == (1e9, 1)
-    assert "Left out 1 files that are gone, changed" in caplog.text
-    assert "Left out 1 files that could not be read" in caplog.text
+    assert "Left out files that are gone, changed or unreadable (1)" in caplog.text
+    assert "Left out files that could not be read (1)" in caplog.text
 
 
 def test_no_label_or_name_leads_outside_or_onto_another_file(tmp_path):
@@ -150,7 +150,7 @@ def test_an_event_with_anyone_in_it_can_be_left_out(tmp_path, caplog, to):
     assert "bear" in text
     assert "walk/" not in text
     assert "card/walk" not in text
-    assert "Left out 4 frames of events that show people" in caplog.text
+    assert "Left out frames of events that show people (4)" in caplog.text
 
 
 def detail(path, box=None):

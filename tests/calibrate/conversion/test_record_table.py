@@ -50,8 +50,8 @@ def test_what_is_no_record_is_reported(tmp_path, caplog):
         row("b/1.jpg", "error", error="the file is empty"),
     ]
     assert table(converted(tmp_path, rows, "camtrapr")) == []
-    for message in ("that are still under review", "with no capture time", "that could not be"):
-        assert f"Left out 1 events {message}" in caplog.text
+    for kind in ("that are still under review", "with no capture time", "that could not be read"):
+        assert f"Left out events {kind} (1)" in caplog.text
 
 
 def test_one_cameras_folder_names_the_station(tmp_path):
