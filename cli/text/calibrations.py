@@ -143,9 +143,11 @@ def _remarks(summary: BundleSummary, calibration: CalibrationSummary, words: Wor
     if load.missing_classes:
         unit = "camera" if summary.training.left_out_by == "site" else "visit"
         why = f" Each needs two {unit}s or more, so that one can check the other."
+        # A detector's people and vehicles are never learnt, so no number of visits checks them.
+        are_learnt = set(load.missing_classes) & set(summary.training.train_counts)
         parts.append(
             f"No calibration image shows {', '.join(load.missing_classes)}: "
-            f"nothing is promised for them.{why if summary.animals else ''}"
+            f"nothing is promised for them.{why if summary.animals and are_learnt else ''}"
         )
     if load.groups < load.groups_advised and not calibration.is_overruled:
         parts.append(
