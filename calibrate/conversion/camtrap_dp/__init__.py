@@ -81,7 +81,7 @@ def _write_events(
             for row in event_observations(event, deployment, meanings):
                 write(row)
     if in_doubt:
-        log.warning("%d events are `unknown`, since they are under review or unreadable.", in_doubt)
+        log.warning("Events that are under review or unreadable are `unknown` (%d).", in_doubt)
 
 
 def _package(survey: Survey, deployments: list[Deployment], taxa: list[str]) -> Row:

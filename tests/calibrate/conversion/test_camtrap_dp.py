@@ -143,7 +143,7 @@ def test_each_event_has_a_row_for_each_species_with_its_count(tmp_path, survey, 
     of_frames = [r["observationType"] for r in observations(package) if r["eventID"] == "b300"]
     assert of_frames == ["animal", "human", "unclassified"]
     assert "event" in document(package / "datapackage.json")["project"]["observationLevel"]
-    assert "1 events are `unknown`" in caplog.text
+    assert "are `unknown` (1)" in caplog.text
 
 
 WIDE = """deploymentID,folder,latitude,longitude,deploymentStart,deploymentEnd,Location Name,\

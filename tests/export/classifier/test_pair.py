@@ -41,10 +41,12 @@ def test_a_pair_names_each_box_and_keeps_the_review_rate(folder):
     frames = renamed(300, 24)
     with Scorer(folder / "detector", classifier=folder / "classifier", backend="cpu") as pair:
         results = list(pair.score_many(pixels for pixels, _ in frames))
+        held_out = list(pair.score_many(pixels for pixels, _ in renamed(120, 23)))
+    assert sum("unfamiliar" in result.reasons for result in held_out) == 5  # Of 120, at 5%.
     boxes = [box for result in results for box in result.detections]
     assert len(boxes) > 300
     assert np.mean([box.label == SPECIES[box.detector.label] for box in boxes]) > 0.95
-    assert 0 < np.mean(["unfamiliar" in result.reasons for result in results]) <= 0.1
+    assert np.mean(["unfamiliar" in result.reasons for result in results]) <= 0.1
     for result in results:
         scores = [result.frame_score, *(box.ood_score for box in result.detections)]
         assert result.ood_score == pytest.approx(max(scores))

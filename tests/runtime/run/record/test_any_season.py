@@ -1,7 +1,7 @@
 """Whatever is done to a folder between runs, every export has each photo once, with its label."""
 
-import logging
 import random
+import re
 import shutil
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -148,7 +148,7 @@ class User:
         self.caplog.clear()
         entries = self.season.megadetector()
         assert len(dict(entries)) == len(entries)
-        left_out = sum(r.args[0] for r in self.caplog.records if r.levelno == logging.WARNING)
+        left_out = sum(map(int, re.findall(r"Left out .*? \((\d+)", self.caplog.text)))
         assert len(entries) + left_out == len(table)
         if is_up_to_date:
             self.check_present(by_seed, entries, table)

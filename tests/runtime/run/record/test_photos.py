@@ -1,6 +1,7 @@
 """A result and its label follow the photo, whatever becomes of its file."""
 
 import os
+import re
 import shutil
 import subprocess
 from datetime import timedelta
@@ -31,8 +32,8 @@ def test_two_cards_under_the_same_names_are_two_visits(season, caplog):
     assert season.camtrap_dp() == sorted(FIRST_CARD + second)
     assert [row["replaced"] for row in season.csv()] == ["yes", "yes", "", ""]
     assert season.megadetector() == [("1.jpg", "red"), ("2.jpg", "blue")]
-    assert "Left out 2 photos" in caplog.text
-    assert "1 of them have a person's label" in caplog.text
+    assert re.search(r"Left out photos .* \(2\b", caplog.text)
+    assert "(2, 1 with a person's label)" in caplog.text
     season.put("1.jpg", picture(1))
     season.put("2.jpg", picture(2))
     assert season.run() == []
