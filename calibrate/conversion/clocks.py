@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ood_edge.calibrate.conversion.dates import Order, order_of, with_year_first
 from ood_edge.calibrate.conversion.paths import Folder, Paths, camera_of, folder_of, folders_holding
 from ood_edge.calibrate.data.formats.table import other_columns, read_rows
 from ood_edge.calibrate.data.samples import list_some
@@ -43,7 +44,7 @@ class Corrections:
         """It reads all of `results` once, so that a wrong table is refused before any work."""
         self._path, self._paths, self._now = path, paths, datetime.now(timezone.utc)
         self._by_name: defaultdict[Folder, list[_Correction]] = defaultdict(list)
-        rows = dict.fromkeys(read_rows(path, _COLUMNS, _REQUIRED, _correction))
+        rows = dict.fromkeys(_read_corrections(path))
         if unread := other_columns(path, _COLUMNS, _REQUIRED):  # One may be meant for `before`.
             log.warning(
                 "%s: not reading %s, but only %s.", path, ", ".join(unread), ", ".join(_COLUMNS)
@@ -99,17 +100,30 @@ class Corrections:
 _camera_key = lru_cache(1024)(folder_of)
 
 
-def _correction(row: dict[str, str]) -> _Correction:
-    shift = _time(row, "true_time") - _time(row, "camera_time")
-    start = _time(row, "from", may_be_a_date=True) if row["from"] else datetime.min
-    end = _time(row, "before", may_be_a_date=True) if row["before"] else datetime.max
+def _read_corrections(path: Path) -> list[_Correction]:
+    rows = read_rows(path, _COLUMNS, _REQUIRED, dict)
+    order = order_of(row[column] for row in rows for column in _COLUMNS if column != "camera")
+    return read_rows(path, _COLUMNS, _REQUIRED, lambda row: _correction(row, order))
+
+
+def _correction(row: dict[str, str], order: Order | None) -> _Correction:
+    shift = _time(row, "true_time", order) - _time(row, "camera_time", order)
+    start = _time(row, "from", order, may_be_a_date=True) if row["from"] else datetime.min
+    end = _time(row, "before", order, may_be_a_date=True) if row["before"] else datetime.max
     return _Correction(row["camera"], shift, start, end)
 
 
-def _time(row: dict[str, str], column: str, *, may_be_a_date: bool = False) -> datetime:
-    spellings = [row[column], f"{row[column]} 00:00"] if may_be_a_date else [row[column]]
+def _time(
+    row: dict[str, str], column: str, order: Order | None, *, may_be_a_date: bool = False
+) -> datetime:
+    seen, remedy = f"{column} is {row[column]!r}", "write it as 2026-05-01 08:00:00"
+    try:
+        cell = with_year_first(row[column], order)
+    except ValueError as error:
+        raise ValueError(f"{seen}, and {error}; {remedy}") from error
+    spellings = [cell, f"{cell} 00:00"] if may_be_a_date else [cell]
     if (time := next(times_in(spellings), None)) is None:
-        raise ValueError(f"{column} is {row[column]!r}; write it as 2026-05-01 08:00:00")
+        raise ValueError(f"{seen}; {remedy}")
     return time
 
 

@@ -37,6 +37,20 @@ def test_a_clock_is_corrected_from_its_reset_on(tmp_path, caplog, camera):
     assert "were wrong" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "north,11/01/2000 12:00,20/06/2026 13:30,,02/01/2000",
+        "north,1/11/2000 12:00,6/20/2026 1:30 PM,,1/2/2000",
+        "north,11.01.2000 12:00:00,20.06.2026 13:30:00,,2.1.2000",
+        "north,2000-01-11 12:00,2026-06-20 13:30,,01/01/2001",
+    ],
+)
+def test_a_table_that_a_spreadsheet_saved_again_gives_the_same_times(tmp_path, line):
+    times = cells(corrected(tmp_path, line), "captured_at")
+    assert times[1:3] == [("2026-06-10T01:30:00",), ("2026-06-10T01:30:01",)]
+
+
 def test_a_correction_that_goes_too_far_is_reported(tmp_path, caplog):
     corrected(tmp_path, "north,2000-01-11 12:00,2026-06-20 13:30\n")
     assert "card/north (Cam): 1 frames, dated 2052-" in caplog.text
@@ -56,6 +70,9 @@ def test_corrected_times_decide_the_events_and_the_deployment(tmp_path, survey):
         ("nroth,2026-06-01 10:00,2026-06-01 11:00", r"row for nroth(?s:.*)card/north \(Cam\)"),
         ("north,2026-06-01 10:00,2026-06-01 11:00,2030-01-01", "row for north"),
         ("north,01/06/2026 10:00,2026-06-01 11:00", "line 2: camera_time is '01/06/2026 10:00'"),
+        ("north,01/06/2026 10:00,02/06/2026 11:00", "whether the day or the month"),
+        ("north,20/06/2026 10:00,06/21/2026 11:00", "whether the day or the month"),
+        ("north,31/02/2026 10:00,01/03/2026 11:00", "camera_time is '31/02/2026 10:00'; write"),
         ("north,2026-06-01 10:00,2026-06-01", "line 2: true_time"),
         ("north,0001-06-01 10:00,9999-06-01 11:00", "check the years"),
         (".,2026-06-01 10:00,2026-06-01 11:00\nnorth,2026-06-01 10:00,2026-06-01 12:00", "twice"),
