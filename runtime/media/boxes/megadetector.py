@@ -73,6 +73,7 @@ def read_megadetector(path: Path) -> tuple[list[Entry], float]:
     categories = {
         key: category_named(name)
         for key, name in ({"0": "empty"} | (document.detection_categories or _USUAL)).items()
+        if name.strip()
     }
     decoder = msgspec.json.Decoder(_Image, strict=False)
     entries = []
@@ -134,7 +135,7 @@ def _entry(image: _Image, categories: dict[str, Category | None], cut_off: float
     for number, detection in zip(numbers, image.detections, strict=True):
         key = str(detection.category)
         if key not in categories:
-            raise ValueError(f"the category {key!r} is not among `detection_categories`")
+            raise ValueError(f"the category {key!r} has no name in `detection_categories`")
         if (category := categories[key]) and detection.conf >= cut_off:
             frames[number].append(Find(category, detection.conf, _region(detection.bbox)))
     return Entry(image.file, {number: surest_first(finds) for number, finds in frames.items()})

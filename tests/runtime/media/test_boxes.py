@@ -28,6 +28,11 @@ def make(root, *names):
     return [str(root / name) for name in names]
 
 
+def test_a_box_whose_category_has_a_blank_name_is_not_dropped_unsaid(tmp_path):
+    with pytest.raises(OodEdgeError, match="'1' has no name"):
+        read(tmp_path, {"a.jpg": [box(category="1")]}, detection_categories={"1": " "})
+
+
 def test_categories_go_by_name_and_the_surest_comes_first(tmp_path):
     names = {"0": "Animal", "1": "Person", "2": "car", "3": "red fox", "4": "empty"}
     found = [box(0.5 + key / 10, (0.1, 0.2, 0.3, 0.4), category=key) for key in range(5)]
@@ -168,7 +173,7 @@ def test_equal_names_at_many_cameras_are_each_compared_once(tmp_path, monkeypatc
         (b'{"images": [{"file": "\xe9.jpg"}]}', "MegaDetector"),
         (box(bbox=(120, 80, 40, 30)), "in shares"),
         (box(conf=91), "conf"),
-        (box(category="7"), "not among `detection_categories`"),
+        (box(category="7"), "has no name in `detection_categories`"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, content, problem):
