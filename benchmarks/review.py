@@ -51,6 +51,12 @@ TIMED = """(turn) => new Promise((done) => {
     watcher.observe(document.querySelector("#tiles"), {childList: true});
 })"""
 
+# Until the first tiles have been painted. Playwright's own waits look only twice a second.
+OPENED = """async () => {
+    while (!document.querySelector(".tile")) await new Promise(requestAnimationFrame);
+    await new Promise((done) => setTimeout(done));
+}"""
+
 
 def write_rows(folder: Path, count: int, is_starter: bool) -> Path:
     """Rows with finds, a fifth of them empty. Their files are links to one 1920x1080 JPEG.
@@ -126,7 +132,7 @@ def time_page(page: Page, results: Path) -> list[str]:
             address = next(line for line in server.stderr if "Listening" in line).split()[-1]
             loading = time.perf_counter()
             page.goto(address, wait_until="commit")
-            page.wait_for_selector(".tile", state="attached")
+            page.evaluate(OPENED)
             now = time.perf_counter()
             cells = [f"{now - started:.1f} ({busy_s():.1f})", f"{now - loading:.2f}"]
             while server.cpu_percent(1) > 1:  # Its last events are being called.

@@ -24,11 +24,11 @@ def serve_review(results: StrPath, *, roots: Sequence[StrPath] = (), port: int =
     Args:
         roots: where the folders that `run` was given are now, if they have moved.
     """
-    require_extra("serve", ("fastapi", "uvicorn", "prometheus_client"), "`review` needs")
+    require_extra("serve", ("starlette", "uvicorn"), "`review` needs")
     with ExitStack() as stack:
         with no_garbage_collection():
             from ood_edge.calibrate.review.app import create_app
-            from ood_edge.runtime.service.server import listen, serve_page
+            from ood_edge.runtime.listening import listen, serve_page
 
             review = stack.enter_context(
                 Review(results, roots=roots, calls_at_first=_CALLS_AT_FIRST)

@@ -32,7 +32,7 @@ def part_path(path: Path, number: int) -> Path:
 def earlier_parts(path: Path) -> list[int]:
     if not path.parent.is_dir():
         return []
-    names = (name for name in os.listdir(path.parent) if name.startswith(path.stem))
+    names = (name for name in os.listdir(path.parent) if ".part" in name)
     parts = filter(None, map(_PART.fullmatch, names))
     return sorted(int(part[2]) for part in parts if part[1] + part[3] == path.name)
 

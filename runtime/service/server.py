@@ -1,69 +1,17 @@
-"""Listening on a socket."""
+"""The station's HTTP server."""
 
 import asyncio
-import ipaddress
 import socket
-from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
 
-from ood_edge.runtime.errors import OodEdgeError
-from ood_edge.runtime.progress import log
+from ood_edge.runtime.listening import BACKLOG, uvicorn_config
 from ood_edge.runtime.service.connections import Connections
 from ood_edge.runtime.service.options import Limits
 
-SHORTEST_TOKEN = 16
-
-_BACKLOG = 2048
 _ACCEPTED_AT_ONCE = 16
 _TICK_S = 0.5
-
-
-def listen(host: str, port: int, token: str | None) -> socket.socket:
-    """Any address but loopback needs a token. Port 0 takes a free one."""
-    if token is not None and len(token) < SHORTEST_TOKEN:
-        raise OodEdgeError(
-            f"OOD_EDGE_TOKEN is under {SHORTEST_TOKEN} characters. Use `openssl rand -hex 16`."
-        )
-    try:
-        address = ipaddress.ip_address("127.0.0.1" if host == "localhost" else host)
-    except ValueError as error:
-        raise OodEdgeError(f"--host {host} is not an IP address, such as 0.0.0.0.") from error
-    if token is None and str(address) not in ("127.0.0.1", "::1"):
-        raise OodEdgeError(f"--host {host} lets others in. Set a token in OOD_EDGE_TOKEN first.")
-    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-    try:
-        listener = socket.create_server((str(address), port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise OodEdgeError(f"Cannot listen: {error.strerror}. Choose another --port.") from error
-    # Connections inherit this. Without it, each answer waits 40 ms for the client's ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def serve_page(app: FastAPI, listener: socket.socket) -> None:
-    """An application that only this machine's browser uses, until SIGTERM or Ctrl-C."""
-    announce(listener)
-    uvicorn.Server(_config(app)).run([listener])
-
-
-def announce(listener: socket.socket) -> None:
-    host, port = listener.getsockname()[:2]
-    log.info("Listening on http://%s:%d", f"[{host}]" if ":" in host else host, port)
-
-
-def _config(app: FastAPI, **more: Any) -> uvicorn.Config:
-    return uvicorn.Config(
-        app,
-        ws="none",
-        loop="asyncio",
-        log_level="error",
-        access_log=False,
-        server_header=False,
-        proxy_headers=False,
-        **more,
-    )
 
 
 class Server(uvicorn.Server):
@@ -72,14 +20,16 @@ class Server(uvicorn.Server):
     def __init__(self, app: FastAPI, limits: Limits) -> None:
         # A little longer, so that the application can say why before the connection is cut.
         self._connections = Connections(limits.head_s, limits.upload_s + 2)
-        super().__init__(_config(app, http=self._connections.protocol, backlog=_ACCEPTED_AT_ONCE))
+        super().__init__(
+            uvicorn_config(app, http=self._connections.protocol, backlog=_ACCEPTED_AT_ONCE)
+        )
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         # asyncio takes one number for both. The kernel's queue must be long, but accepting all of
         # it at once would run out of files before any connection could give way.
         for listener in sockets or []:
-            listener.listen(_BACKLOG)
+            listener.listen(BACKLOG)
         self._supervisor = asyncio.create_task(self._supervise())
 
     async def _supervise(self) -> None:

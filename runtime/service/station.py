@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 
 from fastapi import FastAPI
 
+from ood_edge.runtime.listening import announce
 from ood_edge.runtime.progress import log
 from ood_edge.runtime.run.loop import Run
 from ood_edge.runtime.scorer import Scorer
@@ -14,7 +15,7 @@ from ood_edge.runtime.service.app import build_app
 from ood_edge.runtime.service.metrics import Metrics
 from ood_edge.runtime.service.options import Limits, StationOptions
 from ood_edge.runtime.service.screen import Board
-from ood_edge.runtime.service.server import Server, announce
+from ood_edge.runtime.service.server import Server
 from ood_edge.runtime.storage import StrPath
 
 

@@ -7,10 +7,21 @@ import { Page } from "./parts/page.js";
 import { fetchPictures, isLoading } from "./pictures.js";
 import { onChange, state } from "./state.js";
 
-onChange(() => {
+let due = null;
+
+function draw() {
+  cancelAnimationFrame(due);
   fetchPictures();
   render(html`<${Page} />`, document.body);
   document.body.ariaBusy = state.asking || state.settling || isLoading();
+}
+
+// An exchange with the server changes the state several times, and one drawing does for them all.
+onChange(() => {
+  if (!state.asking || state.dialog) return draw();
+  document.body.ariaBusy = true;
+  cancelAnimationFrame(due);
+  due = requestAnimationFrame(draw);
 });
 
 document.addEventListener("keydown", onKeyDown);

@@ -7,6 +7,7 @@ import { WAITING, at, frame, frameNumber, move, say, state, update, visit } from
 
 const POLL_MS = 5000;
 const BEAT_MS = 350;
+const THIS_GROUP_FIRST_MS = 200; // Fetching the next one would slow its drawing.
 
 /** One exchange with the server at a time. No command is taken until it is over. */
 export async function ask(exchange) {
@@ -34,7 +35,11 @@ export async function show(work, choosePlace = () => ({})) {
   if (!visits[work.cursor]?.frames[work.frame ?? 0]) work = { ...work, ...at(0) };
   retryPictures();
   update({ work, summary, visits, upcoming: [], keys: keysFor(summary) });
-  if (!visits.length) return;
+  if (visits.length) setTimeout(lookAhead, THIS_GROUP_FIRST_MS, work, visits);
+}
+
+function lookAhead(work, visits) {
+  if (state.visits !== visits) return;
   fetchGroup({ ...work, group: work.group + 1 }).then(
     (next) => state.visits === visits && update({ upcoming: next.visits }),
     () => {}, // It is only to fetch pictures ahead. Going there will tell of the fault.

@@ -34,13 +34,16 @@ def label(address, answers):
 
 
 def test_a_request_that_is_too_long_or_misspelt_is_refused(card, serve):
-    card.add("a.jpg")
+    row = card.add("a.jpg")
     address = serve(card.results)
     status, text = ask(address, "/api/group", {"seen": []}, OURS | {"Content-Length": str(2**25)})
     assert (status, b"of up to" in text) == (409, True)
     for body in ({"filter": {"camra": "a"}}, {"filter": {"first_day": "May"}}, {"visits": 3}):
         assert ask(address, "/api/group", body)[0] == 409
     assert ask(address, "/api/export", {"kind": "../x"})[0] == 409
+    for query in ("", f"id={row.id}&size=huge"):
+        status, text = ask(address, f"/api/picture?{query}")
+        assert (status, b"makes no sense" in text) == (409, True)
 
 
 def test_only_the_pictures_of_results_are_served(card, serve):
