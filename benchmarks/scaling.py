@@ -38,6 +38,7 @@ GROUPS = {
         {TRAIN_ANIMALS}
         export finder -o animals --target cpu
         calibrate animals visits.csv
+        evaluate animals other-visits.csv
         run animals visits -o animals.jsonl
     """,
     "good-parts": """
@@ -45,6 +46,7 @@ GROUPS = {
             --image-size 112
         export memory -o good-parts --target cpu
         calibrate good-parts washers
+        evaluate good-parts other-washers
         run good-parts washers -o washers.jsonl
     """,
     "records": """
@@ -90,8 +92,10 @@ def prepare(work: Path, groups: list[str], sizes: tuple[int, int]) -> None:
                 write_voc(folder / part, draw_frames(("green", "red"), size, seed))
         if "animals" in groups:
             write_visits(folder, "visits", KNOWN, range(24), size // 2, seed=0)
+            write_visits(folder, "other-visits", KNOWN, range(24, 48), size // 2, seed=1)
         if "good-parts" in groups:
             save_washers(folder / "washers/good", range(size))
+            save_washers(folder / "other-washers/good", range(size, 2 * size))
         if "records" in groups:
             write_labelled_rows(folder / "rows", ROWS_AN_IMAGE * size)
 
