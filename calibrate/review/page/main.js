@@ -11,17 +11,21 @@ let due = null;
 
 function draw() {
   cancelAnimationFrame(due);
-  fetchPictures();
+  due = null;
+  fetchPictures(drawSoon);
   render(html`<${Page} />`, document.body);
   document.body.ariaBusy = state.asking || state.settling || isLoading();
+}
+
+function drawSoon() {
+  due ??= requestAnimationFrame(draw);
 }
 
 // An exchange with the server changes the state several times, and one drawing does for them all.
 onChange(() => {
   if (!state.asking || state.dialog) return draw();
   document.body.ariaBusy = true;
-  cancelAnimationFrame(due);
-  due = requestAnimationFrame(draw);
+  drawSoon();
 });
 
 document.addEventListener("keydown", onKeyDown);

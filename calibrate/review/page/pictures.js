@@ -1,7 +1,7 @@
 // Fetching the pictures that the state calls for, the most needed first.
 
 import { download } from "./server.js";
-import { frame, frameNumber, state, update, visit } from "./state.js";
+import { frame, frameNumber, state, visit } from "./state.js";
 
 const AT_ONCE = 4; // A browser has six connections, and a label must not wait for one.
 const SPARE = { full: 4, small: 300, crop: 100 };
@@ -10,7 +10,6 @@ const FRAMES_A_TILE_PLAYS = 12;
 
 const pictures = new Map(); // "size id" -> {address}, {problem}, or null while it loads.
 let loading = 0;
-let isRedrawDue = false;
 
 export const picture = (one, size) => pictures.get(`${size} ${one.id}`);
 
@@ -56,9 +55,9 @@ function wanted() {
   ];
 }
 
-export function fetchPictures() {
+export function fetchPictures(onLoaded) {
   const keys = wanted();
-  for (const key of keys) if (loading < AT_ONCE && !pictures.has(key)) load(key);
+  for (const key of keys) if (loading < AT_ONCE && !pictures.has(key)) load(key, onLoaded);
   const unused = [...pictures.keys()].filter((key) => pictures.get(key) && !keys.includes(key));
   for (const [size, spare] of Object.entries(SPARE)) {
     for (const key of unused.filter((one) => one.startsWith(size)).slice(0, -spare)) forget(key);
@@ -75,7 +74,7 @@ function forget(key) {
   pictures.delete(key);
 }
 
-async function load(key) {
+async function load(key, onLoaded) {
   const [, size, id] = /^(\w+) (.*)$/s.exec(key);
   pictures.set(key, null);
   loading += 1;
@@ -85,11 +84,6 @@ async function load(key) {
     pictures.set(key, { problem: error.message });
   }
   loading -= 1;
-  fetchPictures();
-  if (isRedrawDue) return;
-  isRedrawDue = true;
-  requestAnimationFrame(() => {
-    isRedrawDue = false;
-    update({});
-  });
+  fetchPictures(onLoaded);
+  onLoaded();
 }
