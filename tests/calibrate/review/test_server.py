@@ -2,6 +2,7 @@ import http.client
 import io
 import json
 import subprocess
+from contextlib import closing
 from typing import get_args
 
 import numpy as np
@@ -75,6 +76,24 @@ def test_only_the_page_itself_may_read_or_write(card, serve):
     tunnel = OURS | {"Host": "localhost:9000", "Origin": "http://localhost:9000"}
     assert ask(address, "/api/labels", answer, tunnel)[0] == 200
     assert card.saved() == {"a.jpg": "fox"}
+
+
+def test_every_answer_forbids_other_sites_to_frame_or_embed_it(card, serve):
+    row = card.add("a.jpg")
+    host = serve(card.results).removeprefix("http://")
+    for path, headers, status in (
+        ("/", {}, 200),
+        (f"/api/picture?id={row.id}", OURS, 200),
+        ("/api/stale", {}, 403),
+        ("/absent", {}, 404),
+        ("/api/picture?id=absent", OURS, 409),
+    ):
+        with closing(http.client.HTTPConnection(host)) as connection:
+            connection.request("GET", path, headers=headers)
+            response = connection.getresponse()
+        assert response.status == status
+        assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
+        assert response.headers["Cross-Origin-Resource-Policy"] == "same-origin"
 
 
 def test_one_bad_answer_refuses_the_whole_decision(card, serve):
